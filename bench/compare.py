@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+from functools import cache
 from importlib.metadata import version
 
 from batches import asynchrony, embed
@@ -11,6 +13,14 @@ from processes import processes
 from tables import row, table
 from text import reading, sparse
 from workloads import SHAPES, WORKLOADS
+
+PASS_COLUMNS = ("wolfepack", "PyTorch", "Ratio", "Limit", "2 evaluators against 1")
+
+
+@cache
+def best_rate() -> float:
+    """Float32 operations a second on all cores, by the fastest product of any library."""
+    return max(medians_of("bench_gemm", "flops", 2).values()) * len(os.sched_getaffinity(0))
 
 
 def compare_pass(name: str, repeats: int) -> None:
@@ -24,11 +34,13 @@ def compare_pass(name: str, repeats: int) -> None:
         lambda: ours(workload, *limit, "--evaluators", 2),
     )
     seconds = every["evaluation_seconds"]
+    least = workload.operations() / best_rate() * (2 if workload.precision == "float64" else 1)
     row(
         name,
         f"{1e3 * seconds:.1f} ms",
         f"{1e3 * torch['seconds']:.1f} ms",
         f"{torch['seconds'] / seconds:.2f}x",
+        f"{1e3 * least:.1f} ms",
         f"{one['evaluation_seconds'] / two['evaluation_seconds']:.2f}x",
     )
 
@@ -51,13 +63,13 @@ def compare_result(name: str, repeats: int) -> None:
 
 
 def passes(repeats: int) -> None:
-    table("One pass", "wolfepack", "PyTorch", "Ratio", "2 evaluators against 1")
+    table("One pass", *PASS_COLUMNS)
     for name in WORKLOADS:
         compare_pass(name, repeats)
 
 
 def shapes(repeats: int) -> None:
-    table("One pass of 20,000 rows", "wolfepack", "PyTorch", "Ratio", "2 evaluators against 1")
+    table("One pass of 20,000 rows", *PASS_COLUMNS)
     for name in SHAPES:
         compare_pass(name, repeats)
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 # gpu_check.py points this at generated files of the same shape.
@@ -40,6 +41,15 @@ class Workload:
     rows: int = 60_000
     activation: str = "relu"
     precision: str = "float32"
+
+    def operations(self) -> int:
+        """Of a pass: three products a layer, but the first needs no derivative by its input."""
+        multiplies, channels, side = [], 1, 28
+        for filters in self.filters:
+            multiplies.append(9 * channels * filters * side * side)
+            channels, side = filters, side // 2
+        multiplies += [a * b for a, b in pairwise((channels * side * side, *self.hidden, 10))]
+        return 2 * self.rows * (3 * sum(multiplies) - multiplies[0])
 
 
 WORKLOADS = {
