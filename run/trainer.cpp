@@ -194,10 +194,11 @@ bool Trainer::validation_due() const {
       !stage_->is_at_iterate())
     return false;
   const Iteration& last = progress_.records.back();
-  const std::uint64_t interval =
-      stage_->options().patience > 0 || stage_->uses_batches() ? 1 : kValidationInterval;
-  return last.stage == progress_.stage && last.iteration > 0 && last.iteration % interval == 0 &&
-         !last.validation_loss;
+  if (last.stage != progress_.stage || last.validation_loss) return false;
+  // The start competes too, since a stage that polishes may only make it worse.
+  if (stage_->options().patience > 0) return true;
+  return last.iteration > 0 &&
+         (stage_->uses_batches() || last.iteration % kValidationInterval == 0);
 }
 
 void Trainer::publish_records() {

@@ -1,7 +1,7 @@
 """What the scikit-learn estimators share."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ Array = NDArray[Any]
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-def row_weights(sample_weight: Any, rows: int) -> Array | None:
+def _row_weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
     weights: Array = check_array(
@@ -46,6 +46,20 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A fit that fails or is interrupted leaves the earlier one as it was."""
+        earlier = vars(self).copy()
+        try:
+            X, labels = self._training_data(X, y)
+            self._fit(X, labels, _row_weights(sample_weight, len(labels)))
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+        return self
+
+    def _fit(self, X: Any, labels: Array, weights: Array | None) -> None:
+        raise NotImplementedError
 
     def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Array]:
         rows, labels = validate_data(self, X, y, **_INPUT, **checks)
@@ -79,7 +93,7 @@ class Estimator(BaseEstimator):
             warnings.warn(
                 f"wolfepack stopped with {run['stop_reason']}: {run['message']}; raise max_iter",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         self.stop_reason_ = run["stop_reason"]
         return {name: values.astype(dtype) for name, values in run["model"].weights().items()}, run
@@ -89,14 +103,15 @@ class Classifier(ClassifierMixin, Estimator):
     def _logits(self, X: Any) -> Array:
         raise NotImplementedError
 
-    def _encode_classes(self, y: Array) -> Array:
+    def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Array]:
+        X, y = super()._training_data(X, y, **checks)
         check_classification_targets(y)
         self.classes_, indices = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(
                 f"y has only one class, {self.classes_[0]!r}, but a classifier needs two"
             )
-        return np.asarray(indices)
+        return X, np.asarray(indices)
 
     def predict(self, X: Any) -> Array:
         logits = self._logits(X)

@@ -1,11 +1,11 @@
 """Logistic regression, with scikit-learn's objective."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from ._estimator import Array, Classifier, row_weights
+from ._estimator import Array, Classifier
 from ._options import PathLike
 
 
@@ -51,7 +51,7 @@ class LogisticRegression(Classifier):
     coef_: Array
     intercept_: Array
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def _fit(self, X: Any, labels: Array, weights: Array | None) -> None:
         if not (self.C > 0 and 0 <= self.l1_ratio <= 1):
             raise ValueError(
                 f"C must be above 0 and l1_ratio from 0 to 1, not {self.C} and {self.l1_ratio}"
@@ -60,19 +60,19 @@ class LogisticRegression(Classifier):
             raise ValueError(
                 f"solver must be 'lbfgs', which here takes an L1 penalty too, not {self.solver!r}"
             )
-        X, y = self._training_data(X, y)
-        labels = self._encode_classes(y)
-        weights = row_weights(sample_weight, len(y))
         if self.class_weight is not None:
             by_class = compute_class_weight(
-                self.class_weight, classes=self.classes_, y=y, sample_weight=weights
+                self.class_weight,
+                classes=self.classes_,
+                y=self.classes_[labels],
+                sample_weight=weights,
             )
             weights = (
                 by_class[labels]
                 if weights is None
                 else np.where(weights > 0, by_class[labels], 0) * weights
             )
-        strength = 1 / (self.C * (len(y) if weights is None else weights.sum()))
+        strength = 1 / (self.C * (len(labels) if weights is None else weights.sum()))
         keys = {
             "model": {
                 "loss": "cross_entropy",
@@ -91,7 +91,6 @@ class LogisticRegression(Classifier):
         found, run = self._train((X, labels, weights), keys, start)
         self.coef_, self.intercept_ = found["layers.0.weight"], found["layers.0.bias"]
         self.n_iter_ = np.array([run["iterations"]], np.int32)
-        return self
 
     def _logits(self, X: Any) -> Array:
         return np.asarray(self._new_rows(X) @ self.coef_.T + self.intercept_)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import check_random_state
 
-from ._estimator import Array, Classifier, Estimator, row_weights
+from ._estimator import Array, Classifier, Estimator
 from ._options import PathLike
 
 # By scikit-learn's name: ours, and the function.
@@ -80,12 +80,11 @@ class _Network(Estimator):
         }
         return stage | ({"momentum": self.momentum} if self.solver == "sgd" else {})
 
-    def _fit_network(self, X: Any, labels: Array, sample_weight: Any, loss: str) -> None:
+    def _fit(self, X: Any, labels: Array, weights: Array | None) -> None:
         if self.activation not in _ACTIVATIONS:
             raise ValueError(
                 f"activation must be one of {', '.join(_ACTIVATIONS)}, not {self.activation!r}"
             )
-        weights = row_weights(sample_weight, len(labels))
         # scikit-learn takes the mean over the targets, where we take the sum.
         targets = labels.shape[1] if labels.ndim == 2 else 1
         layers = [
@@ -99,7 +98,7 @@ class _Network(Estimator):
             if isinstance(state, Integral)
             else check_random_state(state).randint(2**31),
             "model": {
-                "loss": loss,
+                "loss": "cross_entropy" if is_classifier(self) else "squared",
                 "l2": self.alpha * targets / (len(labels) if weights is None else weights.sum()),
                 "layers": layers,
             },
@@ -125,11 +124,6 @@ class _Network(Estimator):
 class MLPClassifier(_Network, Classifier):
     """As scikit-learn's, for one label per row. docs/python.md lists the differences."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = self._training_data(X, y)
-        self._fit_network(X, self._encode_classes(y), sample_weight, "cross_entropy")
-        return self
-
 
 class MLPRegressor(RegressorMixin, _Network):
     """As scikit-learn's. docs/python.md lists the differences."""
@@ -139,10 +133,9 @@ class MLPRegressor(RegressorMixin, _Network):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = self._training_data(X, y, multi_output=True, y_numeric=True)
-        self._fit_network(X, np.asarray(y, np.float64), sample_weight, "squared")
-        return self
+    def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Array]:
+        X, y = super()._training_data(X, y, multi_output=True, y_numeric=True, **checks)
+        return X, np.asarray(y, np.float64)
 
     def predict(self, X: Any) -> Array:
         values = self._logits(X)

@@ -107,6 +107,10 @@ TEST_F(DataCliTest, PatienceKeepsTheModelThatValidatedBestAcrossAResume) {
   quick(flags + "--set stage.0.max_iterations=4");
   run("train --out q --resume " + flags);
   EXPECT_EQ(summary("q")["parameters_hash"], trained["parameters_hash"]);
+
+  run("train --out again --set model.start=q/model.wolf " + flags);
+  EXPECT_LE(summary("again")["validation"]["loss"],
+            trained["validation"]["loss"].get<double>() + 1e-6);
 }
 
 TEST_F(DataCliTest, OfEightTrainersOnOneFileTheConverterIsKilled) {

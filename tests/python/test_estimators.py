@@ -122,3 +122,20 @@ def test_what_is_not_supported_is_refused():
         wp.LogisticRegression(dual=True)
     with pytest.raises(ValueError, match="solver"):
         wp.LogisticRegression(solver="saga").fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("kind", [wp.LogisticRegression, wp.MLPClassifier])
+def test_a_failed_fit_keeps_the_earlier_one(kind):
+    X, y = datasets.load_iris(return_X_y=True)
+    model = kind(max_iter=20).fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="negative"):
+        model.fit(X[:, :2], y + 10, sample_weight=np.where(y == 0, -1, 1))
+    np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("kind", [wp.LogisticRegression, wp.MLPClassifier, wp.MLPRegressor])
+def test_the_warning_names_the_callers_line(kind):
+    with pytest.warns(ConvergenceWarning) as caught:
+        kind(max_iter=1).fit(*datasets.load_iris(return_X_y=True))
+    assert [warning.filename for warning in caught] == [__file__]
