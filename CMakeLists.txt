@@ -27,7 +27,7 @@ target_link_libraries(wolfepack PRIVATE wolfepack_run)
 target_link_options(wolfepack PRIVATE
   LINKER:--no-undefined,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(wolfepack PROPERTIES
-  SOVERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   BUILD_RPATH $ORIGIN
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 

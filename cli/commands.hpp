@@ -47,6 +47,8 @@ struct ReadArguments {
 
 /// Its notes go to standard error.
 DataAccess data_access(const ReadArguments& arguments);
+/// It takes only the keys that say how a file is written.
+DataAccess data_access_for_model(const ReadArguments& arguments);
 
 struct ModelArguments {
   std::filesystem::path model;

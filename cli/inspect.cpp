@@ -7,6 +7,7 @@
 #include "data/array/array.hpp"
 #include "run/json.hpp"
 #include "run/run_folder.hpp"
+#include "serialization/exports.hpp"
 #include "serialization/model_file.hpp"
 #include "serialization/sealed_file.hpp"
 
@@ -15,7 +16,7 @@ namespace fs = std::filesystem;
 namespace {
 
 Json describe_model(const fs::path& path) {
-  const TrainedModel model = load_model(path);
+  const TrainedModel model = load_model(model_file_at(path));
   Json json = {
       {"kind", "model"},
       {"network", describe(model.architecture)},
@@ -92,7 +93,8 @@ Json describe_file(const fs::path& path, const ReadArguments& reading) {
            (path.extension() == ending && !as_text(bytes).starts_with("WOLF"));
   };
   if (is(kCheckpointFile, ".ckpt")) return describe_checkpoint(path);
-  if (is(kModelFile, ".wolf") || as_text(bytes).starts_with("WOLF")) return describe_model(path);
+  if (is_export(path) || is(kModelFile, ".wolf") || as_text(bytes).starts_with("WOLF"))
+    return describe_model(path);
   return describe_data(path, reading);
 }
 
@@ -125,6 +127,8 @@ int inspect_command(const fs::path& path, bool as_json, const ReadArguments& rea
   const Json json = fs::is_directory(path, ignored) && RunFiles{path}.holds_a_run()
                         ? describe_run({path}, damage)
                         : describe_file(path, reading);
+  if (json["kind"] != "data" && !reading.overrides.empty())
+    reject("--set is for data, but {} is a {}", path.string(), json["kind"].get<std::string>());
   print_result(as_json ? json_text(json) : plain_text(json, ""));
   if (!damage.empty()) throw InputError(damage);
   return 0;

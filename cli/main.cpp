@@ -15,6 +15,8 @@
 namespace wolfepack::cli {
 namespace {
 
+constexpr const char* kQuickGroup = "With no job file";
+
 constexpr const char* kExamples = R"(Examples:
   wolfepack train --data penguins.csv --label species --out runs/p
   wolfepack train job.toml --out runs/a
@@ -71,13 +73,12 @@ void add_node(CLI::App& app, NodeArguments& arguments, int& status) {
   command.callback([&] { status = node_command(arguments); });
 }
 
-void add_quick_job(CLI::App& command, QuickJob& quick, CLI::Option* job_file) {
+void add_quick_job(CLI::App& command, QuickJob& quick) {
   const auto add = [&](const char* flag, auto& value, const char* type, const char* purpose) {
     return command.add_option(flag, value, purpose)
         ->type_name(type)
         ->allow_extra_args(false)
-        ->excludes(job_file)
-        ->group("With no job file");
+        ->group(kQuickGroup);
   };
   add("--data", quick.data, "FILE",
       "CSV, TSV, LIBSVM, IDX, NPY, a folder of images, or - for standard input");
@@ -94,6 +95,14 @@ void add_quick_job(CLI::App& command, QuickJob& quick, CLI::Option* job_file) {
       "The rows to hold out; default 0.1");
 }
 
+void reject_quick_flags(const CLI::App& command, const std::filesystem::path& job) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group() != kQuickGroup || option->empty()) continue;
+    reject("{} does not go with a job file; use --set, or if {} is data, name it with --data",
+           option->get_name(), job.string());
+  }
+}
+
 void add_reading(CLI::App& command, ReadArguments& reading) {
   command
       .add_option("--set", reading.overrides, "Say how the data is written, as in data.decimal=,")
@@ -107,8 +116,8 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
   CLI::App& command =
       *app.add_subcommand("train", "Train a model on a data file, or as a job file says");
   command.footer(kTrainExamples);
-  add_quick_job(command, arguments.quick,
-                command.add_option("JOB", arguments.job, "The job file, in TOML")->type_name(""));
+  command.add_option("JOB", arguments.job, "The job file, in TOML")->type_name("");
+  add_quick_job(command, arguments.quick);
   command.add_option("--out", options.out, "The run folder")->required()->type_name("DIR");
   command.add_option("--set", arguments.overrides, "Override a job key; may be repeated")
       ->type_name("KEY=VALUE")
@@ -136,7 +145,10 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
                   "Give up a node that is silent this long; default 30")
       ->type_name("SECONDS");
   add_host_options(command, options, arguments.quiet);
-  command.callback([&] { status = train_command(arguments); });
+  command.callback([&] {
+    if (!arguments.job.empty()) reject_quick_flags(command, arguments.job);
+    status = train_command(arguments);
+  });
 }
 
 CLI::App& add_model_command(CLI::App& app, const char* name, const char* purpose,
@@ -247,6 +259,10 @@ int run(int argc, char** argv) {
   if (argc < 2) {
     print_note(app.help());
     return 2;
+  }
+  if (argv[1] == std::string_view("help")) {
+    print_result(app.help());
+    return 0;
   }
   reject_unknown_command(app, argv[1]);
   try {

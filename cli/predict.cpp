@@ -1,5 +1,3 @@
-// `predict`, `evaluate` and `export`: the uses of a saved model.
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,9 +7,6 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "core/errors.hpp"
-#include "run/json.hpp"
-
-#include "run/job_file.hpp"
 #include "run/run_folder.hpp"
 #include "serialization/model_file.hpp"
 
@@ -49,23 +44,12 @@ std::string header(const TrainedModel& model, bool probabilities, bool with_file
 
 }  // namespace
 
-DataAccess data_access(const ReadArguments& arguments) {
-  for (const std::string& assignment : arguments.overrides) {
-    if (!assignment.starts_with("data."))
-      reject("--set takes only keys of [data] here, not '{}'", printable(assignment));
-  }
-  HostOptions host;
-  host.cache = arguments.cache;
-  host.on_note = [](const std::string& text) { print_note(text + "\n"); };
-  return {parse_job("", "", arguments.overrides).data, host};
-}
-
 int predict_command(const ModelArguments& arguments) {
   const TrainedModel model = load_model(model_file_at(arguments.model));
   if (arguments.probabilities && model.schema.classes.empty()) {
     reject("--probabilities needs a classifier, but {} is a regression", arguments.model.string());
   }
-  const DataAccess access = data_access(arguments.reading);
+  const DataAccess access = data_access_for_model(arguments.reading);
   const Source source = access.open_once(arguments.data, model.schema);
   const bool with_files = source.format == Format::images;
   const auto cell_of = [&](const std::string& name) {
@@ -101,23 +85,6 @@ int predict_command(const ModelArguments& arguments) {
   access.stream(source, model.schema,
                 [&](const Examples& batch) { for_each_output(model, batch, add_row, rows); });
   print_result(text);
-  return 0;
-}
-
-int export_command(const std::filesystem::path& model, const std::filesystem::path& file) {
-  if (file.extension() != ".safetensors" && file.extension() != ".onnx")
-    reject("the file to export to must end in .safetensors or .onnx, but is {}", file.string());
-  Model::load(model).save(file);
-  return 0;
-}
-
-int evaluate_command(const ModelArguments& arguments) {
-  const TrainedModel model = load_model(model_file_at(arguments.model));
-  const DataAccess access = data_access(arguments.reading);
-  SourcePaths paths{{arguments.data}};
-  if (!arguments.labels.empty()) paths.labels = {arguments.labels};
-  const Examples examples = access.encode(access.open(paths), model.schema, false);
-  print_result(json_text(score(model, examples)));
   return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "cli/output.hpp"
 #include "core/optimizer.hpp"
@@ -36,7 +37,7 @@ ProgressDisplay::ProgressDisplay(std::vector<StageOptions> stages)
     : stages_(std::move(stages)), live_(notes_go_to_terminal()) {}
 
 void ProgressDisplay::show(const Iteration& record) {
-  if (record.validation_loss) validation_loss_ = record.validation_loss;
+  if (record.validation_loss || record.iteration == 0) validation_loss_ = record.validation_loss;
   if (record.iteration == 0 && record.stage > 0) stage_start_seconds_ = record.seconds;
   undrawn_ = record;
   if (!since_drawn_ || since_drawn_->seconds() >= (live_ ? 0.1 : 1.0)) draw(record);
@@ -66,6 +67,7 @@ std::string ProgressDisplay::figures(const Iteration& record) const {
                       record.iteration, record.seconds, record.objective);
   if (validation_loss_) text += fmt::format("  validation {:.4g}", *validation_loss_);
   if (record.staleness) text += fmt::format("  staleness {:.1f}", record.staleness->mean);
+  if (std::isnan(record.gradient_norm)) return text;
   return text + fmt::format("  gradient {:.1e}", record.gradient_norm);
 }
 

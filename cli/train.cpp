@@ -1,6 +1,8 @@
 #include "cli/commands.hpp"
 
 #include <algorithm>
+#include <cmath>
+
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/signals.hpp"
@@ -35,7 +37,10 @@ Job quick_job(const QuickJob& quick, const std::vector<std::string>& overrides) 
 std::string result_text(const Summary& summary, const RunFiles& files) {
   std::string text = fmt::format("{} ({}): {}\n", summary.success ? "Finished" : "Stopped",
                                  to_string(summary.stop_reason), summary.message);
-  text += fmt::format("Objective {:.7g} after {}, {} and {:.2f} s\n", summary.objective,
+  // A first epoch that was cut short has none.
+  const std::string objective =
+      std::isnan(summary.objective) ? "unmeasured" : fmt::format("{:.7g}", summary.objective);
+  text += fmt::format("Objective {} after {}, {} and {:.2f} s\n", objective,
                       counted(summary.iterations, "iteration"),
                       counted(summary.evaluations, "evaluation"), summary.seconds);
   std::string scores;
@@ -44,7 +49,9 @@ std::string result_text(const Summary& summary, const RunFiles& files) {
     scores += fmt::format("{} {} {:.4g}", scores.empty() ? "Validation:" : ",", name,
                           summary.validation.at(name));
   }
-  return text + scores + (scores.empty() ? "" : "\n") + "Model: " + files.model().string() + "\n";
+  if (!scores.empty()) text += scores + "\n";
+  const bool sweep_paused = summary.stop_reason == StopReason::time_limit && files.holds_a_sweep();
+  return sweep_paused ? text : text + "Model: " + files.model().string() + "\n";
 }
 
 }  // namespace
@@ -83,7 +90,7 @@ int train_command(TrainArguments arguments) {
   }
   if (summary.stop_reason == StopReason::interrupted) {
     if (interrupted_status() == 0) fail("the time limit came before enough nodes had joined");
-    print_note(fmt::format("Interrupted after {}; pass --resume to continue\n",
+    print_note(fmt::format("Interrupted after {}; to continue, repeat the command with --resume\n",
                            counted(summary.iterations, "iteration")));
   } else if (!arguments.quiet) {
     print_result(result_text(summary, files));

@@ -104,8 +104,17 @@ char decimal_mark_in(std::string_view text) {
   return point == comma ? '\0' : point ? '.' : ',';
 }
 
-bool means_missing(std::string_view text, const std::vector<std::string>& spellings) {
-  if (!spellings.empty()) return text.empty() || is_listed(text, spellings);
+bool is_spelling_of(std::string_view text, const std::vector<std::string>& words,
+                    const NumberStyle& style) {
+  const double number = number_in(text, style);
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    return word == text || (!std::isnan(number) && number_in(word, style) == number);
+  });
+}
+
+bool means_missing(std::string_view text, const std::vector<std::string>& spellings,
+                   const NumberStyle& style) {
+  if (!spellings.empty()) return text.empty() || is_listed(text, spellings, style);
   if (text.size() > 4) return false;
   constexpr std::array<std::string_view, 9> kSpellings = {"",     "na",   "n/a", "#n/a", "nan",
                                                           "null", "<na>", "\\n", "?"};

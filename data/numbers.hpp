@@ -30,13 +30,19 @@ inline std::optional<double> parse_number(std::string_view text, const NumberSty
 /// The decimal mark that `text` must have if it is a number, or 0 if either would do.
 char decimal_mark_in(std::string_view text);
 
-inline bool is_listed(std::string_view text, const std::vector<std::string>& words) {
-  return !words.empty() && std::ranges::count(words, text) > 0;
+/// One of `words`, or the same number as one: -999.0 is -999.
+bool is_spelling_of(std::string_view text, const std::vector<std::string>& words,
+                    const NumberStyle& style);
+
+inline bool is_listed(std::string_view text, const std::vector<std::string>& words,
+                      const NumberStyle& style) {
+  return !words.empty() && is_spelling_of(text, words, style);
 }
 
 /// Empty, or one of `spellings`. If there are none: NA, N/A, #N/A, NaN, NULL, <NA>, \N or ?, in any
 /// case.
-bool means_missing(std::string_view text, const std::vector<std::string>& spellings);
+bool means_missing(std::string_view text, const std::vector<std::string>& spellings,
+                   const NumberStyle& style);
 
 /// Digits among signs, currencies and marks, or an infinity: meant as a number, though not one.
 bool resembles_number(std::string_view text);

@@ -14,9 +14,15 @@ std::string_view kind_of(Format format) {
 }  // namespace
 
 const Reader& reader_of(Format format) {
-  if (is_table(format)) return table_reader();
-  if (is_array(format)) return array_reader();
-  return format == Format::libsvm ? libsvm_reader() : image_reader();
+  switch (format) {
+    case Format::csv:
+    case Format::tsv: return table_reader();
+    case Format::idx:
+    case Format::npy: return array_reader();
+    case Format::libsvm: return libsvm_reader();
+    case Format::images: break;
+  }
+  return image_reader();
 }
 
 void check_compatible(const Source& source, const Schema& schema) {

@@ -7,6 +7,10 @@
 #   wolfepack train FOLDER/linear.toml --out runs/wordnet
 set -euo pipefail
 folder=${1:?name a folder for the data}
+if [[ ! -f /usr/share/wordnet/data.noun ]]; then
+  echo "WordNet is missing; install Debian's wordnet-base" >&2
+  exit 1
+fi
 mkdir -p "$folder"
 
 awk -v folder="$folder" '

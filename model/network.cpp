@@ -71,8 +71,10 @@ std::unique_ptr<Layer> make_layer(const LayerOptions& layer, Shape input, std::s
     case LayerType::conv: return make_convolution(layer, input, offset);
     case LayerType::dropout: return make_dropout(layer, input, place);
     case LayerType::embedding: return make_embedding(layer);
-    default: return make_pool(layer, input);
+    case LayerType::max_pool:
+    case LayerType::avg_pool: break;
   }
+  return make_pool(layer, input);
 }
 
 }  // namespace

@@ -29,6 +29,19 @@ double output_scale(Loss loss, const ColumnMoments& targets) {
   return compares_residuals(loss) && deviation > 0 ? deviation : 1;
 }
 
+double blind_loss(const Architecture& architecture, const ColumnMoments& targets) {
+  const auto outputs = static_cast<double>(architecture.outputs);
+  const double variance = mean_of(targets.variances);
+  switch (architecture.loss) {
+    case Loss::cross_entropy: return std::log(std::max(outputs, 2.0));
+    case Loss::squared: return outputs * variance / 2;
+    case Loss::huber:
+      return outputs * std::min(variance, architecture.huber_delta * std::sqrt(variance)) / 2;
+    case Loss::poisson: break;
+  }
+  return 0;
+}
+
 /// The loss's typical second derivative by the first layer's outputs.
 double loss_curvature(const Architecture& architecture, const ColumnMoments& targets) {
   const double scale = output_scale(architecture.loss, targets);
@@ -256,6 +269,7 @@ Setup make_setup(const Network& network, const Examples& examples, const FitOpti
   setup.start = {starting_point(network, moments, scales, options),
                  host_buffer(DType::f64, constants)};
   setup.diagonal = with_blocks(network, scales, scale);
+  setup.blind_loss = blind_loss(architecture, moments.targets);
 
   if (!statistics.covariance.empty()) {
     const auto& variances =

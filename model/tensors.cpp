@@ -28,14 +28,14 @@ std::vector<TensorPlace> places_in(const Network& network) {
   for (std::size_t n = 0; n <= hidden.size(); ++n) {
     const Layer& layer = *network.layers()[n + (network.is_spatial() ? 1 : 0)];
     const LayerOptions options = n < hidden.size() ? hidden[n] : LayerOptions{};
-    const bool is_table = n == 0 && network.architecture().sparse;
-    const MatrixSlice slice = is_table ? network.table() : network.placed(layer.weights());
+    const bool by_feature = n == 0 && network.architecture().sparse;
+    const MatrixSlice slice = by_feature ? network.table() : network.placed(layer.weights());
     if (slice.size() == 0) continue;
     TensorPlace& weight =
         places.emplace_back(TensorPlace{fmt::format("layers.{}.weight", n),
                                         {slice.rows, slice.cols},
                                         slice,
-                                        is_table && options.type == LayerType::dense});
+                                        by_feature && options.type == LayerType::dense});
     if (weight.transposed) std::ranges::reverse(weight.shape);
     if (options.type == LayerType::conv)
       weight.shape = {slice.rows, slice.cols / options.size / options.size, options.size,

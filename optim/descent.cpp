@@ -42,15 +42,11 @@ class Descent final : public Optimizer {
       : backend_(backend), options_(options), facts_(facts) {
     const MatrixSlice table = facts.table.slice;
     const std::size_t rest = start.size - table.size();
-    const bool keeps_first = options.optimizer == Method::adam ||
-                             (options.optimizer == Method::sgd && options.momentum > 0);
-    const auto averages = [&](std::size_t firsts, std::size_t seconds) {
-      return Averages{zeros(backend, start.type, keeps_first ? firsts : 0),
-                      zeros(backend, start.type, options.optimizer != Method::sgd ? seconds : 0)};
+    const auto averages = [&](AverageSizes of) {
+      return Averages{zeros(backend, start.type, of.first), zeros(backend, start.type, of.second)};
     };
-    rest_averages_ = averages(rest, rest);
-    table_averages_ =
-        averages(table.size(), options.optimizer == Method::adagrad ? table.rows : table.size());
+    rest_averages_ = averages(average_sizes(options, {0, rest, 1}));
+    table_averages_ = averages(average_sizes(options, table));
     rest_ = combination(backend, {{1, start.subspan(table.size(), rest)}});
     if (works_in_place()) all_ = writable(backend, std::move(start));
     iterate_ = {works_in_place() ? ConstBuffer(all_) : rest_, 0, NAN, NAN, rate()};
@@ -242,6 +238,12 @@ Stop divergence(const StageOptions& options, const std::string& sign) {
           fmt::format(
               "it diverged: {}; lower learning_rate from {:g}{}", sign, learning_rate_of(options),
               options.clip_norm == 0 && options.local_steps == 1 ? ", or set clip_norm" : "")};
+}
+
+AverageSizes average_sizes(const StageOptions& options, MatrixSlice weights) {
+  if (options.optimizer == Method::adam) return {weights.size(), weights.size()};
+  if (options.optimizer == Method::adagrad) return {0, weights.rows};
+  return {options.momentum > 0 ? weights.size() : 0, 0};
 }
 
 double learning_rate_of(const StageOptions& options) {

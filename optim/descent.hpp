@@ -20,6 +20,13 @@ struct DescentFacts {
 std::unique_ptr<Optimizer> make_descent(Backend& backend, const StageOptions& options,
                                         const DescentFacts& facts, ConstBuffer start);
 
+/// How many running averages of the gradient, and of its square, a method keeps for a matrix.
+struct AverageSizes {
+  std::uint64_t first = 0;
+  std::uint64_t second = 0;
+};
+AverageSizes average_sizes(const StageOptions& options, MatrixSlice weights);
+
 double learning_rate_of(const StageOptions& options);
 /// With advice.
 Stop divergence(const StageOptions& options, const std::string& sign);

@@ -1,6 +1,7 @@
 #include "optim/optimizers.hpp"
 
 #include "kernels/backend.hpp"
+#include "optim/descent.hpp"
 #include "optim/preconditioned.hpp"
 #include "optim/quasi_newton.hpp"
 
@@ -50,8 +51,8 @@ std::uint64_t values_held(const StageOptions& stage, const Objective& objective)
   const std::uint64_t all = objective.parameter_count();
   if (is_stochastic(stage.optimizer)) {
     const std::uint64_t table = objective.table().slice.size();
-    const std::uint64_t averages = stage.optimizer == Method::adam ? 2 : stage.momentum > 0 ? 1 : 0;
-    return (1 + averages + (stage.patience > 0 ? 1 : 0)) * table + 8 * (all - table);
+    const auto [first, second] = average_sizes(stage, objective.table().slice);
+    return (stage.patience > 0 ? 2 : 1) * table + first + second + 8 * (all - table);
   }
   if (stage.optimizer != Method::lbfgs) {
     // The matrix and a checkpoint's copy of it, in double.

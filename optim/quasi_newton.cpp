@@ -3,6 +3,8 @@
 #include <array>
 #include <cmath>
 
+#include "core/errors.hpp"
+#include "core/names.hpp"
 #include "optim/convergence.hpp"
 #include "optim/history.hpp"
 #include "optim/line_search.hpp"
@@ -16,9 +18,16 @@ constexpr std::uint64_t kCrawlIterations = 500;
 constexpr std::size_t kFewParameters = 50;
 
 std::unique_ptr<Curvature> make_curvature(Backend& backend, const StageOptions& options) {
-  if (options.optimizer == Method::lbfgs)
-    return std::make_unique<History>(backend, options.history.value_or(kUsualHistory));
-  return make_dense_curvature(backend, options.optimizer == Method::ssbroyden);
+  switch (options.optimizer) {
+    case Method::lbfgs:
+      return std::make_unique<History>(backend, options.history.value_or(kUsualHistory));
+    case Method::bfgs: return make_dense_curvature(backend, false);
+    case Method::ssbroyden: return make_dense_curvature(backend, true);
+    case Method::sgd:
+    case Method::adagrad:
+    case Method::adam: break;
+  }
+  fail("{} keeps no curvature", name_of(options.optimizer));
 }
 
 class QuasiNewton final : public Optimizer {

@@ -174,7 +174,7 @@ toml::node& child_of(toml::node& parent, const std::string& part, bool next_is_i
     reject("--set {}: what comes before '{}' is a value, not a table", key, part);
   std::size_t index = 0;
   const auto parsed = std::from_chars(part.data(), part.data() + part.size(), index);
-  if (parsed.ec != std::errc() || index > list->size()) {
+  if (parsed.ec != std::errc() || parsed.ptr != part.data() + part.size() || index > list->size()) {
     reject("--set {}: '{}' must be a position in the list, from 0 to {}", key, part, list->size());
   }
   return index < list->size() ? (*list)[index] : list->emplace_back<toml::table>();
@@ -203,7 +203,8 @@ void apply_override(toml::table& root, const std::string& assignment) {
   try {
     parsed = toml::parse("value = " + text);
   } catch (const toml::parse_error&) {
-    parsed.insert("value", text);  // A shell has eaten the quotes of a word or a path.
+    // A shell has eaten the quotes of a word, a path or a tab.
+    parsed.insert("value", text == "\\t" ? "\t" : text);
   }
   node->as_table()->insert_or_assign(parts.back(), *std::as_const(parsed).get("value"));
 }
@@ -235,8 +236,9 @@ Job parse_job(std::string_view text, const fs::path& file,
   try {
     root = toml::parse(text, file.string());
   } catch (const toml::parse_error& error) {
-    reject("{}, line {}: this is not valid TOML ({})", file.string(), error.source().begin.line,
-           error.description());
+    reject("{}, line {}: this is not valid TOML ({}){}", file.string(), error.source().begin.line,
+           error.description(),
+           file.extension() == ".toml" ? "" : "; if it is data, name it with --data");
   }
   if (!root.contains("stage")) root.insert("stage", toml::array{toml::table{}});
   for (const std::string& assignment : overrides) apply_override(root, assignment);

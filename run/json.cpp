@@ -70,7 +70,7 @@ std::string json_line(const Iteration& record) {
 
 std::string json_text(const Scores& scores) { return json_text(to_json(scores)); }
 
-std::string json_text(const Summary& summary, const Progress& progress) {
+std::string json_text(const Summary& summary) {
   return json_text(Json{
       {"stop_reason", to_string(summary.stop_reason)},
       {"success", summary.success},
@@ -81,7 +81,7 @@ std::string json_text(const Summary& summary, const Progress& progress) {
       {"rows", summary.rows},
       {"parameters", summary.parameters},
       {"parameters_hash", summary.parameters_hash},
-      {"kernel_paths", progress.kernel_paths},
+      {"kernel_paths", summary.kernel_paths},
       {"seconds", summary.seconds},
       {"evaluation_seconds", summary.evaluation_seconds},
       {"validation", summary.validation.empty() ? Json() : to_json(summary.validation)},

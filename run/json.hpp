@@ -16,7 +16,7 @@ using Json = nlohmann::ordered_json;
 /// A line of metrics.jsonl.
 std::string json_line(const Iteration& record);
 std::string json_text(const Scores& scores);
-std::string json_text(const Summary& summary, const Progress& progress);
+std::string json_text(const Summary& summary);
 std::string json_text(const Json& json);
 
 }  // namespace wolfepack

@@ -94,9 +94,12 @@ Minimum<T> run_user(const RowSum<T>& function, std::vector<T> start, const Minim
                         function.rows, function.id,  options.l2};
   const UserObjective objective(terms, erased(function), owning(start), kinks, step);
   const Settings contents = {
-      {"the objective", describe(terms)},
-      {"the bounds", hash_text(hash_bytes(kinks.lower.data, kinks.lower.bytes())) +
-                         hash_text(hash_bytes(kinks.upper.data, kinks.upper.bytes()))}};
+      {"objective_id", fmt::format("'{}'", terms.id)},
+      {"row_count", std::to_string(terms.rows)},
+      {"parameter_count", std::to_string(terms.parameters)},
+      {"gradient_length", std::to_string(terms.outputs)},
+      {"bounds_hash", hash_text(hash_bytes(kinks.lower.data, kinks.lower.bytes())) +
+                          hash_text(hash_bytes(kinks.upper.data, kinks.upper.bytes()))}};
   Task task{objective, job, contents, std::bind_front(user_recipe, terms), options.continue_from};
   if (task.continue_from && !task.continue_from->setup.diagonal.blocks.empty())
     reject("an objective of your own cannot continue from a network's run");

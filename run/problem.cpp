@@ -14,14 +14,20 @@ namespace wolfepack {
 namespace {
 
 void check_keys_suit(const Source& source, const DataOptions& data) {
-  const bool names_columns = !data.label.empty() || !data.weight.empty() || !data.ignore.empty() ||
-                             !data.text.empty() || !data.categorical.empty();
-  if (names_columns && !is_table(source.format)) {
+  const DataOptions usual;
+  const bool for_tables = !data.label.empty() || !data.weight.empty() || !data.ignore.empty() ||
+                          !data.text.empty() || !data.categorical.empty() ||
+                          data.missing != usual.missing || !data.missing_values.empty() ||
+                          !data.separator.empty() || !data.decimal.empty() || data.header ||
+                          data.quotes != usual.quotes;
+  if (for_tables && !is_table(source.format)) {
     reject(
-        "{} was read as {}, which has no named columns; leave out --label and the like, or if it "
-        "is a table, set data.format = \"csv\"",
+        "{} was read as {}, which has no named columns; leave out --label and the other keys for "
+        "tables, or if it is one, set data.format = \"csv\"",
         source.name, name_of(source.format));
   }
+  if ((data.word_ngrams != usual.word_ngrams || data.buckets != usual.buckets) && data.text.empty())
+    reject("data.word_ngrams and data.buckets need a column of data.text");
   if ((!data.image_size.empty() || data.image_channels) && source.format != Format::images) {
     reject("data.image_size and data.image_channels are for PNG and JPEG, but {} is {}",
            source.name, name_of(source.format));
@@ -52,17 +58,18 @@ void fill_stage_defaults(Problem& problem, const Note& note) {
   }
 }
 
-Settings describe_contents(const Dataset& data, const DataAccess& access) {
+Settings contents_of(const Dataset& data, const DataAccess& access) {
   const auto& [inputs, scale, targets, weights, sparse] = data.examples;
-  const auto text = [&](std::initializer_list<ConstBuffer> buffers) {
-    return fmt::format("{} with hash {}", counted(data.examples.rows(), "row"),
-                       hash_text(access.content_hash(buffers)));
+  const auto hash = [&](std::initializer_list<ConstBuffer> buffers) {
+    return hash_text(access.content_hash(buffers));
   };
-  return {{"data.train", text({inputs.values, sparse.starts, sparse.indices, sparse.values,
-                               text_buffer(encode(data.schema.columns)),
-                               text_buffer(encode(data.schema.shape))})},
-          {"the training labels", text({targets.values, text_buffer(encode(data.schema.classes))})},
-          {"the row weights", weights.empty() ? "unset" : text({weights.values})}};
+  return {
+      {"row_count", std::to_string(data.examples.rows())},
+      {"training_inputs_hash",
+       hash({inputs.values, sparse.starts, sparse.indices, sparse.values,
+             text_buffer(encode(data.schema.columns)), text_buffer(encode(data.schema.shape))})},
+      {"training_labels_hash", hash({targets.values, text_buffer(encode(data.schema.classes))})},
+      {"training_weights_hash", hash({weights.values})}};
 }
 
 void note_wild_rows(const Problem& problem, const Note& note) {
@@ -116,7 +123,7 @@ Problem load_problem(const Job& job, const HostOptions& host, const TrainingData
   const bool standardize = options.standardize.value_or(is_table(source.format));
   Dataset data = access.fit(source, demands_of(job, standardize));
 
-  Problem problem{job, data.schema, nullptr, describe_contents(data, access), {}};
+  Problem problem{job, data.schema, nullptr, contents_of(data, access), {}};
   for (const Array& array : source.arrays) problem.watches.push_back(array.watch);
   Examples validation;
   if (options.validation_fraction > 0) validation = access.split(source, data, job.seed);
@@ -130,7 +137,13 @@ Problem load_problem(const Job& job, const HostOptions& host, const TrainingData
                       data.schema, false);
   }
 
+  problem.contents["validation_rows_hash"] = hash_text(access.content_hash(
+      {validation.inputs.values, validation.sparse.starts, validation.sparse.indices,
+       validation.sparse.values, validation.targets.values}));
+
   const Schema& schema = problem.schema;
+  if (job.model.huber_delta != ModelOptions{}.huber_delta && schema.loss != Loss::huber)
+    reject("model.huber_delta does not apply to the {} loss", name_of(schema.loss));
   Examples& train = data.examples;
   if (total_weight(train) == 0) reject("every row of {} has the weight 0", source.name);
   if (options.class_weight == ClassWeight::balanced) {

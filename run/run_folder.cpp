@@ -8,6 +8,7 @@
 
 #include "core/errors.hpp"
 #include "run/json.hpp"
+#include "serialization/exports.hpp"
 
 namespace wolfepack {
 namespace fs = std::filesystem;
@@ -48,17 +49,28 @@ bool RunFiles::holds_a_run() const {
   std::error_code ignored;
   return fs::exists(model(), ignored) || fs::exists(job(), ignored) ||
          fs::exists(metrics(), ignored) || fs::exists(summary(), ignored) ||
-         !checkpoints().files().empty() ||
-         fs::exists(RunFiles{sweep_folder() / "0"}.job(), ignored);
+         !checkpoints().files().empty() || holds_a_sweep();
+}
+
+bool RunFiles::holds_a_sweep() const {
+  std::error_code ignored;
+  return fs::exists(RunFiles{sweep_folder() / "0"}.job(), ignored);
 }
 
 fs::path model_file_at(const fs::path& path) {
   std::error_code ignored;
-  return fs::is_directory(path, ignored) ? RunFiles{path}.model() : path;
+  if (fs::is_directory(path, ignored)) return RunFiles{path}.model();
+  if (is_export(path))
+    reject("{} is an export for other programs; name the .wolf file that it came from",
+           path.string());
+  return path;
 }
 
 RunFolder::RunFolder(fs::path path) : RunFiles{std::move(path)} {
   std::error_code error;
+  const auto has = [&](const fs::path& file) { return fs::exists(file, error); };
+  if (has(job()) && !has(checkpoint_folder()) && !has(metrics()) && !has(model()))
+    reject("a run would replace {}, which no run wrote; choose another --out", job().string());
   made_ = fs::create_directories(folder, error);
   errno = error.value();
   if (!error && access(folder.c_str(), W_OK) == 0)

@@ -24,6 +24,7 @@ struct RunFiles {
   CheckpointStore checkpoints() const { return CheckpointStore(checkpoint_folder()); }
 
   bool holds_a_run() const;
+  bool holds_a_sweep() const;
 };
 
 /// `path`, or if that is a run folder, its model.

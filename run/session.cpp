@@ -32,6 +32,8 @@ std::optional<Checkpoint> find_checkpoint(const RunFolder& folder, const RunOpti
            folder.folder.string());
   }
   auto checkpoint = folder.checkpoints().load_newest(note);
+  if (!checkpoint && folder.holds_a_sweep())
+    reject("{} holds a sweep; to resume it, pass the same --sweep", folder.folder.string());
   // A run that was killed early has its checkpoint folder and no model. Other files are not ours.
   if (!checkpoint && (std::filesystem::exists(folder.model()) ||
                       !std::filesystem::exists(folder.checkpoint_folder()))) {
@@ -65,8 +67,9 @@ void check_options(const RunOptions& options) {
   if (!(options.time_limit >= 0)) reject("--time-limit must be a number of seconds, 0 or more");
 }
 
-Session::Session(const Job& job, RunOptions options)
+Session::Session(const Job& job, RunOptions options, std::function<void()> on_accepted)
     : options_(checked(job, std::move(options))),
+      on_accepted_(std::move(on_accepted)),
       note_(options_.on_note ? options_.on_note : [](const std::string&) {}),
       placement_(place_run(options_.device, options_.evaluators, job.tf32)),
       roster_(std::make_shared<Roster>(
@@ -127,6 +130,7 @@ TrainingPlan Session::plan_for(const Task& task) const {
 
 /// All input has been accepted, so only now is the folder changed.
 void Session::open_folder(const Task& task, const Trainer& trainer) {
+  on_accepted_();
   if (folder_) {
     if (options_.overwrite) folder_->clear();
     folder_->checkpoints().remove_damaged();
@@ -194,6 +198,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
        .rows = task.objective.row_count(Split::train),
        .parameters = task.objective.parameter_count(),
        .parameters_hash = hash_text(hash_bytes(point.parameters.data, point.parameters.bytes())),
+       .kernel_paths = progress.kernel_paths,
        .seconds = progress.seconds,
        .evaluation_seconds = median(progress.pass_seconds),
        .workers = roster_->workers()},
@@ -207,7 +212,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
       !is_stochastic(task.job.stages[progress.stage].optimizer)) {
     ending.summary.message += "; if the values are extreme, try float64";
   }
-  if (folder_) write_file(folder_->summary(), json_text(ending.summary, progress));
+  if (folder_) write_file(folder_->summary(), json_text(ending.summary));
   story_.summary = ending.summary;
   write_report();
   return ending;
@@ -215,7 +220,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
 
 Ending Session::run(Task task) {
   choose_portions(task);
-  if (checkpoint_) check_resumable(task.job, task.contents, *checkpoint_);
+  if (checkpoint_) check_resumable(task.job, task.contents, *checkpoint_, note_);
   Engine engine(task.objective, engine_options(task));
   note_(fmt::format("Device: {}; {}, {}", placement_.description,
                     counted(placement_.evaluators.size(), "evaluator"),

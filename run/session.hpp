@@ -47,12 +47,16 @@ void check_options(const RunOptions& options);
 class Session {
  public:
   /// Checks the options and takes the folder and the port, so that a mistake shows before any data
-  /// is read. It changes nothing in the folder.
-  Session(const Job& job, RunOptions options);
+  /// is read. It changes nothing in the folder until all input is accepted, and it then calls
+  /// `on_accepted` first.
+  Session(
+      const Job& job, RunOptions options, std::function<void()> on_accepted = [] {});
 
   /// Null if the run has none.
   const RunFiles* folder() const { return folder_ ? &*folder_ : nullptr; }
   const Note& note() const { return note_; }
+  /// Before run(). If so, it needs no starting weights.
+  bool has_checkpoint() const { return checkpoint_.has_value(); }
 
   /// Once.
   Ending run(Task task);
@@ -69,6 +73,7 @@ class Session {
 
   Stopwatch clock_;
   RunOptions options_;
+  std::function<void()> on_accepted_;
   Note note_;
   Placement placement_;
   std::optional<RunFolder> folder_;

@@ -36,23 +36,25 @@ std::optional<Stop> limit_reached(const StageOptions& stage, const Iterate& iter
 
 }  // namespace
 
-std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress) {
+std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
+                            const Setup& setup) {
   const double first = progress.first_objective.value_or(0);
   if (!is_stochastic(stage.optimizer) ||
-      (std::isfinite(objective) && (first <= 0 || objective <= 100 * first)))
+      (std::isfinite(objective) &&
+       (first <= 0 || objective <= std::max(100 * first, setup.blind_loss))))
     return std::nullopt;
   return divergence(stage,
                     fmt::format("the objective went from {:.3g} to {:.3g}", first, objective));
 }
 
 std::optional<Stop> stage_stop(const StageOptions& stage, const Optimizer& optimizer,
-                               const Progress& progress) {
+                               const Progress& progress, const Setup& setup) {
   if (progress.stage_evaluations == 0) return std::nullopt;
   const Iterate& iterate = optimizer.iterate();
   auto own = optimizer.stop();
   if (own && is_failure(own->reason)) return own;
   if (auto failure =
-          iterate.iteration > 0 ? blow_up(stage, iterate.objective, progress) : std::nullopt)
+          iterate.iteration > 0 ? blow_up(stage, iterate.objective, progress, setup) : std::nullopt)
     return failure;
   if (stage.target_objective && iterate.objective <= *stage.target_objective) {
     return Stop{StopReason::target_objective,

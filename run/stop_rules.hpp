@@ -7,10 +7,12 @@ namespace wolfepack {
 
 /// Why a stage goes no further: its optimiser's own reason, or its target, patience or limits.
 std::optional<Stop> stage_stop(const StageOptions& stage, const Optimizer& optimizer,
-                               const Progress& progress);
+                               const Progress& progress, const Setup& setup);
 
-/// Set if a stochastic stage's objective is not finite, or a hundred times what the run began with.
-std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress);
+/// Set if a stochastic stage's objective is not finite, or both a hundred times what the run began
+/// with and worse than a constant prediction.
+std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
+                            const Setup& setup);
 
 /// Whether `progress` has a best record to go back to.
 inline bool keeps_best(const StageOptions& stage, const Progress& progress) {

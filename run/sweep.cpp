@@ -19,10 +19,17 @@ namespace {
 // The preconditioner has l2 in it. Once l2 has moved this far, a new one is worth more than the
 // curvature that was learned under the old.
 constexpr double kFurthestL2 = 30;
+// A limit of 0 would be none.
+constexpr double kLeastSeconds = 1e-9;
 
 struct SweptKey {
   std::string key;
   std::vector<double> values;
+
+  Job applied_to(Job job, double value) const {
+    (key == "model.l2" ? job.model.l2.emplace() : job.model.l1) = value;
+    return job;
+  }
 };
 
 SweptKey parse_sweep(const std::string& assignment) {
@@ -75,42 +82,52 @@ void publish(const RunFiles& folder, std::size_t best, const Json& table) {
 }  // namespace
 
 Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& options) {
-  check_job(job);
+  const Stopwatch clock;
   check_options(options);
-  const auto [key, values] = parse_sweep(sweep.assignment);
+  const SweptKey swept = parse_sweep(sweep.assignment);
+  const auto& [key, values] = swept;
+  for (const double value : values) check_job(swept.applied_to(job, value));
   if (!options.listen.empty()) reject("--sweep does not take nodes");
   const RunFolder folder(options.out);
   check_may_use(folder, options);
-  Problem problem = load_problem(job, options);
+  Problem problem = load_problem(swept.applied_to(job, values[0]), options);
   if (problem.objective->row_count(Split::validation) == 0)
     reject(
         "--sweep needs validation rows to choose by; set data.validation or "
         "data.validation_fraction");
   const std::string metric = sweep.metric.empty() ? "loss" : sweep.metric;
   const double sense = sense_of(metric, problem.schema);
-  const std::vector<Tensor> first_start = starting_weights(job, options, problem.schema);
+  std::optional<std::vector<Tensor>> first_start;
   std::vector<Tensor> start;
-  if (options.overwrite) folder.clear();
 
   Json table = {{"key", key}, {"metric", metric}, {"runs", Json::array()}};
   std::optional<std::pair<std::size_t, Summary>> best;
   RunOptions part = options;
   double preconditioned_l2 = 0;
   for (std::size_t i = 0; i < values.size(); ++i) {
-    ModelOptions& model = problem.job.model;
-    (key == "model.l2" ? *model.l2 : model.l1) = values[i];
+    problem.job = swept.applied_to(problem.job, values[i]);
     problem.apply_penalties();
+    const ModelOptions& model = problem.job.model;
+    part.out = part_of(folder, i).folder;
+    if (options.time_limit > 0)
+      part.time_limit = std::max(options.time_limit - clock.seconds(), kLeastSeconds);
+    Session session(problem.job, part, [&] {
+      if (i == 0 && options.overwrite) folder.clear();
+    });
     // A strong penalty kills hidden units, and a weaker one cannot revive them.
     if (i == 0 || (!model.layers.empty() && values[i] < values[i - 1])) {
-      start = first_start;
+      if (!first_start && !session.has_checkpoint())
+        first_start = starting_weights(job, options, problem.schema);
+      start = first_start.value_or(std::vector<Tensor>());
       part.continue_from = nullptr;
     }
     if (*model.l2 > kFurthestL2 * preconditioned_l2 || preconditioned_l2 > kFurthestL2 * *model.l2)
       part.continue_from = nullptr;
     if (!part.continue_from) preconditioned_l2 = *model.l2;
-    part.out = part_of(folder, i).folder;
-    Session session(problem.job, part);
     Trained trained = train_in(session, problem, start, part.continue_from);
+    if (trained.stop_reason == StopReason::time_limit)
+      trained.message = fmt::format("the time limit of {:g} s came at {} = {:g}",
+                                    options.time_limit, key, values[i]);
     if (!trained.model || trained.stop_reason == StopReason::time_limit) return trained;
     const double score = trained.validation.contains(metric) ? trained.validation.at(metric) : NAN;
     session.note()(fmt::format("{} = {:g}: {} {:.5g} after {} ({})", key, values[i], metric, score,

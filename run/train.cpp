@@ -31,6 +31,12 @@ Diagnostics diagnostics_of(const TrainedModel& model, const NetworkObjective& ob
   return validated || rows.rows() <= kMostTrainingRows ? diagnose(model, rows) : Diagnostics{};
 }
 
+SavedWeights weights_in(const std::filesystem::path& file) {
+  if (file.extension() == ".safetensors") return decode_safetensors(as_text(read_file(file)), file);
+  const TrainedModel model = load_model(model_file_at(file));
+  return {tensors_of(model), metadata_of(model)};
+}
+
 Trained train_on(const Job& job, const TrainingData* data, const TrainOptions& options) {
   Session session(job, options);
   const Problem problem = load_problem(job, options, data);
@@ -43,6 +49,7 @@ Trained train_on(const Job& job, const TrainingData* data, const TrainOptions& o
                ? train_in(session, problem, tensors_of(model), nullptr)
                : train_in(session, problem, {}, earlier);
   }
+  if (session.has_checkpoint()) return train_in(session, problem, {}, nullptr);
   return train_in(session, problem, starting_weights(job, options, problem.schema), nullptr);
 }
 
@@ -51,20 +58,14 @@ Trained train_on(const Job& job, const TrainingData* data, const TrainOptions& o
 std::vector<Tensor> starting_weights(const Job& job, const TrainOptions& options,
                                      const Schema& schema) {
   if (job.model.start.empty() || !options.start.empty()) return options.start;
-  if (job.model.start.extension() == ".safetensors")
-    return decode_safetensors(as_text(read_file(job.model.start)), job.model.start);
-  const TrainedModel earlier = load_model(model_file_at(job.model.start));
-  const auto same = [](const Column& a, const Column& b) {
-    return a.name == b.name && a.words == b.words;
-  };
-  if (earlier.schema.classes != schema.classes ||
-      !std::ranges::equal(earlier.schema.columns, schema.columns, same)) {
+  SavedWeights saved = weights_in(job.model.start);
+  if (!suits(saved.metadata, schema)) {
     reject(
         "{} has other columns, categories, words or classes than this data, so the run cannot "
         "start from it",
         job.model.start.string());
   }
-  return tensors_of(earlier);
+  return std::move(saved.tensors);
 }
 
 Trained train_in(Session& session, const Problem& problem, const std::vector<Tensor>& start,

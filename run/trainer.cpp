@@ -59,6 +59,7 @@ void Trainer::resume(Checkpoint checkpoint) {
   begin_stage(saved.stage, backend_.allocate(objective_.type(), objective_.parameter_count()));
   stage_->restore(std::move(checkpoint.optimizer));
   progress_ = std::move(checkpoint.progress);
+  if (stage_->options().patience == 0) progress_.best_parameters = {};
   plan_.roster->restore(progress_.workers);
   earlier_seconds_ = progress_.seconds;
   clock_ = {};
@@ -130,17 +131,18 @@ std::optional<Pass> Trainer::next_pass() {
   if (!stage_) {
     if (auto pass = begin_training()) return issue(std::move(*pass));
   }
-  if (stage_->uses_batches() && !progress_.first_objective) return sweep_pass(Split::train);
-  if (validation_due()) return sweep_pass(Split::validation);
+  if (start_due()) return loss_pass(Split::train);
+  if (validation_due()) return loss_pass(Split::validation);
   if (callback_stops()) stop_ = {StopReason::callback, "the callback asked to stop"};
   if (stop_) return std::nullopt;
-  if (const auto stop = stage_stop(stage_->options(), stage_->optimizer(), progress_)) {
+  if (const auto stop = stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_)) {
     if (is_failure(stop->reason) || progress_.stage + 1 == plan_.stages.size())
       return end_run(*stop);
     events_.push(fmt::format("Stage {} ended with {}: {}", progress_.stage, name_of(stop->reason),
                              stop->message));
     ConstBuffer start = on_device(backend_, chosen_parameters());
     begin_stage(progress_.stage + 1, std::move(start));
+    if (start_due()) return loss_pass(Split::train);
   }
   stop_ = time_limit_stop();
   asynchronous_ = !stop_ && stage_->uses_batches() && stage_->options().mode == Mode::async;
@@ -160,18 +162,18 @@ bool Trainer::callback_stops() {
 /// Returns the pass that must still come first, if there is one.
 std::optional<Pass> Trainer::end_run(const Stop& stop) {
   const bool is_measured = !stage_->uses_batches() || is_failure(stop.reason);
-  if (!is_measured && !final_loss_) return sweep_pass(Split::train);
-  stop_ = is_measured
-              ? stop
-              : blow_up(stage_->options(), objective_.loss(*final_loss_), progress_).value_or(stop);
+  if (!is_measured && !final_loss_) return loss_pass(Split::train);
+  stop_ = is_measured ? stop
+                      : blow_up(stage_->options(), objective_.loss(*final_loss_), progress_, setup_)
+                            .value_or(stop);
   return std::nullopt;
 }
 
 Pass Trainer::next_batch() { return issue(stage_->next_pass()); }
 
-Pass Trainer::sweep_pass(Split split) {
+Pass Trainer::loss_pass(Split split) {
   const bool at_best = split == Split::train && keeps_best(stage_->options(), progress_);
-  return issue(stage_->loss_pass(split, {sweep_.rows, objective_.row_count(split)},
+  return issue(stage_->loss_pass(split, {loss_.rows, objective_.row_count(split)},
                                  at_best ? progress_.best_parameters : ConstBuffer()));
 }
 
@@ -187,6 +189,14 @@ std::optional<Stop> Trainer::time_limit_stop() const {
     return std::nullopt;
   return Stop{StopReason::time_limit,
               fmt::format("this process reached its time limit of {:g} s", plan_.time_limit)};
+}
+
+/// Batches do not measure their start, which divergence and `patience` are judged against.
+bool Trainer::start_due() const {
+  if (!stage_->uses_batches() || progress_.stage_evaluations > 0) return false;
+  const bool recorded =
+      !progress_.records.empty() && progress_.records.back().stage == progress_.stage;
+  return !progress_.first_objective || (stage_->options().patience > 0 && !recorded);
 }
 
 bool Trainer::validation_due() const {
@@ -213,19 +223,13 @@ void Trainer::observe(const Request& request, Sum total) {
 }
 
 void Trainer::observe_loss(const Request& request, Sum total) {
-  add_to(backend_, sweep_.total, std::move(total));
-  sweep_.rows = request.positions.end;
-  if (sweep_.rows < objective_.row_count(request.split)) return;
-  const Sum all = std::exchange(sweep_, {}).total;
+  add_to(backend_, loss_.total, std::move(total));
+  loss_.rows = request.positions.end;
+  if (loss_.rows < objective_.row_count(request.split)) return;
+  const Sum all = std::exchange(loss_, {}).total;
   if (request.split == Split::train) {
-    if (progress_.first_objective) final_loss_ = all;
-    if (!final_loss_)
-      progress_.first_objective = objective_
-                                      .finish(backend_,
-                                              {stage_->optimizer().iterate().point,
-                                               on_device(backend_, setup_.start.constants)},
-                                              all)
-                                      .objective;
+    if (progress_.stage_evaluations == 0) return observe_start(all);
+    final_loss_ = all;
     return;
   }
   const double loss = progress_.records.back().validation_loss.emplace(objective_.loss(all));
@@ -238,6 +242,17 @@ void Trainer::observe_loss(const Request& request, Sum total) {
   progress_.best_parameters = {};
   progress_.best_parameters =
       stage_->optimizer().works_in_place() ? combination(backend_, {{1, best}}) : best;
+}
+
+void Trainer::observe_start(const Sum& total) {
+  const Iterate& iterate = stage_->optimizer().iterate();
+  const double objective =
+      objective_
+          .finish(backend_, {iterate.point, on_device(backend_, setup_.start.constants)}, total)
+          .objective;
+  if (!progress_.first_objective) progress_.first_objective = objective;
+  if (stage_->options().patience > 0)
+    progress_.records.push_back({progress_.stage, 0, 0, seconds(), objective, NAN, iterate.step});
 }
 
 void Trainer::observe_gradient(const Request& request, const Sum& total) {
@@ -261,7 +276,7 @@ void Trainer::observe_gradient(const Request& request, const Sum& total) {
   }
   if (iterated) record_iteration();
   asynchronous_ = asynchronous_ && !iterated && !time_limit_stop() &&
-                  !stage_stop(stage_->options(), stage_->optimizer(), progress_);
+                  !stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_);
 }
 
 void Trainer::record_iteration() {
@@ -295,7 +310,10 @@ void Trainer::interrupt() {
   asynchronous_ = false;
   publish_records();
   if (is_overdue()) stop_ = time_limit_stop();
-  if (!stop_) stop_ = {StopReason::interrupted, "the run was asked to stop"};
+  if (stop_) return;
+  stop_ = {StopReason::interrupted, is_overdue()
+                                        ? "the time limit came before the first pass had ended"
+                                        : "the run was asked to stop"};
 }
 
 void Trainer::set_waiting(bool waiting) {
@@ -312,7 +330,7 @@ bool Trainer::checkpoint_due() const {
   if (!unsaved_ || !plan_.saves) return false;
   if (stop_) return !is_failure(stop_->reason);
   // A state that may be blowing up must not push out a good one.
-  if (blow_up(stage_->options(), 10 * stage_->recent_objective(), progress_)) return false;
+  if (blow_up(stage_->options(), 10 * stage_->recent_objective(), progress_, setup_)) return false;
   if (waiting_) return true;
   const auto& [every_seconds, every_iterations, keep] = plan_.checkpoint;
   if (every_seconds > 0 && save_clock_.seconds() >= every_seconds) return true;

@@ -88,7 +88,7 @@ class Trainer final : public Program {
 
  private:
   /// A loss that takes one pass or several.
-  struct Sweep {
+  struct LossSoFar {
     std::uint64_t rows = 0;
     Sum total;
   };
@@ -100,15 +100,17 @@ class Trainer final : public Program {
   bool has_kinks() const { return !objective_.kinks(setup_.start.constants).empty(); }
   void begin_stage(std::uint64_t stage, ConstBuffer start);
   Pass issue(Pass pass);
-  Pass sweep_pass(Split split);
+  Pass loss_pass(Split split);
   void observe_loss(const Request& request, Sum total);
   void observe_gradient(const Request& request, const Sum& total);
+  void observe_start(const Sum& total);
   void record_iteration();
   void record_kernel_paths();
   void publish_records();
 
   const Iteration* chosen_record() const;
   ConstBuffer chosen_parameters();
+  bool start_due() const;
   bool validation_due() const;
   bool checkpoint_due() const;
   std::optional<Stop> time_limit_stop() const;
@@ -123,7 +125,7 @@ class Trainer final : public Program {
   Setup setup_;
   std::optional<Stage> stage_;
   Progress progress_;
-  Sweep sweep_;
+  LossSoFar loss_;
   /// After batches, whose objectives were each taken at another point.
   std::optional<Sum> final_loss_;
   std::optional<Stop> stop_;

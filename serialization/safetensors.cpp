@@ -75,22 +75,25 @@ void save_safetensors(const std::filesystem::path& path, const TrainedModel& mod
   file.commit();
 }
 
-std::vector<Tensor> decode_safetensors(std::string_view bytes, const std::string& name) {
+SavedWeights decode_safetensors(std::string_view bytes, const std::string& name) {
   std::uint64_t length = UINT64_MAX;
   if (bytes.size() > kLengthBytes) std::memcpy(&length, bytes.data(), kLengthBytes);
   if (length > bytes.size() || length + kLengthBytes > bytes.size())
     reject("{} is cut short, or is not a safetensors file", name);
-  std::vector<Tensor> tensors;
+  SavedWeights saved;
   try {
     const auto header = nlohmann::json::parse(bytes.substr(kLengthBytes, length));
     for (const auto& [key, entry] : header.items()) {
-      if (key != "__metadata__")
-        tensors.push_back(tensor_in(key, entry, bytes.substr(kLengthBytes + length), name));
+      if (key != "__metadata__") {
+        saved.tensors.push_back(tensor_in(key, entry, bytes.substr(kLengthBytes + length), name));
+      } else if (!entry.is_null()) {
+        saved.metadata = entry.get<Metadata>();
+      }
     }
   } catch (const nlohmann::json::exception& error) {
     reject("{} is damaged: its header is not valid ({})", name, printable(error.what()));
   }
-  return tensors;
+  return saved;
 }
 
 }  // namespace wolfepack

@@ -105,13 +105,16 @@ class RowEncoder {
   }
 
  private:
+  bool lacks(const Records& row, std::size_t place) const {
+    return means_missing(row.cells()[place], schema_.missing_values, file_.layout().numbers);
+  }
+
   bool leaves_out(Tally& tally, const Records& row) const {
     for (const std::size_t place : targets_) {
-      if (means_missing(row.cells()[place], schema_.missing_values)) return ++tally.unlabelled > 0;
+      if (lacks(row, place)) return ++tally.unlabelled > 0;
     }
     for (std::size_t i = 0; drops_ && i < inputs_.size(); ++i) {
-      if (schema_.columns[i].kind != ColumnKind::text &&
-          means_missing(row.cells()[inputs_[i]], schema_.missing_values))
+      if (schema_.columns[i].kind != ColumnKind::text && lacks(row, inputs_[i]))
         return ++tally.dropped > 0;
     }
     return false;
@@ -124,7 +127,7 @@ class RowEncoder {
   }
 
   bool is_missing(TablePart& part, const Records& row, std::size_t i) const {
-    if (!means_missing(row.cells()[inputs_[i]], schema_.missing_values)) return false;
+    if (!lacks(row, inputs_[i])) return false;
     if (schema_.missing == Missing::error) {
       reject("{}: the value is missing, and data.missing is \"error\"",
              file_.place(row, inputs_[i]).text());
@@ -136,7 +139,8 @@ class RowEncoder {
   void add_number(TablePart& part, const Records& row, std::size_t i) const {
     const Column& column = schema_.columns[i];
     double number = number_in(row.cells()[inputs_[i]], file_.layout().numbers);
-    if (std::isnan(number) || is_listed(row.cells()[inputs_[i]], schema_.missing_values))
+    if (std::isnan(number) ||
+        is_listed(row.cells()[inputs_[i]], schema_.missing_values, file_.layout().numbers))
       number = is_missing(part, row, i) ? column.mean : number_at(row, inputs_[i]);
     const double stored = (number - column.shift) * column.scale;
     if (!std::isfinite(stored) || !part.batch.can_hold(stored)) {

@@ -80,21 +80,22 @@ void survey_row(TableSurvey& part, const Records& row, const TableFile& file,
   for (std::size_t i = 0;
        i < fields.size() && (fields[i].is_label || options.missing == Missing::drop); ++i) {
     if (fields[i].kind != ColumnKind::text &&
-        means_missing(row.cells()[places[i]], options.missing_values))
+        means_missing(row.cells()[places[i]], options.missing_values, file.layout().numbers))
       return;
   }
   ++part.rows;
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const std::string_view cell = row.cells()[places[i]];
     ColumnSurvey& column = part.columns[i];
-    const double number = fields[i].kind || is_listed(cell, options.missing_values)
-                              ? NAN
-                              : number_in(cell, file.layout().numbers);
+    const double number =
+        fields[i].kind || is_listed(cell, options.missing_values, file.layout().numbers)
+            ? NAN
+            : number_in(cell, file.layout().numbers);
     if (!std::isnan(number)) {
       column.add_number(number, fields[i].is_label);
     } else if (fields[i].kind == ColumnKind::text) {
       for_each_word(cell, [&](std::string_view word) { column.add_word(word); });
-    } else if (means_missing(cell, options.missing_values)) {
+    } else if (means_missing(cell, options.missing_values, file.layout().numbers)) {
       column.add_missing();
     } else if (fields[i].kind) {
       column.add_word(cell);

@@ -76,6 +76,8 @@ struct Summary {
   std::uint64_t rows = 0;
   std::uint64_t parameters = 0;
   std::string parameters_hash;
+  /// With more than one, another run need not give the same bytes.
+  std::vector<std::string> kernel_paths;
   double seconds = 0;
   double evaluation_seconds = 0;
   /// Scores by their dotted names, such as "accuracy" or "baseline.rmse".

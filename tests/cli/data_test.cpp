@@ -75,7 +75,7 @@ TEST_F(DataCliTest, ATableTrainsWithNoJobFileAndPredictsFromAPipe) {
             "max_epochs");
   expect_error(run("train --data t.csv --out r"), 2, "--label");
   expect_error(run("train --data x.npy --label y --out r"), 2, "no named columns");
-  expect_error(run("train job.toml --data t.csv --out r"), 2, "excludes");
+  expect_error(run("train job.toml --data t.csv --out r"), 2, "does not go with a job file");
 }
 
 TEST_F(DataCliTest, SeveralTargetsKeepTheirNames) {
@@ -111,6 +111,62 @@ TEST_F(DataCliTest, PatienceKeepsTheModelThatValidatedBestAcrossAResume) {
   run("train --out again --set model.start=q/model.wolf " + flags);
   EXPECT_LE(summary("again")["validation"]["loss"],
             trained["validation"]["loss"].get<double>() + 1e-6);
+}
+
+TEST_F(DataCliTest, AStochasticStageWithPatienceNeverEndsWorseThanItBegan) {
+  const std::string wild =
+      "--set stage.1.optimizer=sgd --set stage.1.learning_rate=2 --set stage.1.batch_size=4 "
+      "--set stage.1.clip_norm=1 --set stage.1.patience=2 ";
+  const auto both = train("both", wild);
+  EXPECT_EQ(both["stop_reason"], "early_stopping");
+  EXPECT_EQ(both["parameters_hash"], train("first")["parameters_hash"]);
+  train("resumed", wild + "--set stage.1.max_evaluations=3");
+  train("resumed", wild + "--resume");
+  EXPECT_EQ(metrics("resumed"), metrics("both"));
+}
+
+TEST_F(DataCliTest, NoiseAboutAnExactFitIsNoDivergence) {
+  folder().write("line.csv", "x,y\n1,3\n2,5\n3,7\n5,11\n");
+  const std::string flags =
+      "--data line.csv --label y --loss squared --validation-fraction 0 --set model.l2=0 ";
+  const double exact = quick(flags)["objective"];
+  run("train --out adam --set model.start=q --set stage.0.optimizer=adam --set "
+      "stage.0.learning_rate=0.01 " +
+      flags);
+  EXPECT_EQ(summary("adam")["stop_reason"], "max_epochs");
+  EXPECT_GT(summary("adam")["objective"], 100 * exact);
+}
+
+TEST_F(DataCliTest, AStartForOtherColumnsIsRefusedInEitherFormat) {
+  folder().write("ab.csv", "a,b,y\n1,3,0\n2,1,1\n3,7,0\n");
+  folder().write("more.csv", "a,b,y\n1,3,0\n2,1,1\n3,7,0\n9,1,1\n");
+  folder().write("ba.csv", "b,a,y\n3,1,0\n1,2,1\n7,3,0\n");
+  quick("--data ab.csv --label y");
+  run("export q q.safetensors");
+  for (const std::string start : {"q", "q.safetensors"}) {
+    const std::string from =
+        "train --out r --overwrite --quiet --label y --set model.start=" + start;
+    EXPECT_EQ(run(from + " --data more.csv").status, 0);
+    expect_error(run(from + " --data ba.csv"), 2, "other columns");
+  }
+}
+
+TEST_F(DataCliTest, AKeyThatWouldDoNothingIsRefused) {
+  folder().write("t.csv", "a,y\n1,0\n2,1\n");
+  quick("--data t.csv --label y");
+  const std::string job = "train job.toml --out r --quiet ";
+  const std::map<std::string, std::string> mistakes = {
+      {"predict q t.csv --set data.missing=error", "the model says"},
+      {"evaluate q t.csv --set data.label=a", "the model says"},
+      {"inspect q --set data.header=1", "--set is for data"},
+      {"predict q.onnx t.csv", "is an export"},
+      {"train t.csv --label y --out r", "name it with --data"},
+      {"train t.csv --out r", "name it with --data"},
+      {job + "--set model.huber_delta=2", "does not apply"},
+      {job + "--set data.separator=\\t", "keys for tables"},
+      {job + "--set data.word_ngrams=2", "data.text"},
+      {job + "--set stage.0x.history=3", "a position in the list"}};
+  for (const auto& [command, words] : mistakes) expect_error(run(command), 2, words);
 }
 
 TEST_F(DataCliTest, OfEightTrainersOnOneFileTheConverterIsKilled) {

@@ -71,6 +71,26 @@ TEST_F(CliTest, ASweepKeepsTheModelThatValidatesBestAndResumes) {
   expect_error(run("train job.toml --out c --quiet --sweep model.l2=1 --select r2"), 2,
                "loss or accuracy");
   expect_error(run("train job.toml --out c --sweep seed=1"), 2, "model.l2 or model.l1");
+  expect_error(run("train a/job.toml --out a --resume"), 2, "pass the same --sweep");
+}
+
+TEST_F(CliTest, ARefusedSweepLeavesTheEarlierRun) {
+  train("a");
+  train("linear", "--set model.layers=[]");
+  const auto before = files_in("a");
+  for (const std::string mistake : {"--device cuda", "--set model.start=linear"}) {
+    EXPECT_EQ(run("train job.toml --out a --overwrite --sweep model.l2=1,0.1 " + mistake).status,
+              2);
+    EXPECT_EQ(files_in("a"), before);
+  }
+}
+
+TEST_F(CliTest, ASweepsTimeLimitIsForAllItsValues) {
+  const Exit exit =
+      run("train job.toml --out a --time-limit 0.25 --sweep model.l2=1,2,3,4 --set stage=[] "
+          "--set stage.0.optimizer=sgd --set stage.0.max_epochs=0 --set stage.0.max_seconds=0.1");
+  EXPECT_THAT(exit.out, testing::StartsWith("Stopped (time_limit)")) << exit.err;
+  EXPECT_THAT(exit.out, testing::Not(testing::HasSubstr("Model:")));
 }
 
 }  // namespace

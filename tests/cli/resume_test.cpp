@@ -129,7 +129,7 @@ TEST_F(CliTest, AResumeSaysWhatChanged) {
       {"portions=16", "portions was 32 and is now 16"},
       {"stage.0.max_iterations=70", "stage.0.max_iterations was 60 and is now 70"},
       {"stage.1.history=5", "stage.1.history was 20 and is now 5"},
-      {"data.train=other.npy", "the content of data.train was 1,001 rows"}};
+      {"data.train=other.npy", "the training inputs have changed"}};
   const std::string resume =
       "train job.toml --out a --resume --quiet --set stage.1.max_iterations=9 --set ";
   for (const auto& [change, words] : changes) expect_error(run(resume + change), 2, words);
@@ -138,6 +138,41 @@ TEST_F(CliTest, AResumeSaysWhatChanged) {
   fs::copy(folder() / "x.npy", folder() / "moved.npy");
   EXPECT_EQ(run(resume + "data.train=moved.npy").status, 0);
   EXPECT_EQ(summary("a")["iterations"], 69);
+}
+
+TEST_F(CliTest, AResumeNotesTheChangesThatItAllows) {
+  folder().write("adam.toml", R"(data = { train = "x.npy", train_labels = "y.npy.gz" }
+                                 stage = [{ optimizer = "adam", max_epochs = 1 }])");
+  run("train adam.toml --out a --set stage.0.learning_rate=0.1");
+  const Exit exit = run("train adam.toml --out a --resume --set stage.1.optimizer=lbfgs");
+  EXPECT_THAT(exit.err, HasSubstr("stage.0.learning_rate was 0.1 and is now 0.001; "
+                                  "stage.1.optimizer was unset and is now \"lbfgs\"\n"));
+  EXPECT_THAT(exit.err, HasSubstr("variances alone"));
+  EXPECT_NEAR(summary("a")["objective"], train("b", "--set model.layers=[]")["objective"], 1e-6);
+}
+
+TEST_F(CliTest, PatienceDoesNotResumeOnOtherValidationRows) {
+  train("a", "--set stage.0.patience=50 --set stage.0.max_iterations=4");
+  folder().write("other.npy", npy(seeded(kRows * kWidth, 2), {kRows, kWidth}, {"<f4"}));
+  const std::string other = "--resume --quiet --set data.validation=other.npy";
+  expect_error(run("train job.toml --out a --set stage.0.patience=50 " + other), 2,
+               "the validation rows have changed");
+  EXPECT_EQ(train("a", other)["iterations"], 60);
+}
+
+TEST_F(CliTest, AResumeDoesNotNeedTheModelThatItStartedFrom) {
+  train("a");
+  const std::string start = "--set model.start=a/model.wolf ";
+  const json straight = train("b", start);
+  train("a", start + "--overwrite --set stage.0.max_iterations=4");
+  fs::remove(folder() / "a/model.wolf");
+  EXPECT_EQ(train("a", start + "--resume")["parameters_hash"], straight["parameters_hash"]);
+}
+
+TEST_F(CliTest, AJobFileThatNoRunWroteIsNeverReplaced) {
+  const std::string job = content_of(folder() / "job.toml");
+  expect_error(run("train --data x.npy --labels y.npy.gz --out . --overwrite"), 2, "no run wrote");
+  EXPECT_EQ(content_of(folder() / "job.toml"), job);
 }
 
 TEST_F(CliTest, ARunOnMixedKernelPathsSaysSo) {
@@ -151,8 +186,10 @@ TEST_F(CliTest, ARunOnMixedKernelPathsSaysSo) {
 }
 
 TEST_F(CliTest, AResumeLeavesAFolderOfOtherFilesAlone) {
-  expect_error(run("train job.toml --out . --resume"), 2, "no checkpoint to continue from");
-  EXPECT_THAT(content_of(folder() / "job.toml"), testing::StartsWith("portions = 32"));
+  fs::create_directory(folder() / "a");
+  folder().write("a/model.wolf", "mine");
+  expect_error(run("train job.toml --out a --resume"), 2, "no checkpoint to continue from");
+  EXPECT_EQ(content_of(folder() / "a/model.wolf"), "mine");
 }
 
 TEST_F(CliTest, DataThatChangesUnderARunEndsIt) {

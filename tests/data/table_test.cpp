@@ -251,8 +251,8 @@ TEST_F(TableTest, PredictionKeepsEmptyRowsAndKnowsRespelledCategories) {
 
 TEST_F(TableTest, TheJobMayNameTheMissingValues) {
   options.missing_values = {"-999", "-"};
-  const Dataset data = fit_text("a,y\n1,NA\n-999,EU\n-,EU\n3,NA\n");
-  EXPECT_EQ(features(data), (Values{1, 2, 2, 3}));
+  const Dataset data = fit_text("a,y\n1,NA\n-999,EU\n-,EU\n-999.0,EU\n3,NA\n");
+  EXPECT_EQ(features(data), (Values{1, 2, 2, 2, 3}));
   EXPECT_THAT(data.schema.classes, ElementsAre("EU", "NA"));
 }
 

@@ -1,0 +1,19 @@
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "run/json.hpp"
+#include "run/run_folder.hpp"
+#include "serialization/model_file.hpp"
+
+namespace wolfepack::cli {
+
+int evaluate_command(const ModelArguments& arguments) {
+  const TrainedModel model = load_model(model_file_at(arguments.model));
+  const DataAccess access = data_access_for_model(arguments.reading);
+  SourcePaths paths{{arguments.data}};
+  if (!arguments.labels.empty()) paths.labels = {arguments.labels};
+  const Examples examples = access.encode(access.open(paths), model.schema, false);
+  print_result(json_text(score(model, examples)));
+  return 0;
+}
+
+}  // namespace wolfepack::cli
