@@ -11,6 +11,8 @@ namespace {
 // A plan this short is given whole: halving it would cost more in messages than it could save.
 constexpr double kShortPlanSeconds = 500e-6;
 constexpr double kShortPlanOverheads = 20;
+// A lone worker's longer plan is halved all the same, so that a node that joins finds work.
+constexpr double kLonePlanSeconds = 20e-3;
 // Lateness below this is the scheduler's noise.
 constexpr double kGraceSeconds = 2e-3;
 
@@ -216,9 +218,9 @@ std::uint64_t PortionTable::share_size(const Worker& worker) const {
   if (traits.remote && worker.pace.portion_seconds(work_) == 0) {
     return std::min(planned, traits.lanes);
   }
-  const double short_plan =
-      std::max(kShortPlanSeconds, kShortPlanOverheads * worker.pace.overhead());
-  if (live_workers() == 1 || share_seconds(worker, planned) <= short_plan) return planned;
+  const double short_plan = std::max(live_workers() == 1 ? kLonePlanSeconds : kShortPlanSeconds,
+                                     kShortPlanOverheads * worker.pace.overhead());
+  if (share_seconds(worker, planned) <= short_plan) return planned;
   // Its plan may date from before it was timed.
   const std::uint64_t wanted = traits.remote ? std::min(planned, fair_part(worker)) : planned;
   return std::min(planned,

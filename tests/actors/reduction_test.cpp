@@ -67,16 +67,18 @@ class Simulation {
 
   explicit Simulation(const Values& portion_seconds, SumBudget budget = {}, bool remote = false)
       : reduction_(*backend_, budget) {
-    for (const double seconds : portion_seconds) {
-      workers_.push_back({seconds});
-      reduction_.add_worker({1, remote});
-    }
+    for (const double seconds : portion_seconds) add_worker(seconds, remote);
+  }
+
+  void add_worker(double portion_seconds, bool remote) {
+    workers_.push_back({portion_seconds});
+    reduction_.add_worker({1, remote});
   }
 
   Worker& worker(std::size_t index) { return workers_[index]; }
 
   /// Returns how long a pass of 64 portions took. Every report arrives twice.
-  double run_pass() {
+  double run_pass(std::function<void()> once_begun = {}) {
     Pass pass{{}, {}, 64};
     pass.request.positions = {0, 6400};
     reduction_.begin(pass);
@@ -86,6 +88,10 @@ class Simulation {
       for (const Assignment& assignment : reduction_.assign(now_)) {
         const Report report = work(assignment);
         due_.emplace(now_ + *report.seconds, report);
+      }
+      if (once_begun) {
+        std::exchange(once_begun, nullptr)();
+        continue;
       }
       const double deadline = reduction_.next_deadline().value_or(INFINITY);
       now_ = std::max(now_, std::min(deadline, due_.begin()->first));
@@ -170,6 +176,11 @@ TEST(Reduction, ANewNodeThatIsSlowHelpsFromItsSecondPass) {
     simulation.run_pass();
     EXPECT_LE(simulation.run_pass(), 64 / (1 + 1 / seconds) + 2) << seconds;
   }
+}
+
+TEST(Reduction, ANodeThatJoinsALoneWorkerHelpsInThePassUnderWay) {
+  Simulation simulation({1});
+  EXPECT_LE(simulation.run_pass([&] { simulation.add_worker(1, true); }), 36);
 }
 
 TEST(Reduction, ATightBudgetHoldsWorkersBack) {

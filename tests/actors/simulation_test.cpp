@@ -22,6 +22,7 @@ struct Mishaps {
   std::uint64_t duplicates = 0;
   std::uint64_t losses = 0;
   std::uint64_t crashes = 0;
+  std::uint64_t stalls = 0;
   std::uint64_t abandoned = 0;
 };
 
@@ -114,7 +115,8 @@ class Cluster {
   void carry_out(Node& node, const Foreman::Step& step) {
     for (const Assignment& assignment : step.assignments) {
       const double seconds = node.portion_seconds * (0.5 + uniform()) *
-                             static_cast<double>(assignment.portions.size());
+                             static_cast<double>(assignment.portions.size()) *
+                             (befalls(mishaps_.stalls) ? 100 : 1);
       after(seconds, [=, this, &node] {
         Report report = node.workers[assignment.worker].run(assignment);
         if (report.seconds) report.seconds = seconds;
@@ -177,10 +179,10 @@ TEST(Simulation, EveryScheduleGivesTheSameBytes) {
         want)
         << "seed " << seed;
   }
-  const auto& [delays, duplicates, losses, crashes, abandoned] = mishaps;
-  EXPECT_GT(std::min({delays, duplicates, losses, crashes, abandoned}), schedules);
-  fmt::print("{} delays, {} duplicates, {} losses, {} crashes, {} shares abandoned\n", delays,
-             duplicates, losses, crashes, abandoned);
+  const auto& [delays, duplicates, losses, crashes, stalls, abandoned] = mishaps;
+  EXPECT_GT(std::min({delays, duplicates, losses, crashes, stalls, abandoned}), schedules);
+  fmt::print("{} delays, {} duplicates, {} losses, {} crashes, {} stalls, {} shares abandoned\n",
+             delays, duplicates, losses, crashes, stalls, abandoned);
 }
 
 }  // namespace
