@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,9 @@ def run(*command: object) -> tuple[str, Figures]:
         environment["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
     words = list(map(str, command))
     seconds = float(os.environ.get(DEADLINE_VARIABLE, "1800"))
+    # A child inherits this process's peak memory, so that is first reset.
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
     start = time.perf_counter()
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=environment) as process:
         assert process.stdout is not None

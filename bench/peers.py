@@ -117,6 +117,8 @@ def gloo_rank(rank: int, workload: Workload, meeting: Path) -> None:
 
     times = [seconds_of(evaluate) for _ in range(workload.timed_passes + 1)][1:]
     meeting.with_name(str(rank)).write_text(str(statistics.median(times)))
+    distributed.barrier()
+    distributed.destroy_process_group()
 
 
 def gloo_pass(workload: Workload, device: str) -> Figures:

@@ -2,8 +2,10 @@
 
 import json
 import math
+import multiprocessing
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from tables import row, table
 
 ROWS = 200_000
+BARE_PASSES = 16
 
 
 def wave_fit(x: NDArray[Any], start: int, stop: int) -> tuple[float, list[float]]:
@@ -26,15 +29,33 @@ def wave_fit(x: NDArray[Any], start: int, stop: int) -> tuple[float, list[float]
     return loss, [by_size, by_phase]
 
 
+def passes_over(start: int, stop: int) -> None:
+    for _ in range(BARE_PASSES):
+        wave_fit(np.ones(2), start, stop)
+
+
+def bare(count: int) -> Figures:
+    """The same loop in processes that never talk, which shows what a second core is worth."""
+    share = ROWS // count
+    start = time.perf_counter()
+    with multiprocessing.get_context("fork").Pool(count) as pool:
+        pool.starmap(passes_over, [(i * share, (i + 1) * share) for i in range(count)], 1)
+    return {"seconds": time.perf_counter() - start}
+
+
 def processes(repeats: int) -> None:
     def timed(count: int) -> Figures:
         package = f"PYTHONPATH={PROGRAMS.parent / 'python'}"
         return dict(json.loads(run("env", package, sys.executable, __file__, count)[0]))
 
-    one, two = in_turn(repeats, lambda: timed(1), lambda: timed(2))
-    table("A pure-Python objective, the whole call", "1 process", "2 processes", "Ratio")
-    times = (f"{figures['seconds']:.2f} s" for figures in (one, two))
-    row(f"{one['passes']:.0f} passes", *times, f"{one['seconds'] / two['seconds']:.2f}x")
+    results = in_turn(repeats, *(partial(way, count) for way in (timed, bare) for count in (1, 2)))
+    table("A pure-Python objective", "1 process", "2 processes", "Ratio")
+    for name, (one, two) in (
+        (f"minimize, the whole call of {results[0]['passes']:.0f} passes", results[:2]),
+        (f"{BARE_PASSES} passes with no exchange", results[2:]),
+    ):
+        times = (f"{figures['seconds']:.2f} s" for figures in (one, two))
+        row(name, *times, f"{one['seconds'] / two['seconds']:.2f}x")
 
 
 def main() -> None:

@@ -49,7 +49,8 @@ need_python() {
 # Takes CMake options. Those of an earlier call stay in force.
 configure() {
   if [[ -f build/build.ninja ]]; then
-    cmake -S . -B build --log-level=WARNING "$@"
+    # The tests and the benchmarks each have a Python, and CMake would keep the other's headers.
+    cmake -S . -B build --log-level=WARNING -U '_Python_*' -U nanobind_DIR -U 'NB_*' "$@"
   else
     cmake -S . -B build --log-level=WARNING -G Ninja -DWOLFEPACK_TESTS=OFF "$@"
   fi
