@@ -8,7 +8,8 @@
 namespace wolfepack {
 namespace {
 
-Loader::behavior_type loader() {
+// CAF 0.17 dereferences a null pointer when it spawns a function with no arguments.
+Loader::behavior_type loader(int /*unused*/) {
   return {[](const Payload<Help>& help) { help->loop->help(); }};
 }
 
@@ -16,7 +17,7 @@ Loader::behavior_type loader() {
 
 struct Loaders::Actors {
   Actors() {
-    while (all.size() + 1 < usable_cores()) all.push_back(spawn(system, Threads::own, loader));
+    while (all.size() + 1 < usable_cores()) all.push_back(spawn(system, Threads::own, loader, 0));
   }
   Actors(const Actors&) = delete;
   Actors& operator=(const Actors&) = delete;

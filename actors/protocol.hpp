@@ -1,5 +1,6 @@
 #pragma once
 
+#include <caf/send.hpp>
 #include <caf/typed_actor.hpp>
 
 #include "actors/messages.hpp"
@@ -57,6 +58,12 @@ struct Joined {
 struct Interrupt {};
 /// An actor's reminder to itself.
 struct Tick {};
+
+/// With no sender: a tick that named its own actor could keep it alive from its mailbox.
+template <class Handle>
+void tick_after(auto* self, auto delay) {
+  caf::delayed_anon_send(caf::actor_cast<Handle>(self), delay, payload(Tick{}));
+}
 
 using Reducer = Receiver<Report, Saved, Joined, Interrupt, Tick>;
 

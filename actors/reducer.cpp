@@ -173,8 +173,7 @@ class ReducerState {
     // A far deadline rests on a guess, so it is looked at again.
     const double delay = std::clamp(*deadline - now(), 1e-3, 1.0);
     alarm_ = std::min(*deadline, now() + delay);
-    self_->delayed_send(self_, std::chrono::microseconds(std::lround(delay * 1e6)),
-                        payload(Tick{}));
+    tick_after<Reducer>(self_, std::chrono::microseconds(std::lround(delay * 1e6)));
   }
 
   void end_pass() {

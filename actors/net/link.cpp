@@ -106,7 +106,7 @@ class LinkState {
     self_->configure_read(connection_, caf::io::receive_policy::exactly(wire_.wanted()));
   }
 
-  void schedule_tick() { self_->delayed_send(self_, kTick, payload(Tick{})); }
+  void schedule_tick() { tick_after<Broker>(self_, kTick); }
 
   void close(const Farewell& farewell) {
     closed_ = true;

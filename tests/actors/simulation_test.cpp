@@ -131,9 +131,8 @@ class Cluster {
   }
 
   void add_node() {
-    const std::size_t lanes = 1 + random_() % 3;
-    Node& node = nodes_.emplace_back(objective_, lanes, 1e-4 * std::pow(100, uniform()));
-    node.proxy = system_.spawn([this, &node]() -> NodeProxy::behavior_type {
+    const auto proxy = [this](std::reference_wrapper<Node> mine) -> NodeProxy::behavior_type {
+      Node& node = mine;
       return {
           [this, &node](const Payload<Assignment>& assignment) {
             transmit(node, [this, &node, bytes = encode(*assignment)] {
@@ -146,7 +145,10 @@ class Cluster {
                      [=, this, &node] { carry_out(node, node.foreman.abandon(order->ticket)); });
           },
       };
-    });
+    };
+    const std::size_t lanes = 1 + random_() % 3;
+    Node& node = nodes_.emplace_back(objective_, lanes, 1e-4 * std::pow(100, uniform()));
+    node.proxy = system_.spawn(proxy, std::ref(node));
     caf::anon_send(reducer_,
                    payload(Joined{node.proxy, {lanes, true}, roster_->enrol("", lanes, ""), {}}));
   }

@@ -118,6 +118,7 @@ TEST_F(CliTest, ALossThatOverflowsFailsWithNoModel) {
 }
 
 TEST_F(CliTest, TooLongAHistoryIsRefusedBeforeTheFirstIteration) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer needs more address space";
   const auto small_machine = [] {
     const rlimit limit{rlim_t{6} << 30, rlim_t{6} << 30};
     setrlimit(RLIMIT_AS, &limit);

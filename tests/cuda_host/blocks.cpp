@@ -4,6 +4,9 @@
 #undef _FORTIFY_SOURCE
 
 #include <ucontext.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#endif
 
 #include <csetjmp>
 #include <cstdio>
@@ -21,18 +24,39 @@ dim3 gridDim;
 namespace stand_in {
 namespace {
 
+/// AddressSanitizer must be told of each change of stack.
+struct Stack {
+  const void* bottom = nullptr;
+  std::size_t bytes = 0;
+  void* sanitizer_frames = nullptr;
+};
+
+void before_switch([[maybe_unused]] Stack& from, [[maybe_unused]] const Stack& to) {
+#ifdef __SANITIZE_ADDRESS__
+  __sanitizer_start_switch_fiber(&from.sanitizer_frames, to.bottom, to.bytes);
+#endif
+}
+
+void after_switch([[maybe_unused]] Stack& from, [[maybe_unused]] const Stack& to) {
+#ifdef __SANITIZE_ADDRESS__
+  __sanitizer_finish_switch_fiber(to.sanitizer_frames, &from.bottom, &from.bytes);
+#endif
+}
+
 /// Made with ucontext, but switched with _longjmp, which makes no system call.
 struct Fiber {
   static constexpr std::size_t kStackBytes = 64 << 10;
 
   // The odd size keeps the stacks' tops out of each other's cache sets.
-  std::vector<char> stack = std::vector<char>(kStackBytes + 320);
+  std::vector<char> memory = std::vector<char>(kStackBytes + 320);
+  Stack stack{memory.data(), memory.size()};
   std::jmp_buf place{};
   bool made = false;
   bool at_barrier = false;
 };
 
 std::deque<Fiber> fibers;
+Stack scheduler_stack;
 std::jmp_buf scheduler;
 Fiber* running = nullptr;
 const std::function<void()>* body = nullptr;
@@ -44,20 +68,26 @@ const std::function<void()>* body = nullptr;
 
 [[gnu::noinline]] void yield(bool at_barrier) {
   running->at_barrier = at_barrier;
-  if (_setjmp(running->place) == 0) _longjmp(scheduler, 1);
+  if (_setjmp(running->place) == 0) {
+    before_switch(running->stack, scheduler_stack);
+    _longjmp(scheduler, 1);
+  }
+  after_switch(scheduler_stack, running->stack);
 }
 
 void fiber_main() {
+  after_switch(scheduler_stack, running->stack);
   while (true) {
     (*body)();
     yield(false);
   }
 }
 
-[[gnu::noinline]] void start(Fiber& fiber) {
+/// It never returns, so guards that a sanitizer put on its frame would stay there.
+[[gnu::noinline, gnu::no_sanitize_address]] void start(Fiber& fiber) {
   ucontext_t context;
   getcontext(&context);
-  context.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
+  context.uc_stack = {fiber.memory.data(), 0, fiber.memory.size()};
   makecontext(&context, fiber_main, 0);
   fiber.made = true;
   setcontext(&context);
@@ -67,9 +97,11 @@ void fiber_main() {
 [[gnu::noinline]] bool resume(unsigned thread) {
   running = &fibers[thread];
   if (_setjmp(scheduler) == 0) {
+    before_switch(scheduler_stack, running->stack);
     if (running->made) _longjmp(running->place, 1);
     start(*running);
   }
+  after_switch(running->stack, scheduler_stack);
   return std::exchange(running, nullptr)->at_barrier;
 }
 
