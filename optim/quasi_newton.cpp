@@ -75,6 +75,7 @@ class QuasiNewton final : public Optimizer {
       accept(trial, result, products[1]);
     }
     if (unscaled_) reconsider_units();
+    if (!norm_scale_.empty()) confirm_precision_limit();
     return verdict == LineSearch::Verdict::accept;
   }
 
@@ -168,6 +169,16 @@ class QuasiNewton final : public Optimizer {
       return;
     }
     if (claims) claimed_ = iterate_.objective;
+    stuck_ = false;
+    convergence_.start_again();
+  }
+
+  /// In the parameters' own units, a stiff one can leave the others no step above rounding.
+  void confirm_precision_limit() {
+    const auto ending = stop();
+    if (!ending || ending->reason != StopReason::precision_limit || !curvature_.units().empty())
+      return;
+    curvature_.use_units(norm_scale_);
     stuck_ = false;
     convergence_.start_again();
   }

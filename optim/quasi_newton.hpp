@@ -10,7 +10,8 @@ namespace wolfepack {
 
 /// What a quasi-Newton method is told of its problem. The buffers are on the backend's device.
 struct Terrain {
-  /// If given, the gradient is multiplied by it before its norm is reported and tested.
+  /// If given, the gradient is multiplied by it before its norm is reported and tested, and a
+  /// run that reaches the precision's limit goes on in these units.
   ConstBuffer norm_scale;
   /// With these the method is OWL-QN, which treats a bound as it does the L1 term's kink at 0. The
   /// iterate's objective includes that term.

@@ -13,11 +13,16 @@ bool RescaledCurvature::use_sizes_of(const ConstBuffer& point) {
   const double largest = std::ranges::max(sizes);
   for (double& size : sizes) size = size > largest / kMostSpread ? size / largest : 1;
   if (std::ranges::min(sizes) * kLeastSpread > 1) return false;
-  use_own_units();
-  units_ = on_device(backend_, host_buffer(point.type, sizes));
-  for (double& size : sizes) size = 1 / size;
-  inverse_units_ = on_device(backend_, host_buffer(point.type, sizes));
+  use_units(on_device(backend_, host_buffer(point.type, sizes)));
   return true;
+}
+
+void RescaledCurvature::use_units(const ConstBuffer& units) {
+  std::vector<double> inverses = to_doubles(on_host(backend_, units));
+  for (double& value : inverses) value = value > 0 ? 1 / value : 0;
+  inner_ = make_();
+  units_ = units;
+  inverse_units_ = on_device(backend_, host_buffer(units.type, inverses));
 }
 
 void RescaledCurvature::use_own_units() {

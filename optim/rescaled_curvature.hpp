@@ -6,7 +6,7 @@
 
 namespace wolfepack {
 
-/// Learns its curvature in units that can be changed: the parameters' own, or their present sizes.
+/// Learns its curvature in units that can be changed: the parameters' own, or any others.
 ///
 /// Where parameters differ by orders of magnitude, the stiffest sets the scale of H, and steps in
 /// the others can fall below rounding while they are still far from their optimum.
@@ -19,6 +19,7 @@ class RescaledCurvature final : public Curvature {
   const ConstBuffer& units() const { return units_; }
   /// Starts afresh in the sizes of `point`, unless those are all alike. Returns whether it did.
   bool use_sizes_of(const ConstBuffer& point);
+  void use_units(const ConstBuffer& units);
   void use_own_units();
   /// A gradient as it is in these units.
   ConstBuffer scaled(const ConstBuffer& gradient) const { return times(units_, gradient); }

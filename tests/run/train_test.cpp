@@ -108,13 +108,18 @@ TEST_F(TrainTest, BadlyScaledColumnsReachNewtonsOptimumInFewPasses) {
 TEST_F(TrainTest, WithoutThePreconditionerItConvergesOrSaysThatItDidNot) {
   const WildColumns data = wild_columns();
   Job job = job_for(data.inputs, data.labels, Loss::cross_entropy);
-  job.precision = Precision::float64;
   job.model.l2 = 1e-9;
   job.stages[0].precondition = false;
-  const Summary summary = fit(job);
   const double optimum = newton_optimum(data.with_ones, data.labels, {1e-9, 1e-9, 1e-9, 1e-9, 0});
-  EXPECT_EQ(summary.success, summary.objective - optimum < 1e-7)
-      << summary.message << "; the gap is " << summary.objective - optimum;
+  for (const auto& [precision, gap] :
+       {std::pair(Precision::float64, 1e-7), {Precision::float32, 1e-6}}) {
+    job.precision = precision;
+    for (job.portions = 1; job.portions < 5; ++*job.portions) {  // Each rounds in its own way.
+      const Summary summary = fit(job);
+      EXPECT_EQ(summary.success, summary.objective - optimum < gap)
+          << summary.message << "; the gap is " << summary.objective - optimum;
+    }
+  }
 }
 
 TEST_F(TrainTest, StandardizePenalisesByVariance) {
