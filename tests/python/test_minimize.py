@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -79,16 +80,19 @@ def test_mistakes_are_refused(call, words):
         wp.minimize(lambda x: (x @ x, 2 * x), [1.0, 2.0], **call)
 
 
-def test_any_number_of_processes_and_a_resume_give_the_same_bytes(tmp_path):
-    def marking(x, start, stop):
-        (tmp_path / f"by {os.getpid()}").touch()
+def test_any_number_of_processes_and_a_resume_give_the_same_bytes():
+    parent, helped = os.getpid(), multiprocessing.Event()
+
+    def with_help(x, start, stop):
+        if os.getpid() != parent:
+            helped.set()
+        assert helped.wait(60)
         return distances(x, start, stop)
 
     alone = wp.minimize(distances, np.ones(3), rows=50, evaluators=1)
     folder = {"rows": 50, "out": "run", "resume": True, "evaluators": 3}
-    wp.minimize(marking, np.ones(3), max_iterations=3, listen="127.0.0.1:0", **folder)
-    np.testing.assert_array_equal(wp.minimize(marking, np.ones(3), **folder).x, alone.x)
-    assert len(list(tmp_path.glob("by *"))) > 2
+    wp.minimize(with_help, np.ones(3), max_iterations=3, listen="127.0.0.1:0", **folder)
+    np.testing.assert_array_equal(wp.minimize(distances, np.ones(3), **folder).x, alone.x)
     with pytest.raises(wp.InputError, match="'other'"):
         wp.minimize(distances, np.ones(3), objective_id="other", **folder)
 
@@ -102,8 +106,10 @@ def test_an_exception_comes_back_with_its_traceback(in_worker):
             raise KeyError("bad cell")
         return distances(x, start, stop)
 
+    # It goes on until each process has had a batch.
+    endless = {"method": "sgd", "mode": "async", "max_epochs": 0, "batch_size": 5}
     with pytest.raises(KeyError, match="bad cell") as caught:
-        wp.minimize(faulty_line, np.ones(3), rows=50, evaluators=2)
+        wp.minimize(faulty_line, np.ones(3), rows=50, evaluators=2, learning_rate=1e-6, **endless)
     assert "in faulty_line" in "".join(traceback.format_exception(caught.value))
 
 
