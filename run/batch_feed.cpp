@@ -22,6 +22,8 @@ Request BatchFeed::next(Request request) {
                                                            divide_up(rows_, batch_rows_)));
     next_row_ = std::min(next_row_ + batch_rows_, rows_);
   } else {
+    // Otherwise the optimiser's count of rows, which ends the epoch, was restored wrong.
+    NumberReader::require(!open_.empty(), "batches");
     open_.push_back(open_.front());
     open_.pop_front();
     overdue_ -= overdue_ > 0 ? 1 : 0;

@@ -20,6 +20,12 @@ void count_rows(const Request& request, std::vector<int>& uses) {
     ++uses[request.order.row(i, uses.size())];
 }
 
+TEST(BatchFeed, AnEpochThatOutlastsItsRowsIsRefused) {
+  BatchFeed feed(100, {.batch_size = 100}, 0);
+  EXPECT_TRUE(feed.accept(feed.next({})));
+  EXPECT_THROW(feed.next({}), InputError);
+}
+
 TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
   const StageOptions stage{.batch_size = 7, .max_staleness = 3};
   for (std::uint64_t seed = 0; seed < 50; ++seed) {
