@@ -7,7 +7,9 @@ set(CMAKE_UNITY_BUILD OFF)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp conversions.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_core PRIVATE wolfepack_run)
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+# A RUNPATH would hide the interpreter's own libraries. Under conda the system's older libstdc++ and
+# OpenSSL would then be loaded, and break PyTorch and `ssl`.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--disable-new-dtags)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
 
 if(SKBUILD)
