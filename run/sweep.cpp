@@ -69,15 +69,67 @@ void check_may_use(const RunFiles& folder, const RunOptions& options) {
          options.out.string());
 }
 
-void publish(const RunFiles& folder, std::size_t best, const Json& table) {
-  const RunFiles part = part_of(folder, best);
-  for (const fs::path& file : {part.model(), part.job(), part.metrics(), part.report()})
-    write_file(folder.folder / file.filename(), as_text(read_file(file)));
-  Json summary = Json::parse(as_text(read_file(part.summary())));
-  summary["sweep"] = table;
-  summary["sweep"]["selected"] = best;
-  write_file(folder.summary(), json_text(summary));
-}
+/// The runs that have finished, and the one that validates best.
+class Ranking {
+ public:
+  Ranking(std::string key, const std::string& metric, const Schema& schema)
+      : key_(std::move(key)),
+        metric_(metric.empty() ? "loss" : metric),
+        sense_(sense_of(metric_, schema)) {}
+
+  void add(double value, const Summary& run, const Note& note) {
+    const double score = score_of(run);
+    note(fmt::format("{} = {:g}: {} {:.5g} after {} ({})", key_, value, metric_, score,
+                     counted(run.evaluations, "evaluation"), to_string(run.stop_reason)));
+    if (runs_.empty() || sense_ * score > sense_ * score_of(best_)) {
+      best_ = run;
+      best_index_ = runs_.size();
+    }
+    runs_.push_back({{"value", value},
+                     {metric_, score},
+                     {"evaluations", run.evaluations},
+                     {"stop_reason", to_string(run.stop_reason)}});
+  }
+
+  const Summary& best() const { return best_; }
+  std::size_t best_index() const { return best_index_; }
+
+  /// Makes the best run's files the folder's own.
+  void publish(const RunFiles& folder) const {
+    const RunFiles part = part_of(folder, best_index_);
+    for (const fs::path& file : {part.model(), part.job(), part.metrics(), part.report()})
+      write_file(folder.folder / file.filename(), as_text(read_file(file)));
+    Json summary = Json::parse(as_text(read_file(part.summary())));
+    summary["sweep"] = {
+        {"key", key_}, {"metric", metric_}, {"runs", runs_}, {"selected", best_index_}};
+    write_file(folder.summary(), json_text(summary));
+  }
+
+ private:
+  double score_of(const Summary& run) const {
+    return run.validation.contains(metric_) ? run.validation.at(metric_) : NAN;
+  }
+
+  std::string key_;
+  std::string metric_;
+  double sense_;
+  Json runs_ = Json::array();
+  Summary best_;
+  std::size_t best_index_ = 0;
+};
+
+/// What a run takes over from the one before it.
+struct WarmStart {
+  std::vector<Tensor> weights;
+  Continuation curvature = nullptr;
+  double preconditioned_l2 = 0;
+
+  void move_to(double l2) {
+    if (l2 > kFurthestL2 * preconditioned_l2 || preconditioned_l2 > kFurthestL2 * l2)
+      curvature = nullptr;
+    if (!curvature) preconditioned_l2 = l2;
+  }
+};
 
 }  // namespace
 
@@ -95,15 +147,11 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
     reject(
         "--sweep needs validation rows to choose by; set data.validation or "
         "data.validation_fraction");
-  const std::string metric = sweep.metric.empty() ? "loss" : sweep.metric;
-  const double sense = sense_of(metric, problem.schema);
-  std::optional<std::vector<Tensor>> first_start;
-  std::vector<Tensor> start;
 
-  Json table = {{"key", key}, {"metric", metric}, {"runs", Json::array()}};
-  std::optional<std::pair<std::size_t, Summary>> best;
+  Ranking ranking(key, sweep.metric, problem.schema);
+  std::optional<std::vector<Tensor>> first_start;
+  WarmStart warm;
   RunOptions part = options;
-  double preconditioned_l2 = 0;
   for (std::size_t i = 0; i < values.size(); ++i) {
     problem.job = swept.applied_to(problem.job, values[i]);
     problem.apply_penalties();
@@ -118,32 +166,22 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
     if (i == 0 || (!model.layers.empty() && values[i] < values[i - 1])) {
       if (!first_start && !session.has_checkpoint())
         first_start = starting_weights(job, options, problem.schema);
-      start = first_start.value_or(std::vector<Tensor>());
-      part.continue_from = nullptr;
+      warm = {.weights = first_start.value_or(std::vector<Tensor>())};
     }
-    if (*model.l2 > kFurthestL2 * preconditioned_l2 || preconditioned_l2 > kFurthestL2 * *model.l2)
-      part.continue_from = nullptr;
-    if (!part.continue_from) preconditioned_l2 = *model.l2;
-    Trained trained = train_in(session, problem, start, part.continue_from);
+    warm.move_to(*model.l2);
+    Trained trained = train_in(session, problem, warm.weights, warm.curvature);
     if (trained.stop_reason == StopReason::time_limit)
       trained.message = fmt::format("the time limit of {:g} s came at {} = {:g}",
                                     options.time_limit, key, values[i]);
     if (!trained.model || trained.stop_reason == StopReason::time_limit) return trained;
-    const double score = trained.validation.contains(metric) ? trained.validation.at(metric) : NAN;
-    session.note()(fmt::format("{} = {:g}: {} {:.5g} after {} ({})", key, values[i], metric, score,
-                               counted(trained.evaluations, "evaluation"),
-                               to_string(trained.stop_reason)));
-    table["runs"].push_back({{"value", values[i]},
-                             {metric, score},
-                             {"evaluations", trained.evaluations},
-                             {"stop_reason", to_string(trained.stop_reason)}});
-    if (!best || sense * score > sense * best->second.validation[metric]) best.emplace(i, trained);
-    part.continue_from = trained.continuation;
-    start = trained.model->weights();
+    ranking.add(values[i], trained, session.note());
+    warm.curvature = trained.continuation;
+    warm.weights = trained.model->weights();
   }
-  publish(folder, best->first, table);
-  if (options.on_note) options.on_note(fmt::format("Kept {} = {:g}", key, values[best->first]));
-  return best->second;
+  ranking.publish(folder);
+  if (options.on_note)
+    options.on_note(fmt::format("Kept {} = {:g}", key, values[ranking.best_index()]));
+  return ranking.best();
 }
 
 }  // namespace wolfepack
