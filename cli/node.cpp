@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "actors/net/tls.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/signals.hpp"

@@ -125,6 +125,7 @@ void bind(nb::module_& module) {
   bind_model(module);
   module.attr("version") = WOLFEPACK_VERSION;
   module.def("train", train_network, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  module.def("make_certificates", make_certificates);
   module.def("minimize", minimize_function);
   module.def("serve", serve_function, nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());

@@ -11,6 +11,7 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/hash.hpp"
+#include "wolfepack/host_options.hpp"
 
 namespace wolfepack {
 namespace fs = std::filesystem;

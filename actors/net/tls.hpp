@@ -15,10 +15,6 @@ enum class Role : std::uint8_t { trainer, node };
 /// Null for plain TCP.
 using TlsContext = std::shared_ptr<ssl_ctx_st>;
 
-/// Writes ca.pem, and a certificate and key for each role. The authority's own key is not kept.
-/// Throws InputError if any of the files exists.
-void make_certificates(const std::filesystem::path& folder);
-
 /// Throws InputError if a file is missing, or if they do not belong together.
 TlsContext load_tls(const std::filesystem::path& folder, Role role);
 

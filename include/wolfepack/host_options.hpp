@@ -15,7 +15,7 @@ struct HostOptions {
   std::optional<std::size_t> evaluators;
   std::filesystem::path cache;
 
-  /// A folder from `wolfepack certs`. Beyond loopback it is required, unless `insecure`.
+  /// A folder from make_certificates(). Beyond loopback it is required, unless `insecure`.
   std::filesystem::path tls;
   bool insecure = false;
   /// With processes on the same host.
@@ -28,5 +28,9 @@ struct HostOptions {
   /// `interrupted`, and a node leaves.
   std::function<bool()> interrupted;
 };
+
+/// As `wolfepack certs`: writes a new authority's certificate, and keys for a trainer and its
+/// nodes. Throws InputError if any of the files exists.
+void make_certificates(const std::filesystem::path& folder);
 
 }  // namespace wolfepack

@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -119,6 +120,10 @@ def _run(
             stack.enter_context(one_thread_each())
             options["evaluators"] = min(processes, 1)
         if processes > 1:
+            if not any(options.get(name) for name in ("listen", "tls", "insecure")):
+                # The caller asked for no port, so the host's other users must not get one.
+                options["tls"] = stack.enter_context(TemporaryDirectory(prefix="wolfepack-keys-"))
+                _core.make_certificates(options["tls"])
             trust = {name: options.get(name) for name in ("tls", "insecure")}
             workers = Workers(processes - 1, objective, options["objective_id"], trust)
             stack.callback(workers.close)

@@ -5,6 +5,7 @@
 
 #include "actors/net/gate.hpp"
 #include "tests/support/files.hpp"
+#include "wolfepack/host_options.hpp"
 
 namespace wolfepack::test {
 namespace {

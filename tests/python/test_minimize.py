@@ -80,21 +80,37 @@ def test_mistakes_are_refused(call, words):
         wp.minimize(lambda x: (x @ x, 2 * x), [1.0, 2.0], **call)
 
 
-def test_any_number_of_processes_and_a_resume_give_the_same_bytes():
+@pytest.fixture
+def with_help():
     parent, helped = os.getpid(), multiprocessing.Event()
 
-    def with_help(x, start, stop):
+    def once_a_worker_has_joined(x, start, stop):
         if os.getpid() != parent:
             helped.set()
         assert helped.wait(60)
         return distances(x, start, stop)
 
+    return once_a_worker_has_joined
+
+
+def test_any_number_of_processes_and_a_resume_give_the_same_bytes(with_help):
     alone = wp.minimize(distances, np.ones(3), rows=50, evaluators=1)
     folder = {"rows": 50, "out": "run", "resume": True, "evaluators": 3}
     wp.minimize(with_help, np.ones(3), max_iterations=3, listen="127.0.0.1:0", **folder)
     np.testing.assert_array_equal(wp.minimize(distances, np.ones(3), **folder).x, alone.x)
     with pytest.raises(wp.InputError, match="'other'"):
         wp.minimize(distances, np.ones(3), objective_id="other", **folder)
+
+
+def test_a_port_that_nobody_asked_for_admits_only_the_runs_own_workers(with_help, command):
+    strangers = []
+
+    def try_to_join(_):
+        strangers.append(command("node", "--join", "run/address"))
+        raise StopIteration
+
+    wp.minimize(with_help, np.ones(3), rows=50, evaluators=2, out="run", callback=try_to_join)
+    assert "the trainer uses TLS and the node does not" in strangers[0].stderr
 
 
 @pytest.mark.parametrize("in_worker", [False, True])
