@@ -12,9 +12,26 @@ namespace {
 // The oldest makes room for a newcomer, so silent strays cannot lock nodes out.
 constexpr std::size_t kMostPending = 256;
 constexpr std::size_t kAcceptsAtOnce = 32;
-// After each turn, so that a flood of strays takes little of a core.
-constexpr auto kRest = std::chrono::milliseconds(5);
 constexpr std::size_t kMostRefusalsTold = 20;
+
+/// Each turn earns a rest, so that a flood of strays takes little of a core. Some rest may stay
+/// owed, so that a few nodes join without waiting.
+class Pacer {
+ public:
+  void rest_after(double busy_seconds) {
+    const double now = clock_.seconds();
+    rested_at_ = std::max(rested_at_, now) + kLeastRest + std::min(20 * busy_seconds, kMostRest);
+    std::this_thread::sleep_for(std::chrono::duration<double>(rested_at_ - now - kMostOwed));
+  }
+
+ private:
+  static constexpr double kLeastRest = 0.005;
+  static constexpr double kMostRest = 0.1;
+  static constexpr double kMostOwed = 0.5;
+
+  Stopwatch clock_;
+  double rested_at_ = 0;
+};
 
 }  // namespace
 
@@ -33,6 +50,7 @@ Gate::~Gate() {
 }
 
 void Gate::run() {
+  Pacer pacer;
   while (true) {
     std::vector<pollfd> watched = {{stop_.descriptor(), POLLIN, 0},
                                    {listener_->descriptor(), POLLIN, 0}};
@@ -47,8 +65,7 @@ void Gate::run() {
     }
     pending_ = std::move(waiting);
     if (watched[1].revents != 0) accept_waiting();
-    std::this_thread::sleep_for(kRest +
-                                std::chrono::duration<double>(std::min(20 * busy.seconds(), 0.1)));
+    pacer.rest_after(busy.seconds());
   }
 }
 
