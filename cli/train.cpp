@@ -50,8 +50,7 @@ std::string result_text(const Summary& summary, const RunFiles& files) {
                           summary.validation.at(name));
   }
   if (!scores.empty()) text += scores + "\n";
-  const bool sweep_paused = summary.stop_reason == StopReason::time_limit && files.holds_a_sweep();
-  return sweep_paused ? text : text + "Model: " + files.model().string() + "\n";
+  return text + "Model: " + files.model().string() + "\n";
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <sstream>
 
 #include "core/errors.hpp"
@@ -62,14 +63,17 @@ RunFiles part_of(const RunFiles& folder, std::size_t index) {
 }
 
 void check_may_use(const RunFiles& folder, const RunOptions& options) {
-  if (!folder.holds_a_run() || options.overwrite ||
-      (options.resume && fs::exists(folder.sweep_folder())))
+  if (!folder.holds_a_run() || options.overwrite || (options.resume && folder.holds_a_sweep()))
     return;
   reject("{} already holds a run; pass --resume if it is this sweep, or --overwrite to replace it",
          options.out.string());
 }
 
-/// The runs that have finished, and the one that validates best.
+double score_of(const Summary& run, const std::string& metric) {
+  return run.validation.contains(metric) ? run.validation.at(metric) : NAN;
+}
+
+/// The runs so far, and the one that validates best.
 class Ranking {
  public:
   Ranking(std::string key, const std::string& metric, const Schema& schema)
@@ -78,10 +82,10 @@ class Ranking {
         sense_(sense_of(metric_, schema)) {}
 
   void add(double value, const Summary& run, const Note& note) {
-    const double score = score_of(run);
+    const double score = score_of(run, metric_);
     note(fmt::format("{} = {:g}: {} {:.5g} after {} ({})", key_, value, metric_, score,
                      counted(run.evaluations, "evaluation"), to_string(run.stop_reason)));
-    if (runs_.empty() || sense_ * score > sense_ * score_of(best_)) {
+    if (runs_.empty() || merit_of(run) > merit_of(best_)) {
       best_ = run;
       best_index_ = runs_.size();
     }
@@ -91,23 +95,34 @@ class Ranking {
                      {"stop_reason", to_string(run.stop_reason)}});
   }
 
-  const Summary& best() const { return best_; }
-  std::size_t best_index() const { return best_index_; }
-
-  /// Makes the best run's files the folder's own.
-  void publish(const RunFiles& folder) const {
+  /// Makes the best run's files the folder's own. If `last` ran out of time, so did the sweep.
+  Summary publish(const RunFiles& folder, const Summary& last, const Note& note) const {
     const RunFiles part = part_of(folder, best_index_);
     for (const fs::path& file : {part.model(), part.job(), part.metrics(), part.report()})
       write_file(folder.folder / file.filename(), as_text(read_file(file)));
-    Json summary = Json::parse(as_text(read_file(part.summary())));
+    Summary kept = best_;
+    if (last.stop_reason == StopReason::time_limit) {
+      kept.stop_reason = last.stop_reason;
+      kept.success = false;
+      kept.message = last.message;
+    }
+    Json summary = Json::parse(json_text(kept));
     summary["sweep"] = {
         {"key", key_}, {"metric", metric_}, {"runs", runs_}, {"selected", best_index_}};
     write_file(folder.summary(), json_text(summary));
+    const bool undefined = std::isnan(score_of(best_, metric_));
+    if (note) {
+      note(fmt::format("Kept {} = {:g}{}", key_, runs_[best_index_]["value"].get<double>(),
+                       undefined ? ", by its loss, since " + metric_ + " is undefined here" : ""));
+    }
+    return kept;
   }
 
  private:
-  double score_of(const Summary& run) const {
-    return run.validation.contains(metric_) ? run.validation.at(metric_) : NAN;
+  /// The loss decides where the metric is equal or undefined.
+  std::pair<double, double> merit_of(const Summary& run) const {
+    const auto or_worst = [](double merit) { return std::isnan(merit) ? -HUGE_VAL : merit; };
+    return {or_worst(sense_ * score_of(run, metric_)), or_worst(-score_of(run, "loss"))};
   }
 
   std::string key_;
@@ -151,6 +166,7 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
   Ranking ranking(key, sweep.metric, problem.schema);
   std::optional<std::vector<Tensor>> first_start;
   WarmStart warm;
+  Summary last;
   RunOptions part = options;
   for (std::size_t i = 0; i < values.size(); ++i) {
     problem.job = swept.applied_to(problem.job, values[i]);
@@ -169,19 +185,23 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
       warm = {.weights = first_start.value_or(std::vector<Tensor>())};
     }
     warm.move_to(*model.l2);
-    Trained trained = train_in(session, problem, warm.weights, warm.curvature);
-    if (trained.stop_reason == StopReason::time_limit)
-      trained.message = fmt::format("the time limit of {:g} s came at {} = {:g}",
-                                    options.time_limit, key, values[i]);
-    if (!trained.model || trained.stop_reason == StopReason::time_limit) return trained;
-    ranking.add(values[i], trained, session.note());
+    const Trained trained = train_in(session, problem, warm.weights, warm.curvature);
+    last = trained;
+    if (!trained.model) {
+      fs::remove(folder.summary());  // It told how the sweep ended before.
+      last.message = fmt::format("at {} = {:g}, {}", key, values[i], last.message);
+      return last;
+    }
+    ranking.add(values[i], last, session.note());
+    if (last.stop_reason == StopReason::time_limit) {
+      last.message = fmt::format("the time limit of {:g} s came at {} = {:g}", options.time_limit,
+                                 key, values[i]);
+      break;
+    }
     warm.curvature = trained.continuation;
     warm.weights = trained.model->weights();
   }
-  ranking.publish(folder);
-  if (options.on_note)
-    options.on_note(fmt::format("Kept {} = {:g}", key, values[ranking.best_index()]));
-  return ranking.best();
+  return ranking.publish(folder, last, options.on_note);
 }
 
 }  // namespace wolfepack

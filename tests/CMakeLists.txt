@@ -62,6 +62,7 @@ target_compile_definitions(stand_in_tests PRIVATE WOLFEPACK_STAND_IN="${stand_in
 wolfepack_tests(cli_tests cli
   SOURCES cli/batches_test.cpp cli/cluster_test.cpp cli/commands_test.cpp cli/data_test.cpp
           cli/devices_test.cpp cli/examples_test.cpp cli/formats_test.cpp cli/resume_test.cpp
+          cli/sweep_test.cpp
   LIBRARIES wolfepack_actors nlohmann_json::nlohmann_json)
 add_dependencies(cli_tests wolfepack_cli wolfepack_cuda_host fit_curve gaussian_mixture
                  train_network trainer_or_node)

@@ -49,49 +49,5 @@ TEST_F(ExamplesTest, OneProgramIsTrainerOrNode) {
   EXPECT_EQ(node.wait().status, 0);
 }
 
-TEST_F(CliTest, ASweepKeepsTheModelThatValidatesBestAndResumes) {
-  const std::string flags = "--set model.layers=[] --sweep model.l2=10,1,1e-3,0.5 --select loss";
-  const auto kept = train("a", flags);
-  EXPECT_EQ(kept["sweep"]["selected"], 2);
-  EXPECT_EQ(content_of(folder() / "a/model.wolf"), content_of(folder() / "a/sweep/2/model.wolf"));
-  EXPECT_NEAR(kept["objective"],
-              train("b", "--set model.layers=[] --set model.l2=1e-3")["objective"], 1e-6);
-  const auto last = summary("a/sweep/3")["parameters_hash"];
-  remove_all(folder() / "a/sweep/3");
-  train("a", flags + " --resume");
-  EXPECT_EQ(summary("a/sweep/3")["parameters_hash"], last);
-  EXPECT_EQ(
-      train("a", "--overwrite --set model.layers=[] --sweep model.l1=1,1e-3 --select accuracy")
-          ["sweep"]["selected"],
-      1);
-  expect_error(run("train job.toml --out a --resume --overwrite " + flags), 2, "not both");
-  EXPECT_EQ(train("d", "--sweep model.l1=10,1e-3")["objective"],
-            train("e", "--set model.l1=1e-3")["objective"]);
-  expect_error(run("train job.toml --out a " + flags), 2, "already holds a run");
-  expect_error(run("train job.toml --out c --quiet --sweep model.l2=1 --select r2"), 2,
-               "loss or accuracy");
-  expect_error(run("train job.toml --out c --sweep seed=1"), 2, "model.l2 or model.l1");
-  expect_error(run("train a/job.toml --out a --resume"), 2, "pass the same --sweep");
-}
-
-TEST_F(CliTest, ARefusedSweepLeavesTheEarlierRun) {
-  train("a");
-  train("linear", "--set model.layers=[]");
-  const auto before = files_in("a");
-  for (const std::string mistake : {"--device cuda", "--set model.start=linear"}) {
-    EXPECT_EQ(run("train job.toml --out a --overwrite --sweep model.l2=1,0.1 " + mistake).status,
-              2);
-    EXPECT_EQ(files_in("a"), before);
-  }
-}
-
-TEST_F(CliTest, ASweepsTimeLimitIsForAllItsValues) {
-  const Exit exit =
-      run("train job.toml --out a --time-limit 0.25 --sweep model.l2=1,2,3,4 --set stage=[] "
-          "--set stage.0.optimizer=sgd --set stage.0.max_epochs=0 --set stage.0.max_seconds=0.1");
-  EXPECT_THAT(exit.out, testing::StartsWith("Stopped (time_limit)")) << exit.err;
-  EXPECT_THAT(exit.out, testing::Not(testing::HasSubstr("Model:")));
-}
-
 }  // namespace
 }  // namespace wolfepack::test
