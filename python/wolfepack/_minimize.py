@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from difflib import get_close_matches
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -52,6 +53,10 @@ def _translated(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _job_keys(method: str | None, tol: float | None, keywords: dict[str, Any]) -> list[str]:
+    own = RUN_OPTIONS | _JOB_KEYS.keys()
+    for name in keywords.keys() - own:  # The library suggests only a stage's keys.
+        if meant := get_close_matches(name, own, 1, 0.85):
+            raise _core.InputError(f"unknown keyword {name!r}; did you mean {meant[0]!r}?")
     optimizer = {"l-bfgs-b": "lbfgs"}.get((method or "lbfgs").lower(), (method or "lbfgs").lower())
     keys = {"stage.0.optimizer": optimizer, "stage.0.gradient_tolerance": tol}
     return assignments(
@@ -112,6 +117,9 @@ def _run(
     objective: Objective, start: NDArray[Any], keys: list[str], options: dict[str, Any]
 ) -> dict[str, Any]:
     """This process is one evaluator, and each of the others is a worker process."""
+    for name in ("tls", "wait_for"):
+        if options.get(name) and not options.get("listen"):
+            raise _core.InputError(f"{name} needs listen")
     wanted = options.get("evaluators")
     processes = min(options["rows"], default_processes() if wanted is None else wanted)
     with ExitStack() as stack:
@@ -120,15 +128,15 @@ def _run(
             stack.enter_context(one_thread_each())
             options["evaluators"] = min(processes, 1)
         if processes > 1:
-            if not any(options.get(name) for name in ("listen", "tls", "insecure")):
+            if not options.get("listen"):
                 # The caller asked for no port, so the host's other users must not get one.
-                options["tls"] = stack.enter_context(TemporaryDirectory(prefix="wolfepack-keys-"))
-                _core.make_certificates(options["tls"])
+                folder = stack.enter_context(TemporaryDirectory(prefix="wolfepack-keys-"))
+                _core.make_certificates(folder)
+                options |= {"listen": "127.0.0.1:0", "tls": folder, "insecure": False}
             trust = {name: options.get(name) for name in ("tls", "insecure")}
-            workers = Workers(processes - 1, objective, options["objective_id"], trust)
+            workers = Workers(processes - 1, objective, options["objective_id"], trust, warn=True)
             stack.callback(workers.close)
             options["on_listening"] = workers.tell
-            options["listen"] = options.get("listen") or "127.0.0.1:0"
             if options.get("wait_for"):
                 options["wait_for"] += processes - 1
         try:

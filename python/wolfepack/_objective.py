@@ -51,7 +51,9 @@ class Objective:
                 )
             out[:] = np.ravel(gradient)
             return float(np.asarray(loss).item())
-        except Exception as error:
+        except BaseException as error:
+            if not self.has_rows and not isinstance(error, Exception):
+                raise  # This is the caller's thread, where it may be Ctrl-C.
             text = traceback.format_exc().encode(errors="replace").decode()
             if self.raised is None and self.report:
                 self.report(error, text)
@@ -91,6 +93,7 @@ def _work(
     objective_id: str,
     options: dict[str, Any],
     retry_seconds: float,
+    warn: bool,
 ) -> None:
     def report(error: BaseException, text: str) -> None:
         with suppress(Exception):  # Its text still arrives, through the run.
@@ -102,9 +105,13 @@ def _work(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     objective.report = report
     with suppress(EOFError, _core.Error):
-        _core.serve(
-            objective, link.recv(), retry_seconds, objective_id, options | {"evaluators": 1}
-        )
+        try:
+            _core.serve(
+                objective, link.recv(), retry_seconds, objective_id, options | {"evaluators": 1}
+            )
+        except _core.InputError as error:
+            if warn:
+                print(f"wolfepack: a worker cannot join: {error}", file=sys.stderr, flush=True)
 
 
 class Workers:
@@ -117,7 +124,10 @@ class Workers:
         objective_id: str,
         options: dict[str, Any],
         retry_seconds: float = 1,
+        *,
+        warn: bool = False,
     ) -> None:
+        """With `warn`, each says why it cannot join; a parent that is a node tells that itself."""
         context = multiprocessing.get_context("fork")
         self.links: list[Connection] = []
         self.processes = []
@@ -127,7 +137,7 @@ class Workers:
             self.processes.append(
                 context.Process(
                     target=_work,
-                    args=(objective, far, near, objective_id, options, retry_seconds),
+                    args=(objective, far, near, objective_id, options, retry_seconds, warn),
                     daemon=True,
                 )
             )

@@ -102,15 +102,56 @@ def test_any_number_of_processes_and_a_resume_give_the_same_bytes(with_help):
         wp.minimize(distances, np.ones(3), objective_id="other", **folder)
 
 
-def test_a_port_that_nobody_asked_for_admits_only_the_runs_own_workers(with_help, command):
+@pytest.mark.parametrize("insecure", [False, True])
+def test_a_port_that_nobody_asked_for_admits_only_the_runs_own_workers(
+    insecure, with_help, command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     strangers = []
 
     def try_to_join(_):
+        assert list(tmp_path.glob("wolfepack-keys-*"))
         strangers.append(command("node", "--join", "run/address"))
         raise StopIteration
 
-    wp.minimize(with_help, np.ones(3), rows=50, evaluators=2, out="run", callback=try_to_join)
+    options = {"evaluators": 2, "out": "run", "insecure": insecure}
+    wp.minimize(with_help, np.ones(3), rows=50, callback=try_to_join, **options)
     assert "the trainer uses TLS and the node does not" in strangers[0].stderr
+    assert not list(tmp_path.glob("wolfepack-keys-*"))
+
+
+@pytest.mark.parametrize("evaluators", [1, 2])
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ({"wait_for": 1}, "needs listen"),
+        ({"tls": "keys"}, "needs listen"),
+        ({"evaluator": 1}, "did you mean 'evaluators'"),
+    ],
+)
+def test_a_mistake_is_refused_with_any_number_of_processes(call, words, evaluators):
+    with pytest.raises(wp.InputError, match=words):
+        wp.minimize(distances, np.ones(3), rows=50, evaluators=evaluators, **call)
+
+
+def test_a_worker_that_cannot_join_says_why(command):
+    command("certs", "keys")
+    os.remove("keys/node.pem")
+    options = "rows=50, evaluators=2, tls='keys', listen='127.0.0.1:0', wait_for=1, time_limit=60"
+    with start_script(f"wp.minimize(distances, np.ones(3), {options})") as run:
+        line = run.stderr.readline()
+        run.kill()
+    assert "there is no keys/node.pem" in line
+
+
+@pytest.mark.parametrize("rows", [None, 50])
+@pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt])
+def test_a_request_to_exit_comes_back_as_itself(kind, rows):
+    def leave(*_):
+        raise kind
+
+    with pytest.raises(kind):
+        wp.minimize(leave, np.ones(3), rows=rows)
 
 
 @pytest.mark.parametrize("in_worker", [False, True])
