@@ -1,3 +1,6 @@
+#include <fmt/core.h>
+
+#include "core/files.hpp"
 #include "tests/cli/cli_test.hpp"
 
 namespace wolfepack::test {
