@@ -5,10 +5,10 @@
 
 #include "actors/net/letters.hpp"
 #include "actors/net/tls.hpp"
-#include "actors/portion_worker.hpp"
 #include "actors/program.hpp"
-#include "actors/reduction.hpp"
-#include "actors/roster.hpp"
+#include "actors/schedule/portion_worker.hpp"
+#include "actors/schedule/reduction.hpp"
+#include "actors/schedule/roster.hpp"
 #include "core/parallel.hpp"
 
 namespace wolfepack {

@@ -3,8 +3,8 @@
 #include <caf/all.hpp>
 
 #include "actors/crew.hpp"
-#include "actors/foreman.hpp"
 #include "actors/net/link.hpp"
+#include "actors/schedule/foreman.hpp"
 #include "core/host.hpp"
 
 namespace wolfepack {

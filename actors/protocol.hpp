@@ -3,11 +3,11 @@
 #include <caf/send.hpp>
 #include <caf/typed_actor.hpp>
 
-#include "actors/messages.hpp"
 #include "actors/net/letters.hpp"
-#include "actors/pace.hpp"
 #include "actors/payload.hpp"
-#include "actors/shared_loop.hpp"
+#include "actors/schedule/messages.hpp"
+#include "actors/schedule/pace.hpp"
+#include "actors/schedule/shared_loop.hpp"
 #include "serialization/checkpoint.hpp"
 
 // Every actor's interface. Replies come as ordinary messages, with no deadline, since no time is

@@ -8,7 +8,7 @@
 
 #include <array>
 
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 
 namespace wolfepack {
 namespace {
@@ -37,7 +37,7 @@ Matrix operand(const Buffer& values, bool transposed, std::size_t first, std::si
 void product(benchmark::State& state) {
   const Shape shape = kShapes.at(state.range(0));
   const std::int64_t library = state.range(1);
-  const auto backend = cpu::make_backend();
+  const auto backend = make_host_backend();
   std::vector<double> random(1 << 20);
   for (std::size_t i = 0; i < random.size(); ++i) random[i] = random_signed(1, i);
   const Buffer a = host_buffer(DType::f32, random);

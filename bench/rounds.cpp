@@ -6,7 +6,7 @@
 #include "bench/empty_objective.hpp"
 #include "core/host.hpp"
 #include "core/text.hpp"
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 
 namespace wolfepack {
 namespace {
@@ -17,8 +17,8 @@ constexpr int kRounds = 2000;
 void empty_round(benchmark::State& state) {
   const EmptyObjective objective;
   EngineOptions options;
-  options.crew.evaluators.assign(state.range(0), [] { return cpu::make_backend(); });
-  options.crew.adding_backend = cpu::make_backend;
+  options.crew.evaluators.assign(state.range(0), [] { return make_host_backend(); });
+  options.crew.adding_backend = make_host_backend;
   double seconds = 0;
   while (state.KeepRunning()) {
     EmptyPasses rounds(objective, kPortions, kRounds);

@@ -8,7 +8,7 @@
 #include "actors/net/handshake.hpp"
 #include "actors/node.hpp"
 #include "bench/empty_objective.hpp"
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 
 namespace wolfepack {
 namespace {
@@ -19,7 +19,7 @@ double median_pass_seconds(std::uint64_t parameters, std::size_t passes, const s
   };
   const auto objective = std::make_shared<const EmptyObjective>(parameters);
   EngineOptions options;
-  options.crew.adding_backend = cpu::make_backend;
+  options.crew.adding_backend = make_host_backend;
   const auto listener = std::make_shared<File>(listen_on(resolve({"127.0.0.1", 0}).front()));
   options.admission = {listener, tls(Role::trainer), {}, {}, link == "shared"};
 
@@ -27,7 +27,7 @@ double median_pass_seconds(std::uint64_t parameters, std::size_t passes, const s
   [[maybe_unused]] const auto node = std::async(std::launch::async, [&] {
     const auto prepare = [&](const Welcome&, const Terms&, const TrainerLine&) {
       return PreparedNode{
-          objective, {{[] { return cpu::make_backend(); }}, cpu::make_backend, {}}, {}};
+          objective, {{[] { return make_host_backend(); }}, make_host_backend, {}}, {}};
     };
     attend(dial(resolve(reachable_address(*listener)).front(), tls(Role::node), never),
            {"node", true, prepare, never});

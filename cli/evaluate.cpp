@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "run/json.hpp"
+#include "report/json.hpp"
 #include "run/run_folder.hpp"
 #include "serialization/model_file.hpp"
 

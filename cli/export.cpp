@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
 #include "core/errors.hpp"
-#include "serialization/exports.hpp"
+#include "serialization/export/exports.hpp"
 
 namespace wolfepack::cli {
 

@@ -5,9 +5,9 @@
 #include "core/errors.hpp"
 #include "core/hash.hpp"
 #include "data/array/array.hpp"
-#include "run/json.hpp"
+#include "report/json.hpp"
 #include "run/run_folder.hpp"
-#include "serialization/exports.hpp"
+#include "serialization/export/exports.hpp"
 #include "serialization/model_file.hpp"
 #include "serialization/sealed_file.hpp"
 

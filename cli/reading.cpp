@@ -4,7 +4,7 @@
 #include "cli/output.hpp"
 #include "core/errors.hpp"
 #include "data/text_encoding.hpp"
-#include "run/job_file.hpp"
+#include "job/file.hpp"
 
 namespace wolfepack::cli {
 

@@ -9,7 +9,7 @@
 #include "core/errors.hpp"
 #include "core/stop.hpp"
 #include "core/text.hpp"
-#include "run/job_file.hpp"
+#include "job/file.hpp"
 #include "run/run_folder.hpp"
 
 namespace wolfepack::cli {

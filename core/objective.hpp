@@ -69,7 +69,7 @@ struct Setup {
   /// The best that scaling each parameter can do, or empty.
   Preconditioner diagonal;
   /// About that of a constant prediction, or 0. A run that stays below it has not diverged.
-  double blind_loss = 0;
+  double baseline_loss = 0;
 };
 
 /// A sum over rows. An objective never changes, so all threads share one.

@@ -9,18 +9,20 @@
 
 namespace wolfepack {
 
-enum class Kind : std::uint8_t { gradient, loss, statistics };
+enum class RequestKind : std::uint8_t { gradient, loss, statistics };
 /// `tame` is the training rows, with no weight on any whose values would distort statistics.
-enum class Split : std::uint8_t { train, validation, tame };
+enum class Split : std::uint8_t { train, validation, train_without_outliers };
 
-constexpr auto names_of(Kind /*tag*/) { return words("gradient", "loss", "statistics"); }
-constexpr auto names_of(Split /*tag*/) { return words("train", "validation", "tame"); }
+constexpr auto names_of(RequestKind /*tag*/) { return words("gradient", "loss", "statistics"); }
+constexpr auto names_of(Split /*tag*/) {
+  return words("train", "validation", "train_without_outliers");
+}
 
 /// Asks for a sum over rows. Full passes, mini-batches, validation and the inputs' statistics are
 /// all requests.
 struct Request {
-  Kind kind = Kind::gradient;
-  /// For Kind::statistics, which of the objective's statistics.
+  RequestKind kind = RequestKind::gradient;
+  /// For RequestKind::statistics, which of the objective's statistics.
   std::uint32_t topic = 0;
   Split split = Split::train;
   /// Counts this process's passes, so that a late answer can be recognised.

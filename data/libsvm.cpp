@@ -142,13 +142,13 @@ SvmBatch encode_svm_block(const TextBlock& block, const std::string& name, const
 
 class LibsvmReader final : public Reader {
  public:
-  Inference infer(const Source& source, const Demands& demands,
+  Inference infer(const Source& source, const ModelNeeds& needs,
                   const Reading& reading) const override {
     SvmSurvey all;
     for (const Input& input : source.files) {
       const auto survey = [&](const TextBlock& block) {
         SvmSurvey part;
-        for_each_svm_line(block, input.name, demands.labelled,
+        for_each_svm_line(block, input.name, needs.labelled,
                           [&](const SvmLine& line) { part.add(line); });
         return part;
       };
@@ -156,10 +156,9 @@ class LibsvmReader final : public Reader {
                                      [&](const SvmSurvey& part) { all.add(part); });
     }
     if (all.entries == 0) reject("{} holds no features", source.name);
-    Schema schema{
-        Format::libsvm, {all.most_index + 1 - all.least_index}, true, false, demands.type};
+    Schema schema{Format::libsvm, {all.most_index + 1 - all.least_index}, true, false, needs.type};
     schema.index_base = all.least_index;
-    if (const std::uint64_t ids = demands.embedded_ids.value_or(0); ids > 0) {
+    if (const std::uint64_t ids = needs.embedded_ids.value_or(0); ids > 0) {
       if (schema.shape[0] > ids)
         reject("{} has the index {}, but the embedding has {}", source.name, all.most_index,
                counted(ids, "id"));
@@ -167,11 +166,11 @@ class LibsvmReader final : public Reader {
     }
     reading.note(
         fmt::format("Read {} as LIBSVM, with indices from {}", source.name, schema.index_base));
-    if (demands.labelled) {
+    if (needs.labelled) {
       schema.labels = {"0"};
-      all.labels.settle(schema, demands.loss, SIZE_MAX, source.name, reading.note);
+      all.labels.settle(schema, needs.loss, SIZE_MAX, source.name, reading.note);
     }
-    return {schema, 8 * all.rows + (4 + size_of(demands.type)) * all.entries};
+    return {schema, 8 * all.rows + (4 + size_of(needs.type)) * all.entries};
   }
 
   void read(const Source& source, const Schema& schema, Purpose purpose, const Reading& reading,

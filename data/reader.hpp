@@ -20,7 +20,7 @@ struct Reading {
 };
 
 /// What the model asks of its data.
-struct Demands {
+struct ModelNeeds {
   std::optional<Loss> loss;
   DType type = DType::f32;
   bool standardize = false;
@@ -29,6 +29,7 @@ struct Demands {
   /// Otherwise the data is only described.
   bool labelled = true;
   bool averaged = false;
+  ReadingRules rules = kNewestReadingRules;
 };
 
 struct Inference {
@@ -51,7 +52,7 @@ using BatchSink = std::function<void(const Examples&)>;
 class Reader {
  public:
   virtual ~Reader() = default;
-  virtual Inference infer(const Source& source, const Demands& demands,
+  virtual Inference infer(const Source& source, const ModelNeeds& needs,
                           const Reading& reading) const = 0;
   /// Gives `sink` every row in order, in batches that are not empty and are alike in their types.
   virtual void read(const Source& source, const Schema& schema, Purpose purpose,

@@ -12,6 +12,12 @@ enum class ColumnKind : std::uint8_t { number, category, text };
 
 constexpr auto names_of(ColumnKind /*tag*/) { return words("number", "category", "text"); }
 
+/// The edition of the rules by which files become features. A saved model or run keeps the edition
+/// that it began with, so that it goes on seeing the same features. `first` is release 0.1's.
+enum class ReadingRules : std::uint8_t { first, second };
+constexpr auto names_of(ReadingRules /*tag*/) { return words("first", "second"); }
+inline constexpr ReadingRules kNewestReadingRules = ReadingRules::second;
+
 /// How a column of a table becomes features.
 struct Column {
   std::string name;
@@ -63,6 +69,10 @@ struct Schema {
   std::vector<std::string> labels = {};
   /// In order. Empty for regression.
   std::vector<std::string> classes = {};
+
+  ReadingRules rules = kNewestReadingRules;
+  /// The job's data.encoding.
+  std::string encoding = {};
 
   std::uint64_t features() const;
   /// The leading features that measure something, and so can be standardised.

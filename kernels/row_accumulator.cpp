@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/cpu/sort.hpp"
+#include "kernels/sort.hpp"
 
 namespace wolfepack {
 
@@ -41,7 +41,7 @@ SparseRows RowAccumulator::take() {
   if (touched == 0) return {};
   keys_.clear();
   for (const std::uint64_t index : map_.indices()) keys_.push_back(index << 32 | keys_.size());
-  cpu::sort(keys_);
+  sort_integers(keys_);
   std::vector<std::uint32_t> indices(touched);
   places_.resize(touched);
   for (std::size_t i = 0; i < touched; ++i) {

@@ -1,6 +1,7 @@
+# A new layer is found without being listed.
+file(GLOB layers CONFIGURE_DEPENDS layers/*.cpp)
 wolfepack_library(model
-  SOURCES dense.cpp diagnostics.cpp dropout.cpp embedding.cpp example_reader.cpp network.cpp network_objective.cpp
-          network_replica.cpp scores.cpp setup.cpp spatial.cpp
-          statistics.cpp tensors.cpp trained_model.cpp user_objective.cpp
-          wild_rows.cpp workspace.cpp
+  SOURCES diagnostics.cpp example_reader.cpp network.cpp network_objective.cpp network_replica.cpp
+          outlier_rows.cpp scores.cpp setup.cpp statistics.cpp tensors.cpp trained_model.cpp
+          user_objective.cpp workspace.cpp ${layers}
   PUBLIC wolfepack_data wolfepack_kernels)

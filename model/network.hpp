@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/layer.hpp"
+#include "model/layers/layer.hpp"
 
 namespace wolfepack {
 

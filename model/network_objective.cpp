@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/errors.hpp"
-#include "kernels/cpu/sort.hpp"
+#include "kernels/sort.hpp"
 #include "model/workspace.hpp"
 
 namespace wolfepack {
@@ -15,7 +15,7 @@ namespace wolfepack {
 NetworkObjective::NetworkObjective(Architecture architecture, const Examples& train,
                                    const Examples& validation, FitOptions options)
     : network_(std::move(architecture)),
-      wild_(find_wild_rows(train, network_.architecture().loss != Loss::cross_entropy)),
+      wild_(find_outlier_rows(train, network_.architecture().loss != Loss::cross_entropy)),
       splits_{train, validation, train},
       options_(options) {
   if (wild_.count > 0) splits_.back().weights = wild_.tame_weights;
@@ -53,7 +53,7 @@ ConstBuffer NetworkObjective::rows_touched(const Request& request) const {
     const Range entries = sparse.entries(request.order.row(position, sparse.count));
     indices.insert(indices.end(), stored + entries.begin, stored + entries.end);
   }
-  cpu::sort(indices);
+  sort_integers(indices);
   indices.erase(std::ranges::unique(indices).begin(), indices.end());
   return owning(std::move(indices));
 }
@@ -100,26 +100,27 @@ Kinks NetworkObjective::kinks(const ConstBuffer& constants) const {
 }
 
 // Other losses level off, so a wild row soon stops bending the objective.
-bool NetworkObjective::wild_rows_curve() const {
+bool NetworkObjective::outlier_rows_curve() const {
   return wild_.count > 0 && network_.architecture().loss == Loss::squared;
 }
 
 // The tame rows' moments; all rows' moments, if they differ; then the covariance.
 std::optional<Pass> NetworkObjective::next_statistics(std::span<const Sum> totals) const {
-  const Examples& tame = examples(Split::tame);
+  const Examples& tame = examples(Split::train_without_outliers);
   const std::size_t moment_passes = wild_.count > 0 ? 2 : 1;
   // An embedding starts the same whatever its ids' frequencies.
   const bool with_inputs = options_.precondition || options_.standardized > 0 ||
                            !network_.has_layer(LayerType::embedding);
-  if (totals.empty()) return moments_pass(tame, Split::tame, with_inputs);
+  if (totals.empty()) return moments_pass(tame, Split::train_without_outliers, with_inputs);
   if (totals.size() < moment_passes) return moments_pass(examples(Split::train), Split::train);
   if (totals.size() > moment_passes || !options_.precondition || !network_.is_centred())
     return std::nullopt;
-  if (wild_rows_curve()) {
+  if (outlier_rows_curve()) {
     const Examples& train = examples(Split::train);
     return covariance_pass(train, Split::train, moments_of(train, totals[1]), options_.seed);
   }
-  return covariance_pass(tame, Split::tame, moments_of(tame, totals[0]), options_.seed);
+  return covariance_pass(tame, Split::train_without_outliers, moments_of(tame, totals[0]),
+                         options_.seed);
 }
 
 Setup NetworkObjective::setup(std::span<const Sum> totals) const {
@@ -127,9 +128,9 @@ Setup NetworkObjective::setup(std::span<const Sum> totals) const {
   const std::size_t moment_passes = wild_.count > 0 ? 2 : 1;
   return make_setup(
       network_, train, options_,
-      {moments_of(examples(Split::tame), totals[0]),
+      {moments_of(examples(Split::train_without_outliers), totals[0]),
        moments_of(train, totals[moment_passes - 1]).inputs.variances,
-       totals.size() > moment_passes ? totals.back().dense : Buffer{}, wild_rows_curve()});
+       totals.size() > moment_passes ? totals.back().dense : Buffer{}, outlier_rows_curve()});
 }
 
 double NetworkObjective::loss(const Sum& total) const {

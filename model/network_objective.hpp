@@ -1,8 +1,8 @@
 #pragma once
 
 #include "model/network_replica.hpp"
+#include "model/outlier_rows.hpp"
 #include "model/setup.hpp"
-#include "model/wild_rows.hpp"
 
 namespace wolfepack {
 
@@ -17,7 +17,7 @@ class NetworkObjective final : public Objective {
   const Examples& examples(Split split) const {
     return splits_.at(static_cast<std::size_t>(split));
   }
-  const WildRows& wild_rows() const { return wild_; }
+  const OutlierRows& outlier_rows() const { return wild_; }
   const FitOptions& options() const { return options_; }
   /// Only while no run is using it.
   void set_penalties(double l2, double l1) {
@@ -42,7 +42,7 @@ class NetworkObjective final : public Objective {
   double loss(const Sum& total) const override;
 
  private:
-  bool wild_rows_curve() const;
+  bool outlier_rows_curve() const;
   Moments moments_of(const Examples& rows, const Sum& total) const;
   void check_fits(const Sum& total) const;
   /// The penalty's gradient, less its factor.
@@ -50,7 +50,7 @@ class NetworkObjective final : public Objective {
                       const Point& point) const;
 
   Network network_;
-  WildRows wild_;
+  OutlierRows wild_;
   Splits splits_;
   FitOptions options_;
 };

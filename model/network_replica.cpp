@@ -27,11 +27,11 @@ class NetworkReplica final : public Replica {
 
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
-    if (request.kind == Kind::statistics) {
+    if (request.kind == RequestKind::statistics) {
       return sum_statistics(backend_, examples(request.split), request,
                             on_device(backend_, point.constants), cancel);
     }
-    const bool with_gradient = request.kind == Kind::gradient;
+    const bool with_gradient = request.kind == RequestKind::gradient;
     Sum sum{std::vector<double>(totals_.size),
             backend_.allocate(network_.type(), with_gradient ? dense_count() : 0),
             {}};

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 
 namespace wolfepack {
 namespace {
@@ -104,7 +104,7 @@ class Scorer {
   const TrainedModel& model_;
   const DenseRows& targets_;
   std::vector<double> averages_;
-  std::unique_ptr<Backend> backend_ = cpu::make_backend();
+  std::unique_ptr<Backend> backend_ = make_host_backend();
   std::vector<double> target_;
   std::vector<double> outputs_;
   std::array<double, 2> loss_totals_{};

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "core/errors.hpp"
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "kernels/triangular.hpp"
 
 namespace wolfepack {
@@ -29,7 +29,7 @@ double output_scale(Loss loss, const ColumnMoments& targets) {
   return compares_residuals(loss) && deviation > 0 ? deviation : 1;
 }
 
-double blind_loss(const Architecture& architecture, const ColumnMoments& targets) {
+double baseline_loss(const Architecture& architecture, const ColumnMoments& targets) {
   const auto outputs = static_cast<double>(architecture.outputs);
   const double variance = mean_of(targets.variances);
   switch (architecture.loss) {
@@ -65,7 +65,7 @@ std::vector<double> column_scales(const Statistics& statistics, const FitOptions
     const double overall = statistics.variances[j];
     const double tame = statistics.tame.inputs.variances[j];
     const double penalty = options.l2 * (j < options.standardized ? overall : 1) / curvature;
-    const double variance = tame > 0 && !statistics.with_wild_rows ? tame : overall;
+    const double variance = tame > 0 && !statistics.with_outlier_rows ? tame : overall;
     const double diagonal = variance + std::max(kRidge * tame, kLeastRidge * variance) + penalty;
     scales.push_back(overall > 0 ? 1 / std::sqrt(diagonal) : 0);
   }
@@ -109,7 +109,7 @@ std::vector<double> inverse_factor(ConstSpan covariance, const std::vector<doubl
     }
     factor[i * width + i] = 1;
   }
-  if (!invert_cholesky_factor(*cpu::make_backend(), span_of(factor).matrix(width, width))) {
+  if (!invert_cholesky_factor(*make_host_backend(), span_of(factor).matrix(width, width))) {
     return scales;
   }
   for (std::size_t i = 0; i < width; ++i) {
@@ -269,11 +269,11 @@ Setup make_setup(const Network& network, const Examples& examples, const FitOpti
   setup.start = {starting_point(network, moments, scales, options),
                  host_buffer(DType::f64, constants)};
   setup.diagonal = with_blocks(network, scales, scale);
-  setup.blind_loss = blind_loss(architecture, moments.targets);
+  setup.baseline_loss = baseline_loss(architecture, moments.targets);
 
   if (!statistics.covariance.empty()) {
     const auto& variances =
-        statistics.with_wild_rows ? statistics.variances : moments.inputs.variances;
+        statistics.with_outlier_rows ? statistics.variances : moments.inputs.variances;
     const auto factor = inverse_factor(statistics.covariance, variances, scales);
     setup.preconditioner = with_blocks(network, factor, scale);
   }

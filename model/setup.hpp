@@ -37,7 +37,7 @@ struct Statistics {
   /// The dense block of covariance_pass(), or empty.
   ConstBuffer covariance;
   /// The preconditioner is to take the wild rows in, as `covariance` then does.
-  bool with_wild_rows = false;
+  bool with_outlier_rows = false;
 };
 
 /// Replaces the start. Weights that the preconditioner holds still do nothing, and are set to 0.

@@ -28,7 +28,7 @@ std::vector<double> reference_row(const Examples& examples) {
 Pass statistics_pass(Topic topic, Split split, RowOrder order, std::uint64_t rows,
                      const std::vector<double>& shifts, std::uint64_t most_portions) {
   Pass pass;
-  pass.request.kind = Kind::statistics;
+  pass.request.kind = RequestKind::statistics;
   pass.request.topic = topic;
   pass.request.split = split;
   pass.request.order = order;

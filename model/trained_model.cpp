@@ -4,14 +4,14 @@
 #include <cmath>
 
 #include "core/errors.hpp"
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "model/workspace.hpp"
 
 namespace wolfepack {
 
 void for_each_output(const TrainedModel& model, const Examples& examples,
                      const OutputVisitor& visit, std::uint64_t rows_before) {
-  const auto backend = cpu::make_backend();
+  const auto backend = make_host_backend();
   const Network network(model.architecture);
   Workspace workspace(network, *backend, examples.rows());
   ExampleReader reader(*backend, examples, network.type(), workspace.capacity(),

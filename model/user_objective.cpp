@@ -17,7 +17,7 @@ class UserReplica final : public Replica {
     try {
       const double loss = function_(point.parameters, request.positions, out);
       return Sum{{loss, static_cast<double>(request.positions.size())},
-                 request.kind == Kind::gradient ? out : Buffer{},
+                 request.kind == RequestKind::gradient ? out : Buffer{},
                  {}};
     } catch (const std::exception& error) {
       // Whatever its type, it is not this host's fault, and another host would meet it too.

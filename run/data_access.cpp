@@ -3,7 +3,7 @@
 #include "core/errors.hpp"
 #include "core/hash.hpp"
 #include "data/split.hpp"
-#include "run/job_settings.hpp"
+#include "job/settings.hpp"
 #include "serialization/model_fields.hpp"
 
 namespace wolfepack {
@@ -20,11 +20,10 @@ void fields(Archive& archive, Findings& findings) {
   archive(findings.schema, findings.notes);
 }
 
-std::string way_of(const Demands& demands) {
-  return fmt::format(
-      "{} {} {} {} {} {}", demands.averaged, demands.loss ? name_of(*demands.loss) : "",
-      name_of(demands.type), demands.standardize,
-      demands.embedded_ids ? std::to_string(*demands.embedded_ids) : "", demands.labelled);
+std::string way_of(const ModelNeeds& needs) {
+  return fmt::format("{} {} {} {} {} {} {}", name_of(needs.rules), needs.averaged,
+                     needs.loss ? name_of(*needs.loss) : "", name_of(needs.type), needs.standardize,
+                     needs.embedded_ids ? std::to_string(*needs.embedded_ids) : "", needs.labelled);
 }
 
 }  // namespace
@@ -107,11 +106,12 @@ Dataset DataAccess::convert(const Source& source, const CacheKey& key, Purpose p
   return {std::move(findings.schema), examples};
 }
 
-Dataset DataAccess::fit(const Source& source, const Demands& demands) const {
-  return convert(source, key_for(source, way_of(demands)),
-                 demands.labelled ? Purpose::train : Purpose::predict, [&](const Reading& survey) {
-                   Inference inference = reader_of(source.format).infer(source, demands, survey);
-                   inference.schema.averaged = demands.averaged;
+Dataset DataAccess::fit(const Source& source, const ModelNeeds& needs) const {
+  return convert(source, key_for(source, way_of(needs)),
+                 needs.labelled ? Purpose::train : Purpose::predict, [&](const Reading& survey) {
+                   Inference inference = reader_of(source.format).infer(source, needs, survey);
+                   inference.schema.averaged = needs.averaged;
+                   inference.schema.rules = needs.rules;
                    return inference;
                  });
 }

@@ -21,7 +21,7 @@ class DataAccess {
   Source open(const SourcePaths& paths) const;
 
   /// Infers the schema, and encodes the training data by it.
-  Dataset fit(const Source& source, const Demands& demands) const;
+  Dataset fit(const Source& source, const ModelNeeds& needs) const;
   /// With labels. Unless `keep`, nothing stays in the cache.
   Examples encode(const Source& source, const Schema& schema, bool keep) const;
   /// Leaves in `data` the rows to train on, and returns those to validate on.

@@ -7,8 +7,8 @@
 #include "core/errors.hpp"
 #include "core/host.hpp"
 #include "core/text.hpp"
-#include "kernels/cpu/backend.hpp"
 #include "kernels/cpu/paths.hpp"
+#include "kernels/host_backend.hpp"
 
 namespace wolfepack {
 namespace {
@@ -95,7 +95,7 @@ Placement place_run(const std::string& request, std::optional<std::size_t> evalu
 
 std::unique_ptr<Backend> make_backend(Device device, const cuda::Options& on_gpu,
                                       ParallelFor parallel_for) {
-  if (device.is_host()) return cpu::make_backend(std::move(parallel_for));
+  if (device.is_host()) return make_host_backend(std::move(parallel_for));
   return cuda::load_plugin().make_backend(device.gpu, on_gpu);
 }
 

@@ -3,8 +3,8 @@
 
 #include "core/errors.hpp"
 #include "core/hash.hpp"
+#include "job/settings.hpp"
 #include "run/gradient_check.hpp"
-#include "run/job_settings.hpp"
 #include "run/recipe.hpp"
 #include "run/serve.hpp"
 #include "run/session.hpp"

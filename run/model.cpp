@@ -4,7 +4,7 @@
 #include "model/tensors.hpp"
 #include "run/data_access.hpp"
 #include "run/run_folder.hpp"
-#include "serialization/exports.hpp"
+#include "serialization/export/exports.hpp"
 #include "serialization/model_file.hpp"
 
 namespace wolfepack {

@@ -6,8 +6,8 @@
 #include "core/hash.hpp"
 #include "core/optimizer.hpp"
 #include "data/weights.hpp"
+#include "job/settings.hpp"
 #include "run/data_access.hpp"
-#include "run/job_settings.hpp"
 #include "serialization/model_fields.hpp"
 
 namespace wolfepack {
@@ -34,12 +34,12 @@ void check_keys_suit(const Source& source, const DataOptions& data) {
   }
 }
 
-Demands demands_of(const Job& job, bool standardize) {
-  Demands demands{job.model.loss, dtype_of(job.precision), standardize};
-  if (job.model.layers.empty() || job.model.layers[0].type != LayerType::embedding) return demands;
-  demands.embedded_ids = job.model.layers[0].ids.value_or(0);
-  demands.averaged = job.model.layers[0].pool == Pooling::mean;
-  return demands;
+ModelNeeds needs_of(const Job& job, bool standardize) {
+  ModelNeeds needs{job.model.loss, dtype_of(job.precision), standardize};
+  if (job.model.layers.empty() || job.model.layers[0].type != LayerType::embedding) return needs;
+  needs.embedded_ids = job.model.layers[0].ids.value_or(0);
+  needs.averaged = job.model.layers[0].pool == Pooling::mean;
+  return needs;
 }
 
 void fill_stage_defaults(Problem& problem, const Note& note) {
@@ -72,8 +72,8 @@ Settings contents_of(const Dataset& data, const DataAccess& access) {
       {"training_weights_hash", hash({weights.values})}};
 }
 
-void note_wild_rows(const Problem& problem, const Note& note) {
-  const WildRows& wild = problem.objective->wild_rows();
+void note_outlier_rows(const Problem& problem, const Note& note) {
+  const OutlierRows& wild = problem.objective->outlier_rows();
   if (wild.count == 0) return;
   const Schema& schema = problem.schema;
   const Examples& train = problem.objective->examples(Split::train);
@@ -105,7 +105,7 @@ void note_problem(const Problem& problem, const Note& note) {
                    describe(objective.network().architecture()),
                    counted(objective.parameter_count(), "parameter"),
                    name_of(problem.job.precision), name_of(schema.loss), objective.options().l2));
-  note_wild_rows(problem, note);
+  note_outlier_rows(problem, note);
 }
 
 }  // namespace
@@ -121,7 +121,7 @@ Problem load_problem(const Job& job, const HostOptions& host, const TrainingData
   if (!job.model.intercept && (is_table(source.format) || !job.model.layers.empty()))
     reject("model.intercept = false is for linear models of arrays or LIBSVM files");
   const bool standardize = options.standardize.value_or(is_table(source.format));
-  Dataset data = access.fit(source, demands_of(job, standardize));
+  Dataset data = access.fit(source, needs_of(job, standardize));
 
   Problem problem{job, data.schema, nullptr, contents_of(data, access), {}};
   for (const Array& array : source.arrays) problem.watches.push_back(array.watch);

@@ -4,8 +4,8 @@
 
 #include "core/hash.hpp"
 #include "data/input.hpp"
-#include "run/job_file.hpp"
-#include "run/job_settings.hpp"
+#include "job/file.hpp"
+#include "job/settings.hpp"
 #include "serialization/model_fields.hpp"
 
 namespace wolfepack {
@@ -140,14 +140,14 @@ std::string describe(const UserTerms& terms) {
                      counted(terms.rows, "row"));
 }
 
-Apart user_recipe(const UserTerms& terms, const Job& job) {
+SplitArchive user_recipe(const UserTerms& terms, const Job& job) {
   return {encode(Recipe{job_text(job), {}, terms}), {}};
 }
 
-Apart network_recipe(const NetworkObjective& objective, const Job& job) {
-  Apart network = encode_apart(NetworkRecipe{objective.network().architecture(),
-                                             objective.options(), objective.examples(Split::train),
-                                             objective.examples(Split::validation)});
+SplitArchive network_recipe(const NetworkObjective& objective, const Job& job) {
+  SplitArchive network = encode_split(
+      NetworkRecipe{objective.network().architecture(), objective.options(),
+                    objective.examples(Split::train), objective.examples(Split::validation)});
   return {encode(Recipe{job_text(job), network.text, std::nullopt}), network.buffers};
 }
 
@@ -164,8 +164,8 @@ NodeProblem follow_recipe(const Welcome& welcome, const Terms& terms, const Trai
   if (own) reject("the run trains a network, but this node has an objective of its own");
   if (terms.share_memory) note("Data: sharing the trainer's memory");
   const auto network = decode<NetworkRecipe>(
-      Apart{recipe.network,
-            terms.share_memory ? terms.blobs : gather(welcome, job, trainer, cache, note)});
+      SplitArchive{recipe.network,
+                   terms.share_memory ? terms.blobs : gather(welcome, job, trainer, cache, note)});
   return {job, std::make_shared<NetworkObjective>(network.architecture, network.train,
                                                   network.validation, network.options)};
 }

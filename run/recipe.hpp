@@ -10,8 +10,8 @@
 namespace wolfepack {
 
 /// The buffers are the data, as the trainer has encoded it.
-Apart network_recipe(const NetworkObjective& objective, const Job& job);
-Apart user_recipe(const UserTerms& terms, const Job& job);
+SplitArchive network_recipe(const NetworkObjective& objective, const Job& job);
+SplitArchive user_recipe(const UserTerms& terms, const Job& job);
 
 /// "'median' of 2 float64 parameters over 100 rows"
 std::string describe(const UserTerms& terms);

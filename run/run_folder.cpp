@@ -7,8 +7,8 @@
 #include <cerrno>
 
 #include "core/errors.hpp"
-#include "run/json.hpp"
-#include "serialization/exports.hpp"
+#include "report/json.hpp"
+#include "serialization/export/exports.hpp"
 
 namespace wolfepack {
 namespace fs = std::filesystem;

@@ -8,9 +8,9 @@
 
 #include "actors/net/handshake.hpp"
 #include "data/text_encoding.hpp"
+#include "report/json.hpp"
 #include "run/cluster.hpp"
 #include "run/devices.hpp"
-#include "run/json.hpp"
 #include "run/memory.hpp"
 #include "run/recipe.hpp"
 #include "run/run_folder.hpp"

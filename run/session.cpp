@@ -5,11 +5,11 @@
 
 #include "core/errors.hpp"
 #include "core/hash.hpp"
+#include "job/settings.hpp"
+#include "report/json.hpp"
 #include "run/cluster.hpp"
-#include "run/job_settings.hpp"
-#include "run/json.hpp"
 #include "run/memory.hpp"
-#include "run/resume.hpp"
+#include "training/resume.hpp"
 
 namespace wolfepack {
 namespace {
@@ -101,7 +101,7 @@ EngineOptions Session::engine_options(const Task& task) const {
     folder_->checkpoints().save(checkpoint, task.job.checkpoint.keep, *placement_.spare);
   };
   if (admission_) {
-    Apart recipe = task.recipe(task.job);
+    SplitArchive recipe = task.recipe(task.job);
     options.admission->recipe = std::move(recipe.text);
     options.admission->blobs = std::move(recipe.buffers);
   }

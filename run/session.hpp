@@ -1,11 +1,11 @@
 #pragma once
 
 #include "actors/engine.hpp"
+#include "report/report.hpp"
 #include "run/devices.hpp"
-#include "run/report.hpp"
 #include "run/run_folder.hpp"
-#include "run/trainer.hpp"
 #include "serialization/archive.hpp"
+#include "training/trainer.hpp"
 #include "wolfepack/run_options.hpp"
 
 namespace wolfepack {
@@ -18,7 +18,7 @@ struct Task {
   /// What a resume must find unchanged besides the job, by name.
   Settings contents;
   /// What nodes are given.
-  std::function<Apart(const Job&)> recipe;
+  std::function<SplitArchive(const Job&)> recipe;
   Continuation continue_from = nullptr;
   /// Is called now and then, on any thread, and may throw.
   std::function<void()> check_data = [] {};

@@ -8,8 +8,8 @@
 #include "core/errors.hpp"
 #include "data/numbers.hpp"
 #include "data/text_encoding.hpp"
-#include "run/job_settings.hpp"
-#include "run/json.hpp"
+#include "job/settings.hpp"
+#include "report/json.hpp"
 #include "run/train.hpp"
 
 namespace wolfepack {

@@ -2,12 +2,12 @@
 
 #include "core/errors.hpp"
 #include "core/hash.hpp"
+#include "job/settings.hpp"
 #include "model/scores.hpp"
 #include "model/tensors.hpp"
-#include "run/job_settings.hpp"
 #include "run/model.hpp"
 #include "run/recipe.hpp"
-#include "serialization/exports.hpp"
+#include "serialization/export/exports.hpp"
 #include "serialization/model_fields.hpp"
 #include "serialization/model_file.hpp"
 

@@ -11,29 +11,40 @@ ROOT = Path(__file__).resolve().parent.parent
 ROWS = [
     ["include"],
     ["core"],
+    ["losses"],
     ["kernels", "data"],
     ["model", "optim"],
+    ["job"],
     ["serialization"],
     ["actors"],
+    ["training", "report"],
     ["run"],
     ["cli", "examples", "python"],
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
-# A library's headers, and the one folder that may include them.
+# Headers, by how their paths start, and the only places that may include them.
 CONFINED = {
-    "caf/": "actors",
-    "cereal/": "serialization",
-    "hwy/": "kernels/cpu",
-    "cuda": "kernels/cuda",
-    "cublas": "kernels/cuda",
+    "caf/": ["actors"],
+    "cereal/": ["serialization"],
+    "toml++/": ["job"],
+    "protozero/": ["serialization/export"],
+    "hwy/": ["kernels/cpu"],
+    "cuda": ["kernels/cuda"],
+    "cublas": ["kernels/cuda"],
+    "kernels/cpu/": ["kernels/cpu", "run/devices.cpp"],
 }
+# Folders that may include less than their row allows, and the headers that are barred to them.
+BARRED = {"actors/schedule": re.compile(r"caf/|actors/(?!schedule/)")}
 
 
 def is_allowed(source: Path, header: str) -> bool:
     folder = source.parts[0]
-    for prefix, home in CONFINED.items():
+    for place, pattern in BARRED.items():
+        if source.is_relative_to(place) and pattern.match(header):
+            return False
+    for prefix, homes in CONFINED.items():
         if header.startswith(prefix):
-            return source.is_relative_to(home)
+            return any(source.is_relative_to(home) for home in homes)
     used = header.split("/")[0]
     if used == "tests":
         return False

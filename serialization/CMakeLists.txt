@@ -1,5 +1,5 @@
 wolfepack_library(serialization
-  SOURCES archive.cpp checkpoint_store.cpp exports.cpp model_file.cpp onnx.cpp onnx_graph.cpp
-          safetensors.cpp sealed_file.cpp
-  PUBLIC wolfepack_model cereal::cereal
+  SOURCES archive.cpp checkpoint_store.cpp model_file.cpp sealed_file.cpp export/exports.cpp
+          export/onnx.cpp export/onnx_graph.cpp export/safetensors.cpp
+  PUBLIC wolfepack_job cereal::cereal
   PRIVATE nlohmann_json::nlohmann_json protozero::protozero)

@@ -27,7 +27,7 @@ using ByteSink = std::function<void(const void* data, std::size_t bytes)>;
 using Fetch = std::function<ConstBuffer(const ConstBuffer&)>;
 
 /// An archive that holds only the shapes of its buffers, and those buffers in order.
-struct Apart {
+struct SplitArchive {
   std::string text;
   std::vector<ConstBuffer> buffers;
 };
@@ -94,7 +94,7 @@ class ArchiveReader {
  public:
   explicit ArchiveReader(std::string_view bytes) : buffer_(bytes) {}
   /// A Buffer that it reads is one of `apart`'s, so those must be writable.
-  explicit ArchiveReader(const Apart& apart) : buffer_(apart.text), apart_(apart.buffers) {}
+  explicit ArchiveReader(const SplitArchive& apart) : buffer_(apart.text), apart_(apart.buffers) {}
 
   template <class... Values>
   void operator()(Values&... values) {
@@ -174,15 +174,15 @@ std::string encode(const T& value) {
 }
 
 template <class T>
-Apart encode_apart(const T& value) {
-  Apart apart;
+SplitArchive encode_split(const T& value) {
+  SplitArchive apart;
   ArchiveWriter writer(appender_to(apart.text));
   writer.keep_buffers_apart(apart.buffers);
   writer(value);
   return apart;
 }
 
-/// `source` is bytes, or an Apart.
+/// `source` is bytes, or an SplitArchive.
 template <class T>
 T decode(const auto& source) {
   T value{};

@@ -63,7 +63,7 @@ void fields(Archive& archive, Preconditioner::Block& block) {
 
 template <class Archive>
 void fields(Archive& archive, Setup& setup) {
-  archive(setup.start, setup.preconditioner.blocks, setup.diagonal.blocks, setup.blind_loss);
+  archive(setup.start, setup.preconditioner.blocks, setup.diagonal.blocks, setup.baseline_loss);
 }
 
 template <class Archive>

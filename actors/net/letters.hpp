@@ -4,7 +4,7 @@
 #include <variant>
 #include <vector>
 
-#include "actors/messages.hpp"
+#include "actors/schedule/messages.hpp"
 #include "core/hash.hpp"
 #include "core/shared_memory.hpp"
 

@@ -61,7 +61,7 @@ void Wire::send(const Letter& letter) {
   follow_terms(letter);
   if (const auto* hello = std::get_if<Hello>(&letter)) may_borrow_ = hello->probe.has_value();
   if (std::holds_alternative<Terms>(letter)) may_borrow_ = sharing_;
-  auto [text, buffers] = encode_apart(letter);
+  auto [text, buffers] = encode_split(letter);
   if (text.size() > kMostInlineBytes) buffers.push_back(text_buffer(std::exchange(text, {})));
   Envelope envelope{std::move(text), {}, borrower_.take_ended()};
   for (ConstBuffer& buffer : buffers) {
@@ -156,7 +156,8 @@ void Wire::fill(std::string_view chunk) {
 
 Wire::Arrival Wire::finish_letter() {
   if (!unfilled_.empty()) return {};
-  Apart apart{std::exchange(text_, std::nullopt).value(), {buffers_.begin(), buffers_.end()}};
+  SplitArchive apart{std::exchange(text_, std::nullopt).value(),
+                     {buffers_.begin(), buffers_.end()}};
   buffers_.clear();
   if (apart.text.empty() && !apart.buffers.empty()) {
     apart.text = as_text(apart.buffers.back());

@@ -129,34 +129,33 @@ Examples recode(const Array& inputs, Range rows, const Schema& schema) {
 
 class ArrayReader final : public Reader {
  public:
-  Inference infer(const Source& source, const Demands& demands,
+  Inference infer(const Source& source, const ModelNeeds& needs,
                   const Reading& reading) const override {
     const Array& first = source.arrays[0];
     Schema schema{source.format, first.row_shape, first.sparse.count > 0, holds_images(first),
-                  demands.type};
-    if (demands.embedded_ids && !schema.sparse) {
+                  needs.type};
+    if (needs.embedded_ids && !schema.sparse) {
       const std::uint64_t ids = count_ids(source);
       schema = {.format = source.format,
-                .shape = {*demands.embedded_ids > 0 ? *demands.embedded_ids : ids},
+                .shape = {*needs.embedded_ids > 0 ? *needs.embedded_ids : ids},
                 .sparse = true,
-                .type = demands.type,
+                .type = needs.type,
                 .counts_repeats = true};
     }
-    if (!demands.labelled) return {schema};
+    if (!needs.labelled) return {schema};
     check_labelled(source);
     NumericLabels labels;
     for (std::size_t i = 0; i < source.labels.size(); ++i) {
       const Array& array = source.labels[i];
       check_same_rows(source.arrays[i], array);
-      const bool may_be_classes =
-          demands.loss ? demands.loss == Loss::cross_entropy : array.is_integer;
+      const bool may_be_classes = needs.loss ? needs.loss == Loss::cross_entropy : array.is_integer;
       for (std::uint64_t row = 0; may_be_classes && row < array.rows.count; ++row)
         labels.add(array.rows.at(row));
       if (!may_be_classes) labels.add(0.5);
     }
     for (std::uint64_t k = 0; k < source.labels[0].rows.width; ++k)
       schema.labels.push_back(std::to_string(k));
-    labels.settle(schema, demands.loss, SIZE_MAX, source.labels[0].name, reading.note);
+    labels.settle(schema, needs.loss, SIZE_MAX, source.labels[0].name, reading.note);
     return {schema};
   }
 

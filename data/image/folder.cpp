@@ -89,16 +89,16 @@ DenseRows image_targets(const Source& source, Range images, const Schema& schema
 
 class ImageReader final : public Reader {
  public:
-  Inference infer(const Source& source, const Demands& demands,
+  Inference infer(const Source& source, const ModelNeeds& needs,
                   const Reading& reading) const override {
-    if (demands.embedded_ids)
+    if (needs.embedded_ids)
       reject("an embedding takes text or ids, but {} holds images", source.name);
     Schema schema{Format::images, {}, false, true};
-    if (demands.labelled) {
+    if (needs.labelled) {
       std::set<std::string> classes;
       for (std::size_t i = 0; i < source.files.size(); ++i) classes.insert(class_of(source, i));
       schema.labels = {"0"};
-      settle_named_labels(schema, {classes.begin(), classes.end()}, demands.loss, source.name,
+      settle_named_labels(schema, {classes.begin(), classes.end()}, needs.loss, source.name,
                           reading.note);
     }
     const ImageShape shape = common_shape(source, reading);

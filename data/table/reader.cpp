@@ -225,9 +225,9 @@ void report(const Tally& tally, const TableFile& file, const Schema& schema, con
 
 class TableReader final : public Reader {
  public:
-  Inference infer(const Source& source, const Demands& demands,
+  Inference infer(const Source& source, const ModelNeeds& needs,
                   const Reading& reading) const override {
-    return infer_table(source, demands, reading);
+    return infer_table(source, needs, reading);
   }
 
   void read(const Source& source, const Schema& schema, Purpose purpose, const Reading& reading,

@@ -183,7 +183,7 @@ void warn_of_respellings(const std::vector<std::string>& values, const std::stri
 }
 
 void add_labels(Schema& schema, const std::vector<Field>& fields, const TableSurvey& all,
-                const Demands& demands, const std::string& file, const Note& note) {
+                const ModelNeeds& needs, const std::string& file, const Note& note) {
   std::optional<std::size_t> named;
   for (std::size_t i = 0; fields[i].is_label; ++i) {
     schema.labels.push_back(fields[i].name);
@@ -194,17 +194,16 @@ void add_labels(Schema& schema, const std::vector<Field>& fields, const TableSur
       fmt::format("the column '{}' of {}", printable(fields[named.value_or(0)].name), file);
   if (named) warn_of_respellings(all.columns[*named].sorted_words(), fields[*named].name, note);
   if (named)
-    return settle_named_labels(schema, all.columns[*named].sorted_words(), demands.loss, name,
-                               note);
-  all.columns[0].labels().settle(schema, demands.loss, kMostWholeClasses, name, note);
+    return settle_named_labels(schema, all.columns[*named].sorted_words(), needs.loss, name, note);
+  all.columns[0].labels().settle(schema, needs.loss, kMostWholeClasses, name, note);
 }
 
 void add_columns(Schema& schema, const std::vector<Field>& fields, const TableSurvey& all,
-                 const Demands& demands, const Note& note) {
+                 const ModelNeeds& needs, const Note& note) {
   for (std::size_t i = schema.labels.size(); i < fields.size(); ++i) {
     const ColumnSurvey& column = all.columns[i];
     if (!fields[i].kind) {
-      schema.columns.push_back(column.as_number(fields[i].name, demands.standardize));
+      schema.columns.push_back(column.as_number(fields[i].name, needs.standardize));
       continue;
     }
     schema.columns.push_back(
@@ -224,10 +223,10 @@ void add_columns(Schema& schema, const std::vector<Field>& fields, const TableSu
 
 }  // namespace
 
-Inference infer_table(const Source& source, const Demands& demands, const Reading& reading) {
+Inference infer_table(const Source& source, const ModelNeeds& needs, const Reading& reading) {
   const DataOptions& options = reading.options;
   const TableFile first(source.files[0], options, {named_in(options)});
-  if (demands.labelled && options.label.empty()) {
+  if (needs.labelled && options.label.empty()) {
     reject("{} is a table, so name its label's column with --label or data.label; its last is '{}'",
            source.name, printable(first.layout().names.back()));
   }
@@ -242,22 +241,22 @@ Inference infer_table(const Source& source, const Demands& demands, const Readin
     }
   }
   TableSurvey all = survey(source, fields, reading);
-  if (settle_kinds(fields, all, demands.loss)) all = survey(source, fields, reading);
+  if (settle_kinds(fields, all, needs.loss)) all = survey(source, fields, reading);
 
   Schema schema{.format = first.layout().dialect.separator == '\t' ? Format::tsv : Format::csv,
-                .type = demands.type,
+                .type = needs.type,
                 .missing = options.missing,
                 .missing_values = options.missing_values,
                 .word_ngrams = options.word_ngrams,
                 .buckets = options.word_ngrams > 1 && !options.text.empty() ? options.buckets : 0,
-                .counts_repeats = demands.embedded_ids.has_value(),
+                .counts_repeats = needs.embedded_ids.has_value(),
                 .headerless = options.header == 0,
                 .quotes = options.quotes,
                 .decimal = first.layout().numbers.certain
                                ? std::string(1, first.layout().numbers.decimal)
                                : ""};
-  add_labels(schema, fields, all, demands, source.name, reading.note);
-  add_columns(schema, fields, all, demands, reading.note);
+  add_labels(schema, fields, all, needs, source.name, reading.note);
+  add_columns(schema, fields, all, needs, reading.note);
   std::uint64_t features = schema.buckets;
   for (const Column& column : schema.columns) features += column.features();
   if (features == 0 || features > kMostFeatures) {
@@ -265,7 +264,7 @@ Inference infer_table(const Source& source, const Demands& demands, const Readin
            counted(features, "feature"), grouped(kMostFeatures));
   }
   schema.shape = {features};
-  schema.sparse = demands.embedded_ids || !options.text.empty() ||
+  schema.sparse = needs.embedded_ids || !options.text.empty() ||
                   features - schema.measured_features() > kMostDenseCategories;
   return {schema, all.rows * (schema.sparse ? 8 : features * size_of(schema.type))};
 }

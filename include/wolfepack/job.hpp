@@ -54,6 +54,9 @@ struct DataOptions {
   // For folders of images.
   std::vector<std::uint64_t> image_size;
   std::optional<std::uint64_t> image_channels = std::nullopt;
+
+  /// Of tables and LIBSVM files, by iconv's name for it. Empty means Unicode, or else Windows-1252.
+  std::string encoding = {};
 };
 
 /// A layer has only the fields that its type needs.

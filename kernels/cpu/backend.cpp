@@ -1,4 +1,4 @@
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 
 #include <algorithm>
 #include <array>
@@ -216,8 +216,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(ParallelFor parallel_for) {
-  return std::make_unique<CpuBackend>(std::move(parallel_for));
-}
-
 }  // namespace wolfepack::cpu
+
+std::unique_ptr<wolfepack::Backend> wolfepack::make_host_backend(ParallelFor parallel_for) {
+  return std::make_unique<cpu::CpuBackend>(std::move(parallel_for));
+}

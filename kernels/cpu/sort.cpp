@@ -1,8 +1,8 @@
-#include "kernels/cpu/sort.hpp"
+#include "kernels/sort.hpp"
 
 #include <hwy/contrib/sort/vqsort.h>
 
-namespace wolfepack::cpu {
+namespace wolfepack {
 namespace {
 
 const hwy::Sorter& sorter() {
@@ -12,11 +12,11 @@ const hwy::Sorter& sorter() {
 
 }  // namespace
 
-void sort(std::span<std::uint32_t> keys) {
+void sort_integers(std::span<std::uint32_t> keys) {
   sorter()(keys.data(), keys.size(), hwy::SortAscending());
 }
-void sort(std::span<std::uint64_t> keys) {
+void sort_integers(std::span<std::uint64_t> keys) {
   sorter()(keys.data(), keys.size(), hwy::SortAscending());
 }
 
-}  // namespace wolfepack::cpu
+}  // namespace wolfepack

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "actors/spawn.hpp"
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "tests/actors/small_run.hpp"
 
 namespace wolfepack::test {
@@ -18,7 +18,7 @@ class ShuffledRun {
  public:
   ShuffledRun(
       std::size_t evaluators, std::uint64_t seed,
-      const BackendMaker& make_backend = [] { return cpu::make_backend(); })
+      const BackendMaker& make_backend = [] { return make_host_backend(); })
       : random_(seed), trainer_(objective_, *backend_, small_plan(), events_) {
     ReducerParts parts{&trainer_,
                        backend_.get(),
@@ -78,7 +78,7 @@ class ShuffledRun {
  private:
   std::mt19937_64 random_;
   NetworkObjective objective_ = small_objective();
-  std::unique_ptr<Backend> backend_ = cpu::make_backend();
+  std::unique_ptr<Backend> backend_ = make_host_backend();
   EventQueue events_;
   Trainer trainer_;
 

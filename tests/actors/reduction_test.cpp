@@ -1,4 +1,4 @@
-#include "actors/reduction.hpp"
+#include "actors/schedule/reduction.hpp"
 
 #include <gmock/gmock.h>
 
@@ -6,8 +6,8 @@
 #include <random>
 #include <thread>
 
-#include "actors/shared_loop.hpp"
-#include "kernels/cpu/backend.hpp"
+#include "actors/schedule/shared_loop.hpp"
+#include "kernels/host_backend.hpp"
 #include "tests/support/numbers.hpp"
 
 namespace wolfepack::test {
@@ -29,7 +29,7 @@ Subtree leaf(std::uint64_t portion) {
 }
 
 TEST(SumTree, GivesTheSameBitsInAnyOrderAndDropsDuplicates) {
-  const auto backend = cpu::make_backend();
+  const auto backend = make_host_backend();
   for (const std::uint64_t portions : {1, 2, 3, 37, 64}) {
     for (std::uint64_t seed = 0; seed < 20; ++seed) {
       std::vector<std::uint64_t> order;
@@ -51,7 +51,7 @@ TEST(SumTree, GivesTheSameBitsInAnyOrderAndDropsDuplicates) {
 }
 
 TEST(SumTree, RefusesARangeThatIsNoSubtree) {
-  EXPECT_THROW(SumTree(8).insert(*cpu::make_backend(), {{1, 3}, {}}), Error);
+  EXPECT_THROW(SumTree(8).insert(*make_host_backend(), {{1, 3}, {}}), Error);
 }
 
 /// Workers of given speeds, on a virtual clock.
@@ -124,7 +124,7 @@ class Simulation {
     return report;
   }
 
-  std::unique_ptr<Backend> backend_ = cpu::make_backend();
+  std::unique_ptr<Backend> backend_ = make_host_backend();
   Reduction reduction_;
   std::vector<Worker> workers_;
   std::multimap<double, Report> due_;

@@ -8,9 +8,9 @@
 #include <list>
 #include <random>
 
-#include "actors/foreman.hpp"
+#include "actors/schedule/foreman.hpp"
 #include "actors/spawn.hpp"
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "serialization/core_fields.hpp"
 #include "tests/actors/small_run.hpp"
 
@@ -71,11 +71,11 @@ class Cluster {
     Node(const Objective& objective, std::size_t lanes, double seconds)
         : foreman(objective, *backend, {}, lanes), portion_seconds(seconds) {
       for (std::size_t i = 0; i < lanes; ++i) {
-        workers.emplace_back(objective, [] { return cpu::make_backend(); });
+        workers.emplace_back(objective, [] { return make_host_backend(); });
       }
     }
 
-    std::unique_ptr<Backend> backend = cpu::make_backend();
+    std::unique_ptr<Backend> backend = make_host_backend();
     Foreman foreman;
     std::vector<PortionWorker> workers;
     double portion_seconds;
@@ -157,7 +157,7 @@ class Cluster {
   double mishap_rate_;
   Mishaps& mishaps_;
   NetworkObjective objective_ = small_objective();
-  std::unique_ptr<Backend> backend_ = cpu::make_backend();
+  std::unique_ptr<Backend> backend_ = make_host_backend();
   EventQueue notes_;
   Trainer trainer_{objective_, *backend_, small_plan(), notes_};
   std::shared_ptr<Roster> roster_ = std::make_shared<Roster>();

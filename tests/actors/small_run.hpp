@@ -1,7 +1,7 @@
 #pragma once
 
-#include "run/trainer.hpp"
 #include "tests/support/networks.hpp"
+#include "training/trainer.hpp"
 
 namespace wolfepack::test {
 

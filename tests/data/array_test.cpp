@@ -97,7 +97,7 @@ TEST_F(ArrayTest, ClassesSortAsNumbers) {
   const Source unseen = access().open({{pixels}, {file_of(npy({2, 3}, {2}))}});
   EXPECT_THAT([&] { access().encode(unseen, data.schema, false); }, rejects_with("row 2 of"));
   EXPECT_THAT([&] { fit({{pixels}, {labels}, {labels}}); }, rejects_with("negative weight -1"));
-  demands.loss = Loss::poisson;
+  needs.loss = Loss::poisson;
   EXPECT_THAT([&] { fit({{pixels}, {labels}}); }, rejects_with("no negative labels"));
 }
 

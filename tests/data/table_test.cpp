@@ -177,7 +177,7 @@ TEST_F(TableTest, LabelsAreClassesOrValues) {
 }
 
 TEST_F(TableTest, AnOffsetCostsFloat32NoDigits) {
-  demands.type = DType::f32;
+  needs.type = DType::f32;
   const Dataset data = fit_text("a,y\n1700000000.25,0\n1700000001.5,1\n1e30,1\n1700000000,0\n");
   EXPECT_EQ(data.examples.inputs.values.type, DType::f32);
   EXPECT_EQ(features(data)[0], 1700000000.25);
@@ -191,7 +191,7 @@ TEST_F(TableTest, TextBecomesWordsAndHashedPairs) {
   EXPECT_EQ(features(words), (Values{1, 1, 1, 0, 0, 0}));
   options.word_ngrams = 2;
   options.buckets = 1;
-  demands.embedded_ids = 0;
+  needs.embedded_ids = 0;
   EXPECT_EQ(features(fit_text(text)), (Values{2, 1, 1, 3, 0, 0, 0, 0}));
 }
 

@@ -4,17 +4,17 @@
 
 #include "actors/net/wire.hpp"
 #include "core/hash.hpp"
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "model/tensors.hpp"
 #include "model/workspace.hpp"
 #include "run/problem.hpp"
-#include "run/trainer.hpp"
 #include "serialization/checkpoint_store.hpp"
-#include "serialization/exports.hpp"
+#include "serialization/export/exports.hpp"
 #include "serialization/model_file.hpp"
 #include "serialization/sealed_file.hpp"
 #include "tests/fuzz/readers.hpp"
 #include "tests/support/files.hpp"
+#include "training/trainer.hpp"
 
 namespace wolfepack::test {
 namespace {
@@ -79,7 +79,7 @@ const Problem& released_problem(std::size_t index) {
 bool accepts_checkpoint(std::string_view bytes) try {
   if (bytes.empty()) return false;
   const Problem& problem = released_problem(static_cast<std::uint8_t>(bytes[0]));
-  const auto backend = cpu::make_backend();
+  const auto backend = make_host_backend();
   EventQueue events;
   Trainer trainer(*problem.objective, *backend, {problem.job.stages}, events);
   trainer.resume(load_checkpoint(MemoryFile(sealed(kCheckpointFile, bytes.substr(1))).path));

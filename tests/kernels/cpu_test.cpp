@@ -1,7 +1,7 @@
 #include <array>
 
-#include "kernels/cpu/backend.hpp"
 #include "kernels/cpu/paths.hpp"
+#include "kernels/host_backend.hpp"
 #include "kernels/triangular.hpp"
 #include "tests/kernels/reference.hpp"
 #include "tests/support/backend_test.hpp"
@@ -12,7 +12,7 @@ namespace {
 BackendCase cpu_path(const std::string& path) {
   return {path, [path] {
             cpu::use_path(path);
-            return cpu::make_backend();
+            return make_host_backend();
           }};
 }
 
@@ -29,8 +29,8 @@ INSTANTIATE_TEST_SUITE_P(Cpu, BackendTest, BackendTest::parameters(cpu_cases()),
 
 TEST(CpuBackend, SpreadingWorkChangesNoBit) {
   std::size_t loops = 0;
-  const auto alone = cpu::make_backend();
-  const auto spread = cpu::make_backend([&](std::size_t count, const auto& body) {
+  const auto alone = make_host_backend();
+  const auto spread = make_host_backend([&](std::size_t count, const auto& body) {
     ++loops;
     while (count-- > 0) body(count);
   });
@@ -47,7 +47,7 @@ TEST(CpuBackend, SpreadingWorkChangesNoBit) {
 }
 
 TEST(Cholesky, InverseFactorWhitensTheMatrix) {
-  const auto host = cpu::make_backend();
+  const auto host = make_host_backend();
   for (const std::size_t size : {1, 2, 7, 300}) {
     const Values tall = seeded(2 * size * size, 1);
     const ConstMatrix x = span_of(tall).matrix(2 * size, size);

@@ -112,7 +112,7 @@ TEST_P(BackendTest, APassOverManyTilesIsTheSumOfItsParts) {
   EXPECT_TRUE(all_near(download(parts.dense), download(whole.dense), epsilon(),
                        4 * static_cast<double>(rows)));
 
-  request.kind = Kind::loss;
+  request.kind = RequestKind::loss;
   request.positions = {0, rows};
   const Sum loss_only = run.sum(request, point);
   EXPECT_TRUE(all_near(loss_only.scalars, whole.scalars, 16 * epsilon()));

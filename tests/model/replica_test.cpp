@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "model/scores.hpp"
 #include "tests/support/networks.hpp"
 
@@ -31,7 +31,7 @@ Architecture small_network() {
 TEST(Replica, AllocatesOnlyItsAnswerHoweverManyTilesItRuns) {
   const NetworkObjective objective(small_network(), synthetic_examples(small_network(), 20000), {},
                                    {});
-  const auto backend = cpu::make_backend();
+  const auto backend = make_host_backend();
   DirectRun run(objective, *backend);
   const auto pass_over = [&](std::uint64_t rows) {
     Request request;
@@ -49,7 +49,7 @@ TEST(Replica, AllocatesOnlyItsAnswerHoweverManyTilesItRuns) {
 TEST(Replica, StopsWhenCancelled) {
   const NetworkObjective objective(small_network(), synthetic_examples(small_network(), 100), {},
                                    {});
-  const auto backend = cpu::make_backend();
+  const auto backend = make_host_backend();
   const DirectRun run(objective, *backend);
   Request request;
   request.positions = {0, 100};

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "tests/support/functions.hpp"
 #include "wolfepack/error.hpp"
 
@@ -36,7 +36,7 @@ bool holds_nan(const OptimizerState& state) {
 
 Outcome minimize(const Function& function, const Values& start, DType type = DType::f64,
                  const StageOptions& options = {}) {
-  const auto backend = cpu::make_backend();
+  const auto backend = make_host_backend();
   const auto optimizer = make_quasi_newton(*backend, options, host_buffer(type, start));
   Outcome outcome;
   for (; !optimizer->stop() && outcome.evaluations < 3000; ++outcome.evaluations) {
@@ -205,7 +205,7 @@ TEST(Lbfgs, CopesWithParametersOfAnySize) {
 }
 
 TEST(Lbfgs, RestoredAfterEveryEvaluationItTakesTheSamePath) {
-  const auto backend = cpu::make_backend();
+  const auto backend = make_host_backend();
   StageOptions options;
   options.history = 3;
   const Buffer start = host_buffer(DType::f32, seeded(6, 2, 3));

@@ -2,8 +2,8 @@
 
 #include <numbers>
 
-#include "run/batch_feed.hpp"
 #include "tests/support/small_job.hpp"
+#include "training/batch_feed.hpp"
 
 namespace wolfepack::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "kernels/triangular.hpp"
 #include "tests/support/files.hpp"
 
@@ -41,7 +41,7 @@ class TrainTest : public testing::Test {
 double newton_optimum(const Values& x, const Values& y, const Values& penalties) {
   const std::size_t n = penalties.size();
   const auto rows = static_cast<double>(y.size());
-  const auto host = cpu::make_backend();
+  const auto host = make_host_backend();
   Values w(n);
   double objective = 0;
   for (int iteration = 0; iteration < 30; ++iteration) {

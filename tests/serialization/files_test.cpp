@@ -1,6 +1,6 @@
 #include "tests/support/files.hpp"
 
-#include "kernels/cpu/backend.hpp"
+#include "kernels/host_backend.hpp"
 #include "serialization/archive.hpp"
 #include "serialization/checkpoint_store.hpp"
 #include "serialization/model_file.hpp"
@@ -83,7 +83,7 @@ TEST(CheckpointStore, KeepsTheNewestAndFallsBackPastDamage) {
 
   Checkpoint checkpoint;
   for (checkpoint.portions = 1; checkpoint.portions <= 11; ++checkpoint.portions) {
-    store.save(checkpoint, 2, *cpu::make_backend());
+    store.save(checkpoint, 2, *make_host_backend());
   }
   const auto files = store.files();
   ASSERT_EQ(files.size(), 2);

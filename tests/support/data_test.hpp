@@ -22,7 +22,7 @@ class DataTest : public testing::Test {
   }
   Dataset fit(const SourcePaths& paths) {
     const DataAccess data = access();
-    return data.fit(data.open(paths), demands);
+    return data.fit(data.open(paths), needs);
   }
   Dataset fit_text(const std::string& bytes) { return fit({{file_of(bytes)}}); }
   auto fitting(const std::string& bytes) {
@@ -62,7 +62,7 @@ class DataTest : public testing::Test {
 
   TempFolder folder;
   DataOptions options;
-  Demands demands{std::nullopt, DType::f64, true};
+  ModelNeeds needs{std::nullopt, DType::f64, true};
   std::string notes;
 
  private:

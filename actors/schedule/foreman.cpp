@@ -1,0 +1,80 @@
+#include "actors/schedule/foreman.hpp"
+
+#include <algorithm>
+
+#include "kernels/add_sums.hpp"
+
+namespace wolfepack {
+namespace {
+
+void check_fits(const Assignment& assignment, const Objective& objective) {
+  const auto& [request, point, portions] = assignment.pass;
+  const MatrixSlice table = objective.table().slice;
+  const std::uint64_t left_out = objective.parameter_count() - point.parameters.size;
+  const bool has_parameters =
+      point.parameters.type == objective.type() && (left_out == 0 || left_out == table.size()) &&
+      (point.rows.empty() ||
+       (point.rows.values.type == objective.type() && point.rows.matrix().cols == table.cols));
+  if (request.positions.end > objective.row_count(request.split) || portions > kMostPortions ||
+      portions == 0 || assignment.portions.end > portions ||
+      (request.kind != RequestKind::statistics && !has_parameters)) {
+    fail("the trainer sent work that does not fit its own job");
+  }
+}
+
+}  // namespace
+
+Foreman::Foreman(const Objective& objective, Backend& backend, SumBudget budget,
+                 std::size_t evaluators)
+    : objective_(objective), backend_(backend), reduction_(backend, budget), seconds_(evaluators) {
+  for (std::size_t i = 0; i < evaluators; ++i) reduction_.add_worker();
+}
+
+Foreman::Step Foreman::take(const Assignment& assignment, double now) {
+  if (assignment.ticket <= share_.ticket) return {};
+  check_fits(assignment, objective_);
+  if (!reduction_.under_way() || assignment.pass.request.round != share_.pass.request.round) {
+    reduction_.end();
+    reduction_.begin(assignment.pass);
+  }
+  share_ = assignment;
+  share_.pass.point = {};
+  open_ = true;
+  std::ranges::fill(seconds_, 0);
+  reduction_.want(assignment.portions);
+  return advance(now);
+}
+
+Foreman::Step Foreman::receive(const Report& report, double now) {
+  reduction_.receive(report, now);
+  if (!open_) return {};
+  if (report.failure) {
+    reduction_.end();
+    return answer({0, 0, std::nullopt, {}, report.failure});
+  }
+  seconds_.at(report.worker) += report.seconds.value_or(0);
+  return advance(now);
+}
+
+Foreman::Step Foreman::abandon(std::uint64_t ticket) {
+  if (!open_ || ticket != share_.ticket) return {};
+  reduction_.end();
+  return answer({});
+}
+
+Foreman::Step Foreman::advance(double now) {
+  if (!reduction_.has_all_wanted()) return {reduction_.assign(now), std::nullopt};
+  Report report{0, 0, std::ranges::max(seconds_), {}, {}};
+  if (share_.deliver) report.sums = reduction_.take();
+  for (Subtree& subtree : report.sums) subtree.sum = moved_to(Device{}, backend_, subtree.sum);
+  return answer(std::move(report));
+}
+
+Foreman::Step Foreman::answer(Report report) {
+  open_ = false;
+  report.worker = share_.worker;
+  report.ticket = share_.ticket;
+  return {{}, std::move(report)};
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "actors/schedule/reduction.hpp"
+#include "core/objective.hpp"
+
+namespace wolfepack {
+
+/// A node's side of a pass. It spreads each share over the node's evaluators and adds their sums,
+/// so that to the reducer they are one worker.
+class Foreman {
+ public:
+  struct Step {
+    std::vector<Assignment> assignments;
+    /// For the reducer, with its sums on the host.
+    std::optional<Report> report;
+  };
+
+  Foreman(const Objective& objective, Backend& backend, SumBudget budget, std::size_t evaluators);
+  Foreman(const Foreman&) = delete;
+  Foreman& operator=(const Foreman&) = delete;
+  ~Foreman() { reduction_.end(); }
+
+  /// Throws Error if the assignment does not fit the objective.
+  Step take(const Assignment& assignment, double now);
+  Step receive(const Report& report, double now);
+  Step abandon(std::uint64_t ticket);
+
+ private:
+  Step advance(double now);
+  Step answer(Report report);
+
+  const Objective& objective_;
+  Backend& backend_;
+  Reduction reduction_;
+  /// The reducer's latest, less its point.
+  Assignment share_;
+  bool open_ = false;
+  /// Each evaluator's, in this share.
+  std::vector<double> seconds_;
+};
+
+}  // namespace wolfepack

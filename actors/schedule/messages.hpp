@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "actors/schedule/sum_tree.hpp"
+#include "core/errors.hpp"
+#include "core/objective.hpp"
+
+// What the reducer and the evaluators say to each other. protocol.hpp wraps these for CAF.
+
+namespace wolfepack {
+
+/// Asks a worker to sum some portions of a pass, and to keep the sums until it must deliver.
+struct Assignment {
+  std::uint64_t worker = 0;
+  /// Unique in a run. The report echoes it, so that a late or repeated one can be dropped.
+  std::uint64_t ticket = 0;
+  Pass pass;
+  Range portions;
+  bool deliver = false;
+  /// Set once the pass needs nothing more. It does not cross a link: Abandon does.
+  std::shared_ptr<const CancelFlag> cancel;
+};
+
+/// Tells a node that the answer to an assignment is no longer wanted. It still reports.
+struct Abandon {
+  std::uint64_t worker = 0;
+  std::uint64_t ticket = 0;
+};
+
+struct Report {
+  std::uint64_t worker = 0;
+  std::uint64_t ticket = 0;
+  /// Spent computing. Empty if the work was abandoned.
+  std::optional<double> seconds;
+  /// If asked to deliver: the largest whole subtrees of all that it has summed and kept.
+  std::vector<Subtree> sums;
+  std::optional<Failure> failure;
+};
+
+/// Answers a checkpoint.
+struct Saved {
+  std::optional<Failure> failure;
+};
+
+template <class Archive>
+void fields(Archive& archive, Assignment& assignment) {
+  archive(assignment.worker, assignment.ticket, assignment.pass, assignment.portions,
+          assignment.deliver);
+}
+
+template <class Archive>
+void fields(Archive& archive, Subtree& subtree) {
+  archive(subtree.portions, subtree.sum);
+}
+
+template <class Archive>
+void fields(Archive& archive, Report& report) {
+  archive(report.worker, report.ticket, report.seconds, report.sums, report.failure);
+}
+
+template <class Archive>
+void fields(Archive& archive, Abandon& order) {
+  archive(order.ticket);
+}
+
+}  // namespace wolfepack

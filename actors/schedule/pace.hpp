@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+
+#include "core/request.hpp"
+
+namespace wolfepack {
+
+struct WorkerTraits {
+  /// How many portions it sums at once: a node's evaluators.
+  std::uint64_t lanes = 1;
+  bool remote = false;
+};
+
+/// What each portion of a pass asks for.
+struct Workload {
+  RequestKind kind = RequestKind::gradient;
+  double rows = 1;
+};
+
+/// A worker's measured speed.
+class Pace {
+ public:
+  explicit Pace(WorkerTraits traits) : traits_(traits) {}
+
+  const WorkerTraits& traits() const { return traits_; }
+  /// On one lane, or 0 if it has not been timed.
+  double portion_seconds(Workload work) const { return work.rows * row_seconds_.at(index(work)); }
+  /// What a share takes beyond its computing: messages, and the vectors in them.
+  double overhead() const { return overhead_; }
+
+  void record(Workload work, std::uint64_t portions, double computing, double elapsed);
+  /// For a share that was abandoned, and so took at least this long.
+  void record_unfinished(Workload work, std::uint64_t portions, double elapsed, double expected);
+  /// A worker that got nothing cannot show that it has sped up, so it is thought a little faster.
+  void end_round(Workload work);
+
+ private:
+  static std::size_t index(Workload work) { return static_cast<std::size_t>(work.kind); }
+  void record_computing(Workload work, std::uint64_t portions, double seconds);
+
+  WorkerTraits traits_;
+  std::array<double, names_of(RequestKind{}).size()> row_seconds_{};
+  double overhead_ = 0;
+  bool worked_ = false;
+};
+
+}  // namespace wolfepack

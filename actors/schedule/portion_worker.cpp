@@ -1,0 +1,51 @@
+#include "actors/schedule/portion_worker.hpp"
+
+#include "core/host.hpp"
+#include "optim/local_steps.hpp"
+
+namespace wolfepack {
+
+Report PortionWorker::run(const Assignment& assignment) {
+  Report report{assignment.worker, assignment.ticket, {}, {}, {}};
+  try {
+    if (!replica_ || assignment.pass.request.round != last_.round) begin_round(assignment.pass);
+    const Stopwatch clock;
+    const bool finished = sum_portions(assignment);
+    backend_->wait();
+    if (!finished) return report;
+    report.seconds = clock.seconds();
+    if (assignment.deliver) report.sums = kept_.take();
+  } catch (...) {
+    report.failure = Failure::current(fmt::format("evaluator {}", assignment.worker));
+  }
+  return report;
+}
+
+void PortionWorker::begin_round(const Pass& pass) {
+  if (!replica_) {
+    backend_ = make_backend_();
+    replica_ = objective_.make_replica(*backend_);
+  }
+  kept_ = SumTree(pass.portions);
+  // Statistics need large buffers, once.
+  if (last_.kind == RequestKind::statistics) backend_->trim();
+  last_ = pass.request;
+}
+
+bool PortionWorker::sum_portions(const Assignment& assignment) {
+  const Pass& pass = assignment.pass;
+  const CancelFlag& cancel = *assignment.cancel;
+  for (auto portion = assignment.portions.begin; portion < assignment.portions.end; ++portion) {
+    Request request = pass.request;
+    request.positions = pass.request.positions.part(portion, pass.portions);
+    if (cancel) return false;
+    auto sum = request.local_steps > 1 ? sum_with_local_steps(objective_, *replica_, *backend_,
+                                                              request, pass.point, cancel)
+                                       : replica_->sum(request, pass.point, cancel);
+    if (!sum) return false;
+    kept_.insert(*backend_, {{portion, portion + 1}, std::move(*sum)});
+  }
+  return true;
+}
+
+}  // namespace wolfepack

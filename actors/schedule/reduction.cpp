@@ -1,0 +1,137 @@
+#include "actors/schedule/reduction.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/backend.hpp"
+
+namespace wolfepack {
+
+namespace {
+
+Point on_host(Backend& backend, const Point& point) {
+  return {on_host(backend, point.parameters),
+          on_host(backend, point.constants),
+          {point.rows.indices, on_host(backend, point.rows.values)}};
+}
+
+}  // namespace
+
+std::size_t Reduction::add_worker(WorkerTraits traits) {
+  const std::size_t worker = scheduler_.add_worker(traits);
+  seats_.resize(std::max(seats_.size(), worker + 1));
+  seats_[worker] = {traits, true};
+  return worker;
+}
+
+void Reduction::lose_worker(std::size_t worker) {
+  seats_.at(worker) = {};
+  scheduler_.lose_worker(worker);
+}
+
+void Reduction::begin(Pass pass) {
+  pass.request.round = ++rounds_;
+  tree_ = SumTree(pass.portions);
+  // A worker holds about one sum per level of the tree, and the one that it is computing.
+  const std::uint64_t sums_each = std::bit_width(pass.portions) + 1;
+  const std::uint64_t affordable = budget_.bytes / budget_.sum_bytes / sums_each;
+  scheduler_.begin(pass, std::max<std::uint64_t>(affordable, 1));
+  pass_ = std::move(pass);
+  cancel_ = std::make_shared<CancelFlag>(false);
+  backend_.wait();  // Evaluators are about to read the point.
+}
+
+std::vector<Assignment> Reduction::assign(double now) {
+  std::vector<Assignment> assignments;
+  // A late worker's range goes to one that is idle, and those before it then want a part.
+  for (std::size_t before = SIZE_MAX; pass_ && before != assignments.size();) {
+    before = assignments.size();
+    for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
+      const bool may_branch = tree_.bytes() <= budget_.bytes || !scheduler_.anyone_busy();
+      const auto share = scheduler_.next(worker, now, may_branch);
+      if (!share) continue;
+      Seat& seat = seats_[worker];
+      seat.ticket = ++tickets_;
+      seat.round = rounds_;
+      assignments.push_back({worker, tickets_, *pass_, share->portions, share->deliver, cancel_});
+      if (!seat.traits.remote) continue;
+      if (!host_point_) host_point_ = on_host(backend_, pass_->point);
+      assignments.back().pass.point = *host_point_;
+    }
+  }
+  return assignments;
+}
+
+std::optional<double> Reduction::next_deadline() {
+  return pass_ ? scheduler_.next_deadline() : std::nullopt;
+}
+
+std::uint64_t Reduction::receive(const Report& report, double now) {
+  if (report.worker >= seats_.size() || report.ticket == 0 ||
+      report.ticket != seats_[report.worker].ticket) {
+    return 0;
+  }
+  Seat& seat = seats_[report.worker];
+  seat.ticket = 0;
+  scheduler_.finish(report.worker, now, report.seconds);
+  if (!pass_ || seat.round != rounds_) return 0;
+  std::uint64_t portions = 0;
+  for (const Subtree& subtree : report.sums) {
+    tree_.insert(backend_, subtree);
+    portions += scheduler_.mark_delivered(subtree.portions);
+  }
+  return pass_->request.positions.size() * portions / pass_->portions;
+}
+
+std::vector<Abandon> Reduction::end() {
+  std::vector<Abandon> busy;
+  if (!pass_) return busy;
+  *cancel_ = true;
+  pass_.reset();
+  host_point_.reset();
+  tree_ = SumTree();
+  for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
+    const Seat& seat = seats_[worker];
+    if (seat.traits.remote && seat.ticket != 0 && seat.round == rounds_) {
+      busy.push_back({worker, seat.ticket});
+    }
+  }
+  return busy;
+}
+
+std::vector<Assignment> Reduction::assign_errands(const std::function<Pass()>& next) {
+  if (!cancel_ || *cancel_) cancel_ = std::make_shared<CancelFlag>(false);
+  std::vector<Assignment> assignments;
+  for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
+    Seat& seat = seats_[worker];
+    if (!seat.alive || seat.ticket != 0) continue;
+    Pass pass = next();
+    pass.request.round = ++rounds_;
+    pass.portions = std::min(pass.portions, seat.traits.lanes);
+    if (seat.traits.remote) pass.point = on_host(backend_, pass.point);
+    seat.ticket = ++tickets_;
+    seat.errand = pass.request;
+    assignments.push_back({worker, tickets_, pass, {0, pass.portions}, true, cancel_});
+  }
+  backend_.wait();  // Evaluators are about to read the points.
+  return assignments;
+}
+
+std::optional<Request> Reduction::end_errand(const Report& report) {
+  if (report.worker >= seats_.size()) return std::nullopt;
+  Seat& seat = seats_[report.worker];
+  if (!seat.errand || report.ticket != seat.ticket) return std::nullopt;
+  seat.ticket = 0;
+  return std::exchange(seat.errand, std::nullopt);
+}
+
+// A node needs no word of it: its next assignment replaces the errand.
+void Reduction::drop_errands() {
+  for (Seat& seat : seats_) {
+    if (!std::exchange(seat.errand, std::nullopt)) continue;
+    seat.ticket = 0;
+    *cancel_ = true;
+  }
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,63 @@
+#include "actors/schedule/roster.hpp"
+
+#include <algorithm>
+
+namespace wolfepack {
+
+void Roster::restore(const std::vector<WorkerSummary>& earlier) {
+  const std::scoped_lock guard(mutex_);
+  for (const WorkerSummary& worker : earlier) {
+    const double speed = worker.rows_per_second;
+    entries_.push_back({worker, 0, speed > 0 ? static_cast<double>(worker.rows) / speed : 0});
+  }
+}
+
+std::size_t Roster::enrol(const std::string& name, std::uint64_t evaluators,
+                          const std::string& link) {
+  const std::scoped_lock guard(mutex_);
+  const std::size_t index =
+      std::ranges::find_if(entries_, [&](const Entry& e) { return e.summary.name == name; }) -
+      entries_.begin();
+  if (index == entries_.size()) entries_.emplace_back();
+  Entry& entry = entries_[index];
+  entry.summary.name = name;
+  entry.summary.evaluators = evaluators;
+  entry.summary.link = link;
+  ++entry.connections;
+  return index;
+}
+
+void Roster::add_work(std::size_t entry, std::uint64_t rows, double seconds) {
+  const std::scoped_lock guard(mutex_);
+  entries_.at(entry).summary.rows += rows;
+  entries_.at(entry).seconds += seconds;
+}
+
+void Roster::add_traffic(std::size_t entry, std::uint64_t sent, std::uint64_t received) {
+  const std::scoped_lock guard(mutex_);
+  entries_.at(entry).summary.bytes_sent += sent;
+  entries_.at(entry).summary.bytes_received += received;
+}
+
+void Roster::mark_gone(std::size_t entry, bool failed) {
+  const std::scoped_lock guard(mutex_);
+  --entries_.at(entry).connections;
+  entries_.at(entry).summary.failures += failed ? 1 : 0;
+}
+
+std::vector<WorkerSummary> Roster::workers() const {
+  const std::scoped_lock guard(mutex_);
+  double rows = 0;
+  for (const Entry& entry : entries_) rows += static_cast<double>(entry.summary.rows);
+  std::vector<WorkerSummary> workers;
+  for (const Entry& entry : entries_) {
+    WorkerSummary& worker = workers.emplace_back(entry.summary);
+    worker.present = entry.connections > 0;
+    const auto own = static_cast<double>(worker.rows);
+    worker.share = rows > 0 ? own / rows : 0;
+    worker.rows_per_second = entry.seconds > 0 ? own / entry.seconds : 0;
+  }
+  return workers;
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,4 @@
+wolfepack_library(job
+  SOURCES file.cpp settings.cpp
+  PUBLIC wolfepack_model wolfepack_optim
+  PRIVATE tomlplusplus::tomlplusplus)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/keys.hpp"
+
+namespace wolfepack {
+
+/// One key of a job, flattened.
+struct Setting {
+  /// Such as "stage.0.history".
+  std::string key;
+  /// As TOML writes it. Empty if the key is unset.
+  std::string text;
+  std::optional<double> number;
+  KeyRule rule;
+};
+
+enum class Paths : std::uint8_t { absolute, as_given };
+
+/// In the order of a job file.
+std::vector<Setting> settings_of(const Job& job, Paths paths = Paths::absolute);
+
+/// Throws InputError for the first value that is out of range.
+void check_job(const Job& job);
+void check_names_data(const Job& job);
+
+void fill_defaults(StageOptions& stage, std::uint64_t parameters, DefaultLimits limits);
+
+/// In any stage.
+bool is_preconditioned(const Job& job);
+
+/// A job file that reads back as `job`, from any folder.
+std::string job_text(const Job& job);
+
+}  // namespace wolfepack

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/rows.hpp"
+
+namespace wolfepack {
+
+/// Rows that lie over a thousand times farther from a column's median than its other values do,
+/// such as sentinels like 999999. One of them would own the column's mean and variance. Centring
+/// would then round the other rows away, and the preconditioner would hide their gradient.
+struct OutlierRows {
+  std::uint64_t count = 0;
+  /// The first of them, and its column. The labels' columns follow the inputs'.
+  std::uint64_t row = 0;
+  std::uint64_t column = 0;
+  /// The examples' weights, with 0 for each wild row. Empty if there are none.
+  DenseRows tame_weights;
+};
+
+OutlierRows find_outlier_rows(const Examples& examples, bool include_targets);
+
+}  // namespace wolfepack

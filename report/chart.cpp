@@ -1,0 +1,131 @@
+#include "report/chart.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+
+namespace wolfepack {
+namespace {
+
+constexpr double kPlotLeft = 64;
+constexpr double kPlotRight = 468;
+constexpr double kPlotTop = 10;
+constexpr double kPlotBottom = 232;
+constexpr std::size_t kMostLinePoints = 800;
+
+class Axis {
+ public:
+  Axis(double least, double most, bool logarithmic, double from, double to)
+      : logarithmic_(logarithmic), from_(from), to_(to) {
+    const double spread = mapped(most) - mapped(least);
+    const double margin = spread > 1e-9 * std::abs(mapped(most))
+                              ? spread / 25
+                              : std::max(std::abs(mapped(most)) / 10, 0.1);
+    low_ = mapped(least) - margin;
+    high_ = mapped(most) + margin;
+  }
+
+  double place_of(double value) const {
+    return std::lerp(from_, to_, (mapped(value) - low_) / (high_ - low_));
+  }
+
+  std::vector<double> ticks() const {
+    if (!logarithmic_) return round_numbers(low_, high_);
+    if (high_ - low_ < 1) return round_numbers(std::pow(10, low_), std::pow(10, high_));
+    std::vector<double> values;
+    const auto every = static_cast<int>(std::ceil((high_ - low_) / 7));
+    for (auto power = static_cast<int>(std::floor(low_)); power <= high_; power += every) {
+      for (const double digit : {1, 2, 5}) {
+        const double value = digit * std::pow(10, power);
+        if ((digit == 1 || high_ - low_ < 2.5) && mapped(value) >= low_ && mapped(value) <= high_)
+          values.push_back(value);
+      }
+    }
+    return values;
+  }
+
+ private:
+  double mapped(double value) const { return logarithmic_ ? std::log10(value) : value; }
+
+  static std::vector<double> round_numbers(double low, double high) {
+    const double unit = std::pow(10, std::floor(std::log10((high - low) / 3)));
+    const double units = (high - low) / unit;
+    const double step = unit * (units > 15 ? 5 : units > 7 ? 2 : 1);
+    std::vector<double> values;
+    for (int i = 0; i < 10 && (std::ceil(low / step) + i) * step <= high; ++i)
+      values.push_back((std::ceil(low / step) + i) * step + 0.0);
+    return values;
+  }
+
+  bool logarithmic_;
+  double from_;
+  double to_;
+  double low_ = 0;
+  double high_ = 0;
+};
+
+std::string marks_of(const std::vector<std::array<double, 2>>& points, bool dots,
+                     const Axis& across, const Axis& up) {
+  std::string text;
+  const std::size_t every = dots ? 1 : points.size() / kMostLinePoints + 1;
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    if (i % every != 0 && i + 1 < points.size()) continue;
+    text += fmt::format("{}{:.1f} {:.1f}h0", dots || i == 0 ? 'M' : 'L',
+                        across.place_of(points[i][0]), up.place_of(points[i][1]));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string escaped(std::string_view text) {
+  std::string safe;
+  for (const char letter : without_controls(text)) {
+    safe += std::string_view("&<>\"'").find(letter) == std::string_view::npos
+                ? std::string(1, letter)
+                : fmt::format("&#{};", static_cast<int>(letter));
+  }
+  return safe;
+}
+
+std::string svg_of(Chart chart) {
+  std::array<double, 2> least = {INFINITY, INFINITY};
+  std::array<double, 2> most = {-INFINITY, -INFINITY};
+  for (auto& points : chart.series) {
+    // An exact 0 at the end of a run should not cost it the logarithmic axis.
+    std::erase_if(points, [&](const auto& point) {
+      return !std::isfinite(point[0] + point[1]) || (chart.logarithmic && point[1] == 0);
+    });
+    for (std::size_t i = 0; i < 2 * points.size(); ++i) {
+      least.at(i % 2) = std::min(least.at(i % 2), points[i / 2].at(i % 2));
+      most.at(i % 2) = std::max(most.at(i % 2), points[i / 2].at(i % 2));
+    }
+  }
+  if (least[0] > most[0]) return {};
+  const Axis across(least[0], most[0], false, kPlotLeft, kPlotRight);
+  const Axis up(least[1], most[1], chart.logarithmic && least[1] > 0, kPlotBottom, kPlotTop);
+  std::string svg = "<svg viewBox='0 0 480 272' role='img'>";
+  for (const double tick : up.ticks()) {
+    svg += fmt::format(
+        "<path class='{0}' d='M{1} {2:.1f}H{3}'/><text x='{4}' y='{2:.1f}' dy='4' "
+        "text-anchor='end'>{5:.6g}</text>",
+        tick == 0 ? "zero" : "grid", kPlotLeft, up.place_of(tick), kPlotRight, kPlotLeft - 6, tick);
+  }
+  for (const double tick : across.ticks()) {
+    svg += fmt::format("<text x='{:.1f}' y='{}' text-anchor='middle'>{:.6g}</text>",
+                       across.place_of(tick), kPlotBottom + 16, tick);
+  }
+  svg += fmt::format("<text x='{}' y='268' text-anchor='middle'>{}</text>",
+                     (kPlotLeft + kPlotRight) / 2, escaped(chart.x_title));
+  for (std::size_t i = 0; i < chart.series.size(); ++i) {
+    const bool dots = chart.dots || chart.series[i].size() == 1;
+    svg += fmt::format("<path class='{} s{}' d='{}'/>", dots ? "dots" : "line", i % 3,
+                       marks_of(chart.series[i], dots, across, up));
+  }
+  return svg + "</svg>";
+}
+
+}  // namespace wolfepack

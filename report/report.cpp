@@ -1,0 +1,161 @@
+#include "report/report.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/stop.hpp"
+#include "core/text.hpp"
+#include "report/chart.hpp"
+
+namespace wolfepack {
+namespace {
+
+constexpr const char* kStyle = R"(
+:root{color-scheme:light dark;--ink:#1c2330;--dim:#667085;--rule:#e3e7ee;--page:#f5f6f9;--card:#fff;--one:#2563eb}
+@media(prefers-color-scheme:dark){:root{--ink:#e6e9ef;--dim:#98a2b3;--rule:#303744;--page:#12151b;--card:#1b2029;--one:#60a5fa}}
+body{font:15px/1.45 system-ui,sans-serif;color:var(--ink);background:var(--page);max-width:1080px;margin:24px auto;padding:0 16px}
+h1{font-size:22px;margin:0;overflow-wrap:anywhere}h2{font-size:15px;margin:0 0 8px}p{margin:6px 0}small,dt,th{color:var(--dim);font-weight:400}
+h1 span{font-size:14px;color:#fff;background:#b45309;border-radius:12px;padding:3px 10px;vertical-align:middle}
+h1 .good{background:#15803d}h1 .bad{background:#b91c1c}
+dl{display:flex;flex-wrap:wrap;gap:8px 32px;margin:16px 0}dt{font-size:13px}dd{margin:0;font-size:19px}
+main{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(420px,100%),1fr));gap:16px}
+section{background:var(--card);border:1px solid var(--rule);border-radius:8px;padding:14px;overflow-x:auto}.wide{grid-column:1/-1}
+svg text{font-size:12px;fill:var(--dim)}svg path{fill:none;stroke-linecap:round;stroke-linejoin:round}
+.grid{stroke:var(--rule)}.zero{stroke:var(--dim)}.line{stroke-width:2}.dots{stroke-width:5;opacity:.6}
+.s0{stroke:var(--one)}.s1{stroke:#ea580c}.s2{stroke:#0d9488}
+table{border-collapse:collapse;font-size:13px;width:100%}td,th{padding:3px 6px;text-align:left}meter{width:120px}
+.matrix td,.matrix thead th{text-align:center;padding:3px 2px}.matrix th{max-width:9em;overflow:hidden;text-overflow:ellipsis;white-space:nowrap}
+.many{font-size:11px}.many thead th{writing-mode:vertical-rl;text-align:end;max-height:9em}
+)";
+
+std::string section(std::string_view title, std::string_view aside, const std::string& body,
+                    bool wide = false) {
+  if (body.empty()) return {};
+  return fmt::format("<section{}><h2>{} <small>{}</small></h2>{}</section>\n",
+                     wide ? " class='wide'" : "", title, escaped(aside), body);
+}
+
+std::string curve(const RunStory& story, std::string_view title,
+                  double (*value_of)(const Iteration&), bool logarithmic) {
+  Chart chart{"seconds", {}, logarithmic};
+  for (const Iteration& record : story.records) {
+    chart.series.resize(std::max<std::size_t>(chart.series.size(), record.stage + 1));
+    chart.series[record.stage].push_back({record.seconds, value_of(record)});
+  }
+  return section(title, chart.series.size() > 1 ? "a colour for each stage" : "", svg_of(chart));
+}
+
+std::string heading(const RunStory& story) {
+  if (!story.summary)
+    return fmt::format("<h1>{} <span>running</span></h1><p>This page reloads itself.</p>",
+                       escaped(story.name));
+  const Summary& summary = *story.summary;
+  const char* mood = summary.success ? "good" : is_failure(summary.stop_reason) ? "bad" : "";
+  return fmt::format("<h1>{} <span class='{}'>{}</span></h1><p>It stopped because {}.</p>",
+                     escaped(story.name), mood, to_string(summary.stop_reason),
+                     escaped(summary.message));
+}
+
+std::string figures(const RunStory& story) {
+  std::string text;
+  const auto add = [&](std::string_view name, const std::string& value) {
+    text += fmt::format("<div><dt>{}<dd>{}</div>", name, value);
+  };
+  if (!story.summary) {
+    if (!story.records.empty())
+      add("objective", fmt::format("{:.6g}", story.records.back().objective));
+    return "<dl>" + text + "</dl>";
+  }
+  const Summary& summary = *story.summary;
+  add("objective", fmt::format("{:.6g}", summary.objective));
+  for (const std::string name : {"accuracy", "auc", "rmse", "r2"}) {
+    if (!summary.validation.contains(name)) continue;
+    add("validation " + name,
+        fmt::format("{:.4g} <small>baseline {:.3g}</small>", summary.validation.at(name),
+                    summary.validation.at("baseline." + name)));
+  }
+  add("iterations", grouped(summary.iterations));
+  add("seconds", fmt::format("{:.2f}", summary.seconds));
+  add("rows", grouped(summary.rows));
+  add("parameters", grouped(summary.parameters));
+  return "<dl>" + text + "</dl>";
+}
+
+std::string confusion_table(const Diagnostics& found) {
+  const std::size_t count = found.classes.size();
+  if (count == 0) return {};
+  const auto name = [&](std::size_t k) {
+    return fmt::format("<th title='{0}'>{0}", escaped(found.classes[k]));
+  };
+  std::string text =
+      fmt::format("<table class='matrix{}'><thead><tr><th>", count > 10 ? " many" : "");
+  for (std::size_t k = 0; k < count; ++k) text += name(k);
+  text += "<tbody>";
+  for (std::size_t k = 0; k < count; ++k) {
+    const auto row = std::span(found.confusion).subspan(k * count, count);
+    const double total = std::accumulate(row.begin(), row.end(), 1e-9);
+    text += "<tr>" + name(k);
+    for (std::size_t guess = 0; guess < count; ++guess) {
+      text += fmt::format("<td style='background:rgba({},{:.2f})'>{}",
+                          guess == k ? "37,99,235" : "234,88,12",
+                          0.55 * std::sqrt(static_cast<double>(row[guess]) / total),
+                          row[guess] > 0 ? grouped(row[guess]) : "·");
+    }
+  }
+  return text + "</table>";
+}
+
+std::string workers_table(const RunStory& story) {
+  if (story.workers.empty()) return {};
+  std::string text =
+      "<table><tr><th>worker<th>link<th>evaluators<th>share<th>rows a second<th>failures<th>at the "
+      "last look";
+  for (const WorkerSummary& worker : story.workers) {
+    text += fmt::format(
+        "<tr><td>{}<td>{}<td>{}<td><meter value='{:.3f}'></meter> {:.1f}%<td>{}<td>{}<td>{}",
+        escaped(worker.name), escaped(worker.link), worker.evaluators, worker.share,
+        100 * worker.share, grouped(std::llround(worker.rows_per_second)), worker.failures,
+        worker.present ? "present" : "gone");
+  }
+  return text + "</table>";
+}
+
+std::string events_table(const RunStory& story) {
+  std::string rows;
+  for (const auto& [seconds, sentence] : story.events)
+    rows += fmt::format("<tr><th style='width:5em'>{:.1f} s<td>{}", seconds, escaped(sentence));
+  return rows.empty() ? rows : "<table>" + rows + "</table>";
+}
+
+}  // namespace
+
+std::string report_html(const RunStory& story) {
+  const Diagnostics& found = story.diagnostics;
+  const bool validated = story.summary && !story.summary->validation.empty();
+  const std::string rows = counted(found.rows, validated ? "validation row" : "training row");
+  const std::string sections =
+      curve(
+          story, "Objective", [](const Iteration& record) { return record.objective; }, true) +
+      curve(
+          story, "Gradient norm", [](const Iteration& record) { return record.gradient_norm; },
+          true) +
+      curve(
+          story, "Validation loss",
+          [](const Iteration& record) { return record.validation_loss.value_or(NAN); }, false) +
+      section("Confusion", rows + ": true class down, predicted across", confusion_table(found)) +
+      section("Residuals", rows + ": true less predicted",
+              svg_of({"predicted " + found.target, {found.residuals}, false, true})) +
+      section("Workers", "", workers_table(story), true) +
+      section("Events", "since this process began", events_table(story), true);
+  return fmt::format(
+      "<!doctype html>\n<html lang='en'><meta charset='utf-8'><meta name='viewport' "
+      "content='width=device-width'>{}<title>{}</title>\n<style>{}</style>\n{}\n{}\n<main>\n{}</"
+      "main></html>\n",
+      story.summary ? "" : "<meta http-equiv='refresh' content='5'>", escaped(story.name), kStyle,
+      heading(story), figures(story), sections);
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,62 @@
+#include "serialization/export/exports.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "serialization/model_file.hpp"
+
+namespace wolfepack {
+namespace {
+
+std::string compact_json(const nlohmann::json& json) {
+  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+nlohmann::json columns_of(const Schema& schema) {
+  nlohmann::json columns;
+  for (const Column& column : schema.columns) {
+    columns.push_back({{"name", column.name}, {"kind", name_of(column.kind)}});
+    column.kind == ColumnKind::number ? columns.back()["mean"] = column.mean
+                                      : columns.back()["values"] = column.words;
+  }
+  return columns;
+}
+
+nlohmann::json without_means(const std::string& text) {
+  using Json = nlohmann::json;
+  return Json::parse(
+      text,
+      [](int /*depth*/, Json::parse_event_t event, const Json& part) {
+        return event != Json::parse_event_t::key || part != "mean";
+      },
+      false);
+}
+
+}  // namespace
+
+void save_model_as(const std::filesystem::path& path, const TrainedModel& model) {
+  if (path.extension() == ".safetensors") return save_safetensors(path, model);
+  if (path.extension() == ".onnx") return save_onnx(path, model);
+  save_model(path, model);
+}
+
+Metadata metadata_of(const TrainedModel& model) {
+  const Schema& schema = model.schema;
+  Metadata metadata = {{"network", describe(model.architecture)},
+                       {"loss", std::string(name_of(schema.loss))},
+                       {"features", describe_features(schema)}};
+  metadata[schema.classes.empty() ? "targets" : "classes"] =
+      compact_json(schema.classes.empty() ? schema.labels : schema.classes);
+  if (!schema.columns.empty()) metadata["columns"] = compact_json(columns_of(schema));
+  return metadata;
+}
+
+bool suits(const Metadata& metadata, const Schema& schema) {
+  if (!metadata.contains("network") || !metadata.contains("features")) return true;
+  const auto saved = [&](const std::string& key, const char* otherwise) {
+    return without_means(metadata.contains(key) ? metadata.at(key) : otherwise);
+  };
+  return saved("classes", "[]") == without_means(compact_json(schema.classes)) &&
+         saved("columns", "null") == without_means(compact_json(columns_of(schema)));
+}
+
+}  // namespace wolfepack

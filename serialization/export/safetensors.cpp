@@ -1,0 +1,99 @@
+// The format is a u64 length, a JSON header of that length, and the tensors' bytes in a row.
+
+#include <nlohmann/json.hpp>
+
+#include <bit>
+#include <cstring>
+
+#include "core/errors.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "serialization/export/exports.hpp"
+
+namespace wolfepack {
+namespace {
+
+constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
+
+double stored_value(std::string_view bytes, bool is_bfloat) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, bytes.data(), bytes.size());
+  if (bytes.size() == 8) return std::bit_cast<double>(bits);
+  if (bytes.size() == 2 && !is_bfloat) return half_to_double(static_cast<std::uint16_t>(bits));
+  return std::bit_cast<float>(static_cast<std::uint32_t>(is_bfloat ? bits << 16 : bits));
+}
+
+Tensor tensor_in(const std::string& key, const nlohmann::json& entry, std::string_view data,
+                 const std::string& name) {
+  const std::map<std::string, std::size_t> widths = {
+      {"F64", 8}, {"F32", 4}, {"F16", 2}, {"BF16", 2}};
+  const auto type = entry.at("dtype").get<std::string>();
+  if (!widths.contains(type))
+    reject("{} holds {} as {}, but weights must be floats", name, printable(key), printable(type));
+  const auto whole = [](const nlohmann::json& number) {
+    return number.is_number_unsigned() ? number.get<std::uint64_t>() : UINT64_MAX;
+  };
+  Tensor tensor{key, {}, {}};
+  const std::size_t width = widths.at(type);
+  std::uint64_t bytes = width;
+  for (const auto& size : entry.at("shape")) {
+    if (__builtin_mul_overflow(bytes, tensor.shape.emplace_back(whole(size)), &bytes))
+      bytes = UINT64_MAX;
+  }
+  const std::uint64_t first = whole(entry.at("data_offsets").at(0));
+  if (first > data.size() || bytes > data.size() - first ||
+      whole(entry.at("data_offsets").at(1)) != first + bytes) {
+    reject("{} is damaged: the bytes of {} do not fit its shape or the file", name, printable(key));
+  }
+  for (std::uint64_t at = first; at < first + bytes; at += width)
+    tensor.values.push_back(stored_value(data.substr(at, width), type == "BF16"));
+  return tensor;
+}
+
+}  // namespace
+
+void save_safetensors(const std::filesystem::path& path, const TrainedModel& model) {
+  const DType type = model.parameters.type;
+  const std::vector<Tensor> tensors = tensors_of(model);
+  nlohmann::json header = {{"__metadata__", metadata_of(model)}};
+  for (std::uint64_t end = 0; const Tensor& tensor : tensors) {
+    const std::uint64_t first = std::exchange(end, end + tensor.values.size() * size_of(type));
+    header[tensor.name] = {{"dtype", type == DType::f32 ? "F32" : "F64"},
+                           {"shape", tensor.shape},
+                           {"data_offsets", {first, end}}};
+  }
+  std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::uint64_t length = round_up(text.size(), kLengthBytes);
+  text.resize(length, ' ');
+  AtomicFile file(path);
+  file.write(&length, sizeof length);
+  file.write(text.data(), text.size());
+  for (const Tensor& tensor : tensors) {
+    const Buffer values = host_buffer(type, tensor.values);
+    file.write(values.data, values.bytes());
+  }
+  file.commit();
+}
+
+SavedWeights decode_safetensors(std::string_view bytes, const std::string& name) {
+  std::uint64_t length = UINT64_MAX;
+  if (bytes.size() > kLengthBytes) std::memcpy(&length, bytes.data(), kLengthBytes);
+  if (length > bytes.size() || length + kLengthBytes > bytes.size())
+    reject("{} is cut short, or is not a safetensors file", name);
+  SavedWeights saved;
+  try {
+    const auto header = nlohmann::json::parse(bytes.substr(kLengthBytes, length));
+    for (const auto& [key, entry] : header.items()) {
+      if (key != "__metadata__") {
+        saved.tensors.push_back(tensor_in(key, entry, bytes.substr(kLengthBytes + length), name));
+      } else if (!entry.is_null()) {
+        saved.metadata = entry.get<Metadata>();
+      }
+    }
+  } catch (const nlohmann::json::exception& error) {
+    reject("{} is damaged: its header is not valid ({})", name, printable(error.what()));
+  }
+  return saved;
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,125 @@
+#include "training/trainer.hpp"
+
+#include "actors/engine.hpp"
+#include "kernels/host_backend.hpp"
+#include "run/memory.hpp"
+#include "tests/support/files.hpp"
+#include "tests/support/functions.hpp"
+
+namespace wolfepack::test {
+namespace {
+
+/// A plain function as an objective of one row.
+class FunctionObjective final : public Objective {
+ public:
+  FunctionObjective(Function function, Values start)
+      : function_(std::move(function)), start_(std::move(start)) {}
+
+  DType type() const override { return DType::f64; }
+  std::uint64_t parameter_count() const override { return start_.size(); }
+  std::uint64_t row_count(Split split) const override { return split == Split::train ? 1 : 0; }
+  std::uint64_t suggested_portions(Device /*device*/) const override { return 1; }
+  double loss(const Sum& total) const override { return total.scalars[0]; }
+  Setup setup(std::span<const Sum> /*totals*/) const override {
+    return {{host_buffer(type(), start_), {}}, {}, {}};
+  }
+  Evaluation finish(Backend& /*backend*/, const Point& /*point*/, const Sum& total) const override {
+    return {loss(total), total.dense};
+  }
+  std::unique_ptr<Replica> make_replica(Backend& /*backend*/) const override {
+    return std::make_unique<FunctionReplica>(function_);
+  }
+
+ private:
+  struct FunctionReplica final : Replica {
+    explicit FunctionReplica(Function body) : function(std::move(body)) {}
+    std::optional<Sum> sum(const Request& /*request*/, const Point& point,
+                           const CancelFlag& /*cancel*/) override {
+      Values gradient(point.parameters.size);
+      const double objective = function(to_doubles(point.parameters), gradient);
+      return Sum{{objective}, host_buffer(DType::f64, gradient), {}};
+    }
+    Function function;
+  };
+
+  Function function_;
+  Values start_;
+};
+
+struct Finished {
+  StopReason reason;
+  Values x;
+  Progress progress;
+  std::optional<Checkpoint> checkpoint;
+};
+
+Finished run(const Function& function, const std::vector<StageOptions>& stages,
+             const std::optional<Checkpoint>& from = {}) {
+  const FunctionObjective objective(function, {-1.2, 1});
+  std::optional<Checkpoint> saved;
+  EngineOptions options;
+  options.crew = {{[] { return make_host_backend(); }}, make_host_backend, {}};
+  options.save = [&](const Checkpoint& checkpoint) { saved = checkpoint; };
+  Engine engine(objective, options);
+  EventQueue events;
+  Trainer trainer(objective, engine.backend(), {stages, {}, 1, {}, 0, {}}, events);
+  if (from) trainer.resume(*from);
+  engine.run(trainer, [] { return false; });
+  return {trainer.stop().reason, to_doubles(trainer.point().parameters), trainer.progress(), saved};
+}
+
+TEST(Trainer, UnderEveryEvaluationCapReportsThePointThatItReturns) {
+  const Finished unlimited = run(rosenbrock, {{}});
+  for (std::uint64_t cap = 1; cap <= 30; ++cap) {
+    SCOPED_TRACE(cap);
+    const Finished capped = run(rosenbrock, {{.max_evaluations = cap}});
+    Values gradient(2);
+    EXPECT_EQ(capped.reason, StopReason::max_evaluations);
+    EXPECT_EQ(capped.progress.evaluations, cap);
+    EXPECT_EQ(capped.progress.records.back().objective, rosenbrock(capped.x, gradient));
+
+    // A cap may fall in the middle of a line search.
+    const Finished resumed = run(rosenbrock, {{}}, capped.checkpoint);
+    EXPECT_EQ(resumed.x, unlimited.x);
+    EXPECT_EQ(resumed.progress.evaluations, unlimited.progress.evaluations);
+  }
+}
+
+TEST(Trainer, StagesRunInOrderWithLimitsOfTheirOwn) {
+  const Finished finished = run(rosenbrock, {{.max_iterations = 5}, {.target_objective = 1e-3}});
+  const auto& records = finished.progress.records;
+  EXPECT_EQ(finished.reason, StopReason::target_objective);
+  EXPECT_EQ(records[6].stage, 1);
+  EXPECT_EQ(records[6].iteration, 0);
+  EXPECT_EQ(records[6].objective, records[5].objective);
+  EXPECT_EQ(finished.progress.iterations, records.size() - 2);
+}
+
+TEST(Trainer, AFailedRunEndsEveryStageAndSavesNothing) {
+  const Finished finished = run([](const Values&, Values&) { return NAN; }, {{}, {}});
+  EXPECT_EQ(finished.reason, StopReason::non_finite);
+  EXPECT_EQ(finished.progress.evaluations, 1);
+  EXPECT_FALSE(finished.checkpoint);
+}
+
+TEST(Trainer, AnExceptionOnAnEvaluatorReachesTheCaller) {
+  const auto throwing = [](const Values&, Values&) -> double {
+    throw std::domain_error("bad cell");
+  };
+  EXPECT_THAT([&] { run(throwing, {{}}); },
+              testing::ThrowsMessage<Error>("evaluator 0 failed: bad cell"));
+}
+
+TEST(Memory, AHistoryThatDoesNotFitIsNamedWithOneThatDoes) {
+  const FunctionObjective objective(rosenbrock, Values(5'000'000));
+  const MemoryFacts small{std::uint64_t{2} << 30, {}, 2, 64};
+  const auto with_history = [&](std::uint64_t history) {
+    return [&, history] { budget_memory(objective, {{.history = history}}, small); };
+  };
+  EXPECT_THAT(with_history(100), rejects_with("need 8.2 GiB of memory, but 2.0 GiB is free; "
+                                              "stage.0.history = 14 fits"));
+  EXPECT_NO_THROW(with_history(14)());
+}
+
+}  // namespace
+}  // namespace wolfepack::test

@@ -1,0 +1,82 @@
+#include "training/batch_feed.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "optim/state.hpp"
+
+namespace wolfepack {
+
+BatchFeed::BatchFeed(std::uint64_t rows, const StageOptions& stage, std::uint64_t seed,
+                     bool any_order)
+    : rows_(rows),
+      batch_rows_(stage.batch_size * stage.local_steps),
+      max_staleness_(stage.max_staleness),
+      seed_(seed),
+      any_order_(any_order) {}
+
+Request BatchFeed::next(Request request) {
+  if (next_row_ < rows_ && overdue_ == 0) {
+    open_.push_back(any_order_ ? next_row_
+                               : batch_rows_ * order().row(next_row_ / batch_rows_,
+                                                           divide_up(rows_, batch_rows_)));
+    next_row_ = std::min(next_row_ + batch_rows_, rows_);
+  } else {
+    // Otherwise the optimiser's count of rows, which ends the epoch, was restored wrong.
+    NumberReader::require(!open_.empty(), "batches");
+    open_.push_back(open_.front());
+    open_.pop_front();
+    overdue_ -= overdue_ > 0 ? 1 : 0;
+  }
+  request.step = steps_;
+  request.order = order();
+  request.noise = random_bits(order().key, 0) | 1;
+  request.positions = {open_.back(), std::min(open_.back() + batch_rows_, rows_)};
+  return request;
+}
+
+bool BatchFeed::accept(const Request& request) {
+  const auto batch = std::ranges::find(open_, request.positions.begin);
+  if (request.order.key != order().key || batch == open_.end()) return false;
+  const std::uint64_t staleness = steps_ - request.step;
+  if (staleness > max_staleness_) {
+    ++staleness_.dropped;
+    return false;
+  }
+  open_.erase(batch);
+  ++steps_;
+  total_staleness_ += staleness;
+  staleness_.most = std::max(staleness_.most, staleness);
+  return true;
+}
+
+Staleness BatchFeed::begin_next_epoch() {
+  staleness_.mean = static_cast<double>(total_staleness_) / static_cast<double>(steps_);
+  ++epoch_;
+  next_row_ = steps_ = total_staleness_ = 0;
+  return std::exchange(staleness_, {});
+}
+
+void BatchFeed::save(OptimizerState& state) const {
+  StateWriter writer(state);
+  writer.numbers("batches", epoch_, next_row_, steps_, total_staleness_, staleness_.most,
+                 staleness_.dropped);
+  writer.list("batches.open", {open_.begin(), open_.end()});
+}
+
+void BatchFeed::restore(const OptimizerState& state) {
+  NumberReader reader(state);
+  reader.numbers("batches", epoch_, next_row_, steps_, total_staleness_, staleness_.most,
+                 staleness_.dropped);
+  std::vector<double> open;
+  reader.list("batches.open", open);
+  const auto is_position = [&](double first) {
+    return first >= 0 && first < static_cast<double>(rows_);
+  };
+  NumberReader::require(
+      std::ranges::all_of(open, is_position) && (next_row_ < rows_ || !open.empty()), "batches");
+  open_.assign(open.begin(), open.end());
+  overdue_ = open_.size();
+}
+
+}  // namespace wolfepack

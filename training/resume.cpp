@@ -1,0 +1,120 @@
+#include "training/resume.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "core/errors.hpp"
+#include "job/settings.hpp"
+
+namespace wolfepack {
+namespace {
+
+constexpr std::string_view kContentPrefix = "content.";
+constexpr std::string_view kUnset = "unset";
+
+std::optional<std::uint64_t> stage_of(std::string_view key) {
+  constexpr std::string_view kPrefix = "stage.";
+  if (!key.starts_with(kPrefix)) return std::nullopt;
+  std::uint64_t stage = 0;
+  std::from_chars(key.begin() + kPrefix.size(), key.end(), stage);
+  return stage;
+}
+
+std::string value_of(const Settings& settings, const std::string& key) {
+  const auto found = settings.find(key);
+  return found == settings.end() ? std::string(kUnset) : found->second;
+}
+
+struct Change {
+  std::string key;
+  std::string was;
+  std::string now;
+};
+
+std::vector<Change> changes_between(const Settings& before, const Settings& after) {
+  std::set<std::string> keys;
+  for (const Settings* settings : {&before, &after}) {
+    for (const auto& [key, text] : *settings) keys.insert(key);
+  }
+  std::vector<Change> changes;
+  for (const std::string& key : keys) {
+    Change change{key, value_of(before, key), value_of(after, key)};
+    if (change.was != change.now) changes.push_back(std::move(change));
+  }
+  // The data comes first, since defaults that follow from it change with it.
+  std::ranges::stable_partition(
+      changes, [](const Change& change) { return change.key.starts_with(kContentPrefix); });
+  return changes;
+}
+
+std::string sentence_for(const Change& change) {
+  std::string name = change.key;
+  if (name.starts_with(kContentPrefix)) {
+    name.replace(0, kContentPrefix.size(), "the ");
+    std::ranges::replace(name, '_', ' ');
+  }
+  constexpr std::string_view kHash = " hash";
+  return name.ends_with(kHash)
+             ? name.substr(0, name.size() - kHash.size()) + " have changed"
+             : fmt::format("{} was {} and is now {}", name, change.was, change.now);
+}
+
+bool is_allowed(const std::string& key, const Job& job, const Progress& progress) {
+  // Losses on two sets of rows cannot be compared.
+  if (key == "content.validation_rows_hash") {
+    return progress.best_parameters.empty() || progress.stage >= job.stages.size() ||
+           job.stages[progress.stage].patience == 0;
+  }
+  // A stage that has not begun is free, and one that has ended is fixed.
+  if (const auto stage = stage_of(key); stage && stage != progress.stage)
+    return stage > progress.stage;
+  const std::vector<Setting> settings = settings_of(job);
+  const auto setting = std::ranges::find(settings, key, &Setting::key);
+  return setting != settings.end() && setting->rule.may_change;
+}
+
+bool was_preconditioned(const Settings& settings) {
+  return std::ranges::any_of(settings, [](const auto& setting) {
+    return setting.first.ends_with(".precondition") && setting.second == "true";
+  });
+}
+
+}  // namespace
+
+Settings settings_to_keep(const Job& job, const Settings& contents) {
+  Settings settings;
+  for (const Setting& setting : settings_of(job)) {
+    if (!setting.text.empty()) settings[setting.key] = setting.text;
+  }
+  for (const auto& [key, content] : contents) settings[std::string(kContentPrefix) + key] = content;
+  return settings;
+}
+
+void check_resumable(const Job& job, const Settings& contents, const Checkpoint& checkpoint,
+                     const Note& note) {
+  std::vector<std::string> allowed;
+  for (const Change& change :
+       changes_between(checkpoint.settings, settings_to_keep(job, contents))) {
+    if (!is_allowed(change.key, job, checkpoint.progress)) {
+      reject("cannot resume: {}; undo that, or pass --overwrite to start again",
+             sentence_for(change));
+    }
+    // Its optimiser stands for a stage that was added or removed.
+    const bool is_detail = stage_of(change.key) > checkpoint.progress.stage &&
+                           !change.key.ends_with(".optimizer") &&
+                           (change.was == kUnset || change.now == kUnset);
+    if (!is_detail) allowed.push_back(sentence_for(change));
+  }
+  if (!allowed.empty()) note(fmt::format("Since the checkpoint, {}", fmt::join(allowed, "; ")));
+  if (is_preconditioned(job) && !was_preconditioned(checkpoint.settings) &&
+      !checkpoint.setup.diagonal.blocks.empty()) {
+    note(
+        "The inputs' covariance is taken only at a run's start, so the new stage is "
+        "preconditioned by their variances alone");
+  }
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,112 @@
+#include "training/stage.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "optim/alternation.hpp"
+#include "optim/descent.hpp"
+#include "optim/optimizers.hpp"
+
+namespace wolfepack {
+namespace {
+
+// With a table in place, a loss pass takes a copy of the rows that this many rows of data touch.
+constexpr std::uint64_t kNarrowPassRows = 1024;
+
+}  // namespace
+
+Stage::Stage(const StageOptions& options, const StageContext& context, ConstBuffer start)
+    : options_(options),
+      objective_(context.objective),
+      backend_(context.backend),
+      portions_(context.portions),
+      constants_(on_device(backend_, context.setup.start.constants)) {
+  if (GlobalStep step = objective_.global_step()) {
+    optimizer_ = make_alternation(backend_, options, std::move(start), std::move(step));
+    return;
+  }
+  if (!is_stochastic(options.optimizer)) {
+    optimizer_ = make_optimizer(backend_, options, context.setup, start,
+                                objective_.kinks(context.setup.start.constants));
+    return;
+  }
+  const std::uint64_t rows = objective_.row_count(Split::train);
+  optimizer_ = make_descent(backend_, options, {rows, objective_.table()}, std::move(start));
+  feed_.emplace(rows, options, context.seed, objective_.takes_any_order());
+}
+
+Point Stage::point_for(const Request& request, const ConstBuffer& parameters) {
+  if (!optimizer_->works_in_place()) return {parameters, constants_};
+  const bool foreseen = request.split == foreseen_.split &&
+                        request.order.key == foreseen_.order.key &&
+                        request.positions == foreseen_.positions;
+  return {optimizer_->trial_point(), constants_,
+          optimizer_->trial_rows(foreseen ? foreseen_rows_ : objective_.rows_touched(request))};
+}
+
+Pass Stage::next_pass() {
+  Pass pass{{}, {}, portions_};
+  Request& request = pass.request;
+  request.positions = {0, objective_.row_count(Split::train)};
+  if (feed_) {
+    request = feed_->next(request);
+    request.local_steps =
+        std::min(options_.local_steps, divide_up(request.positions.size(), options_.batch_size));
+    request.local_rate = optimizer_->iterate().step;
+    pass.portions =
+        std::min(portions_, objective_.batch_portions(
+                                backend_.device(), request.positions.size() / request.local_steps));
+  }
+  pass.point = point_for(request, optimizer_->trial_point());
+  return pass;
+}
+
+void Stage::look_ahead() {
+  if (!optimizer_->works_in_place() || feed_->is_between_epochs()) return;
+  foreseen_ = BatchFeed(*feed_).next({});
+  foreseen_rows_ = objective_.rows_touched(foreseen_);
+  // The batch that is out will change some of these, so this copy only warms the cache.
+  if (backend_.device().is_host()) optimizer_->trial_rows(foreseen_rows_);
+}
+
+Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
+  if (optimizer_->works_in_place() && parameters.empty())
+    rows.end = std::min(rows.end, rows.begin + kNarrowPassRows);
+  const Request request{.kind = RequestKind::loss, .split = split, .positions = rows};
+  // Its portions are as long as training's.
+  const std::uint64_t portion_rows = divide_up(objective_.row_count(Split::train), portions_);
+  return {request,
+          parameters.empty() ? point_for(request, optimizer_->iterate().point)
+                             : Point{on_device(backend_, parameters), constants_},
+          std::min<std::uint64_t>(divide_up(rows.size(), portion_rows), 1024)};
+}
+
+Stage::Outcome Stage::observe(const Request& request, const Sum& total) {
+  if (feed_ && !feed_->accept(request)) return Outcome::ignored;
+  Evaluation result = objective_.finish(backend_, {optimizer_->trial_point(), constants_}, total);
+  result.batch_rows = request.positions.size();
+  recent_objective_ =
+      std::max(result.objective, std::lerp(recent_objective_, result.objective, 0.2));
+  const bool iterated = optimizer_->observe(result);
+  backend_.wait();  // `total` may be an evaluator's buffer.
+  if (iterated && feed_) staleness_ = feed_->begin_next_epoch();
+  return iterated ? Outcome::iterated : Outcome::evaluated;
+}
+
+ConstBuffer Stage::parameters() {
+  optimizer_->settle();
+  return optimizer_->iterate().point;
+}
+
+OptimizerState Stage::save() const {
+  OptimizerState state = optimizer_->save();
+  if (feed_) feed_->save(state);
+  return state;
+}
+
+void Stage::restore(OptimizerState state) {
+  if (feed_) feed_->restore(state);
+  optimizer_->restore(std::move(state));
+}
+
+}  // namespace wolfepack

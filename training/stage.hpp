@@ -1,0 +1,67 @@
+#pragma once
+
+#include "core/objective.hpp"
+#include "training/batch_feed.hpp"
+
+namespace wolfepack {
+
+/// What a stage is given when it begins.
+struct StageContext {
+  const Objective& objective;
+  Backend& backend;
+  const Setup& setup;
+  /// Of a full pass.
+  std::uint64_t portions = 1;
+  std::uint64_t seed = 0;
+};
+
+/// One optimiser, and the passes that feed it: over all rows, or over batches.
+class Stage {
+ public:
+  /// `start` is on the backend's device.
+  Stage(const StageOptions& options, const StageContext& context, ConstBuffer start);
+
+  const StageOptions& options() const { return options_; }
+  const Optimizer& optimizer() const { return *optimizer_; }
+  bool uses_batches() const { return feed_.has_value(); }
+  /// Its point is a whole iterate, and not one within an epoch.
+  bool is_at_iterate() const { return !feed_ || feed_->is_between_epochs(); }
+
+  /// The next gradient that it needs. Several batches may be out at once.
+  Pass next_pass();
+  /// Finds the table's rows for the batch after those that are out, and brings them into a cache.
+  void look_ahead();
+  /// For the first of these rows or all of them, at the iterate or else at `parameters`.
+  Pass loss_pass(Split split, Range rows, const ConstBuffer& parameters = {});
+
+  enum class Outcome : std::uint8_t { ignored, evaluated, iterated };
+  Outcome observe(const Request& request, const Sum& total);
+  /// Of the epoch that has just ended.
+  const Staleness& staleness() const { return staleness_; }
+
+  /// All the parameters. They may change with the next observe(), if the optimiser works in place.
+  ConstBuffer parameters();
+  /// Of the last few batches.
+  double recent_objective() const { return recent_objective_; }
+
+  OptimizerState save() const;
+  void restore(OptimizerState state);
+  void keep_curvature(const OptimizerState& state) { optimizer_->keep_curvature(state); }
+
+ private:
+  Point point_for(const Request& request, const ConstBuffer& parameters);
+
+  StageOptions options_;
+  const Objective& objective_;
+  Backend& backend_;
+  std::uint64_t portions_;
+  ConstBuffer constants_;
+  std::unique_ptr<Optimizer> optimizer_;
+  std::optional<BatchFeed> feed_;
+  Request foreseen_;
+  ConstBuffer foreseen_rows_;
+  Staleness staleness_;
+  double recent_objective_ = 0;
+};
+
+}  // namespace wolfepack

@@ -1,0 +1,77 @@
+#include "training/stop_rules.hpp"
+
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "optim/descent.hpp"
+
+namespace wolfepack {
+namespace {
+
+std::optional<Stop> limit_reached(const StageOptions& stage, const Iterate& iterate,
+                                  const Progress& progress) {
+  const auto limit = [&](StopReason reason, const std::string& amount) {
+    return Stop{reason, fmt::format("the limit of {} came before convergence", amount)};
+  };
+  if (is_stochastic(stage.optimizer)) {
+    if (stage.max_epochs > 0 && iterate.iteration >= stage.max_epochs) {
+      return Stop{StopReason::max_epochs,
+                  fmt::format("it has run its {}", counted(stage.max_epochs, "epoch"))};
+    }
+  } else if (const std::uint64_t most = stage.max_iterations.value_or(0);
+             most > 0 && iterate.iteration >= most) {
+    return limit(StopReason::max_iterations, counted(most, "iteration"));
+  }
+  if (stage.max_evaluations > 0 && progress.stage_evaluations >= stage.max_evaluations) {
+    return limit(StopReason::max_evaluations, counted(stage.max_evaluations, "evaluation"));
+  }
+  if (stage.max_seconds > 0 &&
+      progress.seconds - progress.stage_start_seconds >= stage.max_seconds) {
+    return limit(StopReason::max_seconds, fmt::format("{:g} s", stage.max_seconds));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
+                            const Setup& setup) {
+  const double first = progress.first_objective.value_or(0);
+  if (!is_stochastic(stage.optimizer) ||
+      (std::isfinite(objective) &&
+       (first <= 0 || objective <= std::max(100 * first, setup.baseline_loss))))
+    return std::nullopt;
+  return divergence(stage,
+                    fmt::format("the objective went from {:.3g} to {:.3g}", first, objective));
+}
+
+std::optional<Stop> stage_stop(const StageOptions& stage, const Optimizer& optimizer,
+                               const Progress& progress, const Setup& setup) {
+  if (progress.stage_evaluations == 0) return std::nullopt;
+  const Iterate& iterate = optimizer.iterate();
+  auto own = optimizer.stop();
+  if (own && is_failure(own->reason)) return own;
+  if (auto failure =
+          iterate.iteration > 0 ? blow_up(stage, iterate.objective, progress, setup) : std::nullopt)
+    return failure;
+  if (stage.target_objective && iterate.objective <= *stage.target_objective) {
+    return Stop{StopReason::target_objective,
+                fmt::format("the objective, {:.7g}, reached the target of {}", iterate.objective,
+                            *stage.target_objective)};
+  }
+  if (own) return own;
+  const std::uint64_t since_best = progress.records.size() - 1 - progress.best_record;
+  if (keeps_best(stage, progress) && since_best >= stage.patience) {
+    const Iteration& best = progress.records[progress.best_record];
+    return Stop{
+        StopReason::early_stopping,
+        fmt::format("the validation loss has not fallen for {} since its {:.5g} at iteration {}",
+                    counted(since_best, "iteration"), best.validation_loss.value_or(NAN),
+                    best.iteration)};
+  }
+  return limit_reached(stage, iterate, progress);
+}
+
+}  // namespace wolfepack
