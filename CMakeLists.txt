@@ -14,7 +14,7 @@ include(cmake/settings.cmake)
 include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
 
-foreach(folder core kernels data optim model job serialization actors training report run cli)
+foreach(folder core losses kernels data optim model job serialization actors training report run cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -216,7 +216,7 @@ class ReducerState {
   std::uint64_t portions_ = 0;
   double alarm_ = INFINITY;
   std::size_t saves_ = 0;
-  /// While a table is being saved where it lies, reports are held back.
+  /// While an embedding table is being saved where it lies, reports are held back.
   bool paused_ = false;
   std::vector<Report> held_;
   bool waiting_ = false;

@@ -18,14 +18,12 @@ class EmptyObjective final : public Objective {
 
   Buffer make_vector() const { return host_buffer(type(), std::vector(parameters_, 1.0)); }
 
-  DType type() const override { return DType::f32; }
-  std::uint64_t parameter_count() const override { return parameters_; }
-  std::uint64_t row_count(Split /*split*/) const override { return kRows; }
-  std::uint64_t suggested_portions(Device /*device*/) const override { return kRows; }
-  Setup setup(std::span<const Sum> /*totals*/) const override { return {}; }
+  Dimensions dimensions() const override { return {DType::f32, parameters_, kRows}; }
+  std::unique_ptr<Preparation> prepare() const override { return start_at(make_vector()); }
   double loss(const Sum& total) const override { return total.scalars[0]; }
 
-  Evaluation finish(Backend& /*backend*/, const Point& /*point*/, const Sum& total) const override {
+  Evaluation finish(Backend& /*backend*/, RequestKind /*kind*/, const Point& /*point*/,
+                    const Sum& total) const override {
     return {loss(total), {}};
   }
 

@@ -31,7 +31,7 @@ double median_step_seconds(Backend& backend, std::size_t size, std::uint64_t his
   while (steps.size() < history + 2 + timed) {
     if (const auto stop = optimizer->stop()) fail("the optimiser stopped early: {}", stop->message);
     const Stopwatch proposing;
-    const ConstBuffer point = optimizer->trial_point();
+    const ConstBuffer point = optimizer->query().point;
     backend.wait();
     seconds += proposing.seconds();
 

@@ -34,14 +34,13 @@ Json describe_model(const fs::path& path) {
 Json describe_checkpoint(const fs::path& path) {
   const Checkpoint checkpoint = load_checkpoint(path);
   const Progress& progress = checkpoint.progress;
-  return {
-      {"kind", "checkpoint"},
-      {"stage", progress.stage},
-      {"iterations", progress.iterations},
-      {"evaluations", progress.evaluations},
-      {"objective", progress.records.empty() ? Json() : Json(progress.records.back().objective)},
-      {"portions", checkpoint.portions},
-      {"kernel_paths", progress.kernel_paths}};
+  return {{"kind", "checkpoint"},
+          {"stage", progress.stage},
+          {"iterations", progress.iterations},
+          {"evaluations", progress.evaluations},
+          {"objective", progress.last ? Json(progress.last->objective) : Json()},
+          {"portions", checkpoint.portions},
+          {"kernel_paths", progress.kernel_paths}};
 }
 
 Json describe_data(const fs::path& path, const ReadArguments& reading) {

@@ -6,8 +6,9 @@
 #include "core/span.hpp"
 #include "wolfepack/job.hpp"
 
-// How each enumerator is spelled, in the order of its value. Files store the values, so new
-// enumerators go at the end.
+// How each enumerator is spelled, in the order of its value. Files store these names. Programs and
+// files of format version 1 hold the values, so new enumerators go at the end. Losses and layer
+// types are named where they are listed, in losses/ and model/layers/.
 
 namespace wolfepack {
 
@@ -24,9 +25,6 @@ constexpr auto names_of(Format /*tag*/) {
   return words("csv", "tsv", "libsvm", "idx", "npy", "images");
 }
 constexpr auto names_of(Missing /*tag*/) { return words("mean", "drop", "error"); }
-constexpr auto names_of(LayerType /*tag*/) {
-  return words("dense", "conv", "max_pool", "avg_pool", "dropout", "embedding");
-}
 constexpr auto names_of(Pooling /*tag*/) { return words("mean", "sum"); }
 constexpr auto names_of(Method /*tag*/) {
   return words("lbfgs", "sgd", "adagrad", "adam", "bfgs", "ssbroyden");
@@ -36,9 +34,6 @@ constexpr auto names_of(Schedule /*tag*/) { return words("constant", "linear", "
 constexpr auto names_of(ClassWeight /*tag*/) { return words("none", "balanced"); }
 constexpr auto names_of(Activation /*tag*/) {
   return words("none", "relu", "tanh", "sigmoid", "gelu", "silu");
-}
-constexpr auto names_of(Loss /*tag*/) {
-  return words("cross_entropy", "squared", "huber", "poisson");
 }
 
 template <class Enum>

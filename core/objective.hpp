@@ -4,10 +4,10 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 
-#include "core/preconditioner.hpp"
+#include "core/embedding_table.hpp"
 #include "core/request.hpp"
+#include "core/scaling.hpp"
 #include "core/sum.hpp"
 
 // The first of the two contracts: what is minimised.
@@ -30,26 +30,60 @@ class Replica {
                                  const CancelFlag& cancel) = 0;
 };
 
+/// The answer to an optimiser's query. Which members are set follows from the query's kind.
 struct Evaluation {
   double objective = 0;
   ConstBuffer gradient;
-  /// At a narrow point: the table's part of the gradient, without the penalty. `gradient` and
-  /// `objective` then leave the table out.
-  SparseRows rows = {};
-  /// Of a batch.
+  /// Set if the point had Point::embedding_rows. `objective` and `gradient` then leave the
+  /// embedding table out, and its gradient is `embedding_scale` times these rows, with no penalty.
+  SparseRows embedding_rows = {};
+  double embedding_scale = 1;
+  /// How many rows of data the request covered.
   std::uint64_t batch_rows = 0;
-  /// The factor of `rows`, which is not multiplied in since that would cost a copy.
-  double rows_scale = 1;
+  /// For RequestKind::step_statistics.
+  ConstBuffer statistics = {};
 };
 
-/// The first parameters, if a row of data touches only a few of their rows.
-struct Table {
-  MatrixSlice slice;
-  double l2 = 0;
+/// What an objective derives from its data before training. Its buffers are on the host.
+struct Setup {
+  Point start;
+  /// Empty if nothing is known of the parameters' scales.
+  Scaling scaling = {};
+  /// About the loss of a constant prediction, or 0. A run that stays below it has not diverged.
+  double baseline_loss = 0;
+  /// The inputs that never vary in the training rows, and so teach nothing: u32, ascending.
+  ConstBuffer idle_inputs = {};
 };
 
-/// Bounds, and the weights of an L1 term, which the optimiser adds. Each is empty, or has a value
-/// for each parameter.
+/// Takes the statistics of the data that a Setup needs, a pass at a time.
+class Preparation {
+ public:
+  virtual ~Preparation() = default;
+
+  /// Empty once it has all that it needs.
+  virtual std::optional<Pass> next_pass() = 0;
+  /// Takes the total of that pass, on the host.
+  virtual void observe(Sum total) = 0;
+  virtual Setup finish() = 0;
+};
+
+/// The preparation of an objective that needs no statistics.
+std::unique_ptr<Preparation> start_at(ConstBuffer parameters);
+
+/// How to cut up an objective's passes. It follows from the problem and the kind of device alone,
+/// since the number of portions decides a result's last bits.
+struct WorkPlan {
+  /// Of a full pass.
+  std::uint64_t portions = 1;
+  std::function<std::uint64_t(std::uint64_t rows)> batch_portions = [](std::uint64_t) { return 1; };
+  /// If false, a replica sums only runs of rows as they are stored, and ignores a request's order.
+  bool takes_any_order = true;
+  /// About how much one replica allocates, its sums aside.
+  std::uint64_t replica_bytes = 0;
+};
+
+/// Bounds, and the weights of an L1 term, which the optimiser adds to the objective. Each is empty,
+/// or has a value for each parameter.
 struct Kinks {
   ConstBuffer lower;
   ConstBuffer upper;
@@ -58,18 +92,24 @@ struct Kinks {
   bool empty() const { return lower.empty() && upper.empty() && l1.empty(); }
 };
 
-/// Turns the total of an objective's statistics into the next parameters.
+/// Turns the total of a RequestKind::step_statistics pass into the next parameters, as in EM.
 using GlobalStep = std::function<void(ConstSpan statistics, Span parameters)>;
 
-/// What an objective derives from its statistics before training. Its buffers are on the host.
-struct Setup {
-  Point start;
-  /// Makes the curvature about equal in all directions. Empty if `diagonal` is as good.
-  Preconditioner preconditioner;
-  /// The best that scaling each parameter can do, or empty.
-  Preconditioner diagonal;
-  /// About that of a constant prediction, or 0. A run that stays below it has not diverged.
-  double baseline_loss = 0;
+/// What only some objectives have. Each part is empty in an objective that lacks it.
+struct ObjectiveParts {
+  /// Is given the setup's constants, and answers on the host.
+  std::function<Kinks(const ConstBuffer& constants)> kinks = {};
+  EmbeddingTable embedding = {};
+  GlobalStep global_step = {};
+
+  Kinks kinks_at(const ConstBuffer& constants) const { return kinks ? kinks(constants) : Kinks{}; }
+};
+
+struct Dimensions {
+  DType type = DType::f64;
+  std::uint64_t parameters = 0;
+  std::uint64_t train_rows = 0;
+  std::uint64_t validation_rows = 0;
 };
 
 /// A sum over rows. An objective never changes, so all threads share one.
@@ -77,40 +117,25 @@ class Objective {
  public:
   virtual ~Objective() = default;
 
-  virtual DType type() const = 0;
-  virtual std::uint64_t parameter_count() const = 0;
-  virtual std::uint64_t row_count(Split split) const = 0;
-  /// How many portions suit a full pass, from the problem and the kind of device alone.
-  virtual std::uint64_t suggested_portions(Device device) const = 0;
-  virtual std::uint64_t batch_portions(Device /*device*/, std::uint64_t /*rows*/) const {
-    return 1;
+  DType type() const { return dimensions().type; }
+  std::uint64_t parameter_count() const { return dimensions().parameters; }
+  std::uint64_t row_count(Split split) const {
+    return split == Split::validation ? dimensions().validation_rows : dimensions().train_rows;
   }
 
-  /// Otherwise it sums only runs of rows as they are stored, and ignores a request's order.
-  virtual bool takes_any_order() const { return true; }
+  virtual Dimensions dimensions() const = 0;
+  virtual WorkPlan work_plan(Device /*device*/) const { return {}; }
+  virtual ObjectiveParts parts() const { return {}; }
 
-  virtual Table table() const { return {}; }
-  /// The table's rows that a request needs: u32, ascending.
-  virtual ConstBuffer rows_touched(const Request& /*request*/) const { return {}; }
-
+  /// These two may refer to the objective, which must outlive them.
+  virtual std::unique_ptr<Preparation> prepare() const = 0;
   virtual std::unique_ptr<Replica> make_replica(Backend& backend) const = 0;
-  /// About how much one replica allocates, its sums aside.
-  virtual std::uint64_t replica_bytes(Device /*device*/) const { return 0; }
 
-  /// The next statistics that setup() needs, given the totals so far, which are on the host.
-  virtual std::optional<Pass> next_statistics(std::span<const Sum> /*totals*/) const {
-    return std::nullopt;
-  }
-  virtual Setup setup(std::span<const Sum> totals) const = 0;
-  /// On the host.
-  virtual Kinks kinks(const ConstBuffer& /*constants*/) const { return {}; }
-  /// If it has one, what it calls a gradient is its statistics.
-  virtual GlobalStep global_step() const { return {}; }
+  /// Turns the total of a request into its answer: takes the mean, and adds the penalty. The point
+  /// and the total are on the backend's device.
+  virtual Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
+                            const Sum& total) const = 0;
 
-  /// Turns the total of a gradient request into the objective: takes the mean, adds the penalty.
-  /// The total of a loss request gives no gradient. The point and the total are on the backend's
-  /// device.
-  virtual Evaluation finish(Backend& backend, const Point& point, const Sum& total) const = 0;
   /// The mean loss, with no penalty, from the total of a loss or gradient request.
   virtual double loss(const Sum& total) const = 0;
 };

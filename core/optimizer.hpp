@@ -20,7 +20,7 @@ struct DefaultLimits {
 };
 
 inline constexpr DefaultLimits kJobLimits{1000, 1e-5};
-/// Stricter, since of a user's objective the parameters themselves are what is wanted.
+/// Stricter, since users of their own objectives want the parameters' digits, not only a low value.
 inline constexpr DefaultLimits kUserLimits{15'000, 1e-10};
 
 constexpr bool is_stochastic(Method method) {
@@ -43,16 +43,23 @@ struct Iterate {
   double step = 0;
 };
 
-/// A state machine that names a point and is told the objective and gradient there. It knows no
+/// What an optimiser needs to know next.
+struct Query {
+  RequestKind kind = RequestKind::gradient;
+  /// Without the embedding table, if the optimiser owns one.
+  ConstBuffer point;
+};
+
+/// A state machine that names a query and is told the answer. It knows no
 /// actor, model or file, and touches vectors only through its backend. Limits on iterations,
 /// evaluations and time are the caller's.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  /// Where to evaluate next. It may be called only while stop() is empty.
-  virtual ConstBuffer trial_point() = 0;
-  /// Takes the result at trial_point(). Returns true if that point became the iterate.
+  /// It may be called only while stop() is empty, and stays the same until observe().
+  virtual Query query() = 0;
+  /// Takes the answer to query(). Returns true if there is a new iterate.
   virtual bool observe(const Evaluation& result) = 0;
   virtual const Iterate& iterate() const = 0;
   /// Why it goes no further. It depends only on the saved state and the options.
@@ -64,13 +71,8 @@ class Optimizer {
   /// Before the first evaluation: takes over what one of its kind learned on a like objective.
   virtual void keep_curvature(const OptimizerState& /*state*/) {}
 
-  /// If so, it writes the objective's table where it lies. Its trial points are narrow, and it must
-  /// not observe while iterate().point or a saved state is being read.
-  virtual bool works_in_place() const { return false; }
-  /// A copy of some of the table's rows.
-  virtual SparseRows trial_rows(const ConstBuffer& /*indices*/) { return {}; }
-  /// Brings iterate().point up to date between two iterations.
-  virtual void settle() {}
+  /// Null unless it updates the objective's embedding table in place.
+  virtual EmbeddingOwner* embedding_owner() { return nullptr; }
 };
 
 }  // namespace wolfepack

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/buffer.hpp"
 #include "core/names.hpp"
@@ -9,11 +10,26 @@
 
 namespace wolfepack {
 
-enum class RequestKind : std::uint8_t { gradient, loss, statistics };
-/// `tame` is the training rows, with no weight on any whose values would distort statistics.
-enum class Split : std::uint8_t { train, validation, train_without_outliers };
+enum class RequestKind : std::uint8_t {
+  /// The loss and its gradient.
+  gradient,
+  loss,
+  /// Moments of the data, which a Preparation asks for. They need no parameters.
+  data_statistics,
+  /// The loss, and what a GlobalStep makes the next parameters from.
+  step_statistics,
+};
 
-constexpr auto names_of(RequestKind /*tag*/) { return words("gradient", "loss", "statistics"); }
+enum class Split : std::uint8_t {
+  train,
+  validation,
+  /// The training rows, with no weight on any whose values would distort their statistics.
+  train_without_outliers,
+};
+
+constexpr auto names_of(RequestKind /*tag*/) {
+  return words("gradient", "loss", "data_statistics", "step_statistics");
+}
 constexpr auto names_of(Split /*tag*/) {
   return words("train", "validation", "train_without_outliers");
 }
@@ -22,7 +38,7 @@ constexpr auto names_of(Split /*tag*/) {
 /// all requests.
 struct Request {
   RequestKind kind = RequestKind::gradient;
-  /// For RequestKind::statistics, which of the objective's statistics.
+  /// For RequestKind::data_statistics, which of the objective's statistics.
   std::uint32_t topic = 0;
   Split split = Split::train;
   /// Counts this process's passes, so that a late answer can be recognised.
@@ -42,12 +58,13 @@ struct Request {
 
 /// Where a request is evaluated.
 struct Point {
-  /// All of them, or in a *narrow* point those that follow the objective's table.
+  /// All of them, unless `embedding_rows` is set.
   ConstBuffer parameters;
   /// What the objective needs but does not train, such as the inputs' centres. In f64.
   ConstBuffer constants;
-  /// In a narrow point, the table's rows that the request touches.
-  SparseRows rows = {};
+  /// If set, the rows of the embedding table that the request touches. `parameters` then holds
+  /// only what follows that table.
+  std::optional<SparseRows> embedding_rows = std::nullopt;
 };
 
 inline constexpr std::uint64_t kMostPortions = 65536;

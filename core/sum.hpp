@@ -7,7 +7,7 @@
 
 namespace wolfepack {
 
-/// Some rows of a wide table, such as the part of a gradient that sparse input touched.
+/// Some rows of a tall matrix, such as the part of a gradient that sparse input touched.
 struct SparseRows {
   /// In u32, on the host: ascending, with no repeats.
   ConstBuffer indices;

@@ -6,5 +6,5 @@ wolfepack_library(data
           image/decode.cpp image/folder.cpp image/resize.cpp
           table/column_survey.cpp table/layout.cpp table/reader.cpp table/records.cpp
           table/survey.cpp table/table_file.cpp
-  PUBLIC wolfepack_core
+  PUBLIC wolfepack_losses
   PRIVATE FastFloat::fast_float PNG::PNG TurboJPEG::turbojpeg ZLIB::ZLIB)

@@ -53,7 +53,7 @@ void NumericLabels::settle(Schema& schema, std::optional<Loss> loss, std::size_t
                   "cross_entropy"
                 : "There are several labels to a row, so this is regression");
   }
-  if (schema.loss != Loss::cross_entropy) return;
+  if (!is_for_classes(schema.loss)) return;
   if (!single) {
     reject(
         "{} has {} values per row, but classes need one label per row; for one-hot rows, save "
@@ -73,8 +73,8 @@ void NumericLabels::settle(Schema& schema, std::optional<Loss> loss, std::size_t
 
 void settle_named_labels(Schema& schema, std::vector<std::string> names, std::optional<Loss> loss,
                          const std::string& name, const Note& note) {
-  schema.loss = Loss::cross_entropy;
-  if (loss.value_or(schema.loss) != schema.loss || schema.labels.size() > 1) {
+  schema.loss = loss.value_or(Loss::cross_entropy);
+  if (!is_for_classes(schema.loss) || schema.labels.size() > 1) {
     reject("the labels in {} are names, such as '{}', but {} numbers", name, printable(names.at(0)),
            schema.labels.size() > 1 ? "several targets must be"
                                     : fmt::format("the {} loss needs", name_of(*loss)));
@@ -96,8 +96,8 @@ LabelEncoder::LabelEncoder(const Schema& schema) : loss_(schema.loss) {
 }
 
 std::optional<double> LabelEncoder::encode(double label) const {
-  if (loss_ != Loss::cross_entropy)
-    return loss_ == Loss::poisson && label < 0 ? std::nullopt : std::optional(label);
+  if (!is_for_classes(loss_))
+    return descriptor_of(loss_).takes_label(label) ? std::optional(label) : std::nullopt;
   if (!takes_numbers()) return encode(fmt::format("{}", label));
   const auto found = by_number_.find(label);
   return found == by_number_.end() ? std::nullopt : std::optional(found->second);
@@ -113,8 +113,9 @@ std::optional<double> LabelEncoder::encode(std::string_view label) const {
 }
 
 std::string LabelEncoder::complaint() const {
-  if (loss_ == Loss::poisson) return "but the Poisson loss takes no negative labels";
-  if (loss_ != Loss::cross_entropy) return "but the model predicts numbers";
+  if (const std::string_view rule = descriptor_of(loss_).label_rule; !rule.empty())
+    return fmt::format("but the {} loss takes {}", name_of(loss_), rule);
+  if (!is_for_classes(loss_)) return "but the model predicts numbers";
   return fmt::format("which is not one of the {} in the training data",
                      counted(by_number_.size() + by_name_.size(), "class"));
 }

@@ -5,6 +5,7 @@
 
 #include "core/names.hpp"
 #include "core/span.hpp"
+#include "losses/loss.hpp"
 
 namespace wolfepack {
 

@@ -5,6 +5,7 @@
 
 #include "core/optimizer.hpp"
 #include "core/request.hpp"
+#include "model/layers/layer_types.hpp"
 #include "wolfepack/job.hpp"
 
 // Every key of a job file, once. Reading, writing, checking and resuming all visit this list.

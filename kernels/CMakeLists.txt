@@ -6,7 +6,7 @@ set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION 
 wolfepack_library(kernels
   SOURCES add_sums.cpp backend.cpp row_accumulator.cpp triangular.cpp cpu/backend.cpp cpu/sort.cpp
           cuda/loader.cpp ${vectorised}
-  PUBLIC wolfepack_core
+  PUBLIC wolfepack_losses
   PRIVATE hwy::hwy hwy::hwy_contrib  ${CMAKE_DL_LIBS})
 set_source_files_properties(cuda/loader.cpp PROPERTIES
   COMPILE_DEFINITIONS WOLFEPACK_HAS_CUDA=${WOLFEPACK_HAS_CUDA})

@@ -70,10 +70,10 @@ class Backend {
   virtual void multiply(ConstMatrix a, ConstMatrix b, Matrix out) = 0;
   virtual void at_kinks(const KinkTile& tile) = 0;
   virtual void descend(const DescentRule& rule, const DescentTile& tile) = 0;
-  /// out = x table. `out` may be a transposed view.
-  virtual void gather(const SparseTile& x, ConstMatrix table, Matrix out) = 0;
-  /// table += x^T rows, in the order of the rows, which may be a transposed view.
-  virtual void scatter(const SparseTile& x, ConstMatrix rows, Matrix table) = 0;
+  /// out = x weights. `out` may be a transposed view.
+  virtual void gather(const SparseTile& x, ConstMatrix weights, Matrix out) = 0;
+  /// weights += x^T rows, in the order of the rows, which may be a transposed view.
+  virtual void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) = 0;
   /// The product a b. Either may be a transposed view; the rows of `c` are contiguous.
   virtual void gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) = 0;
 

@@ -5,7 +5,7 @@
 
 #include "core/random.hpp"
 #include "core/span.hpp"
-#include "wolfepack/job.hpp"
+#include "losses/loss.hpp"
 
 // The arguments of the backend's operations, which kernels take unchanged.
 
@@ -26,7 +26,7 @@ struct SparseTile {
   /// entry, and no index repeats.
   std::span<const std::uint32_t> starts;
   std::span<const std::uint32_t> indices;
-  /// Of the table's type. If it is empty, every value is `fill`.
+  /// Of the type of the matrix that it multiplies. If it is empty, every value is `fill`.
   ConstSpan values = {};
   double fill = 1;
 
@@ -69,7 +69,7 @@ struct Window {
 /// Its window has no padding.
 struct PoolTile {
   Window window;
-  /// Otherwise the mean.
+  /// Whether it takes each window's largest value, rather than its mean.
   bool largest = true;
   ConstMatrix input;
   Matrix output;
@@ -127,6 +127,10 @@ struct LossTile {
   ConstMatrix targets;
   /// One per row of data, or empty.
   ConstSpan weights;
+  /// If it has rows, it has the shape of `outputs` and receives the weighted second derivatives.
+  /// Under a softmax it receives c = weight x probabilities, and a row's Hessian is
+  /// diag(c) - c c^T / sum(c).
+  Matrix curvatures = {};
 };
 
 }  // namespace wolfepack

@@ -41,7 +41,7 @@ class IndexMap {
   std::vector<std::uint32_t> indices_;
 };
 
-/// Sums into the rows of a wide table, and holds only those that it has touched.
+/// Sums into the rows of a tall matrix, and holds only those that it has touched.
 class RowAccumulator {
  public:
   RowAccumulator(Backend& backend, DType type, std::size_t width)

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/layers/layer.hpp"
+#include "model/layers/layer_types.hpp"
 
 namespace wolfepack {
 
@@ -16,7 +16,7 @@ struct Architecture {
   std::uint64_t outputs = 1;
   Loss loss = Loss::squared;
   double huber_delta = 1;
-  /// Its input is sparse rows.
+  /// Whether the input is sparse rows.
   bool sparse = false;
 };
 
@@ -30,33 +30,46 @@ class Network {
   explicit Network(Architecture architecture);
 
   const Architecture& architecture() const { return architecture_; }
+  const LossDescriptor& loss() const { return descriptor_of(architecture_.loss); }
   const std::vector<std::unique_ptr<Layer>>& layers() const { return layers_; }
   DType type() const { return dtype_of(architecture_.precision); }
   std::uint64_t inputs() const { return inputs_; }
   std::uint64_t parameter_count() const { return parameter_count_; }
+
+  /// Every layer's blocks, in order. Here a name is whole, as in "layers.0.weight", and a slice
+  /// lies among all the parameters.
+  const std::vector<ParameterBlock>& blocks() const { return blocks_; }
+  /// The weights that multiply the data, or null if another kind of block comes first.
+  const ParameterBlock* input_weights() const;
+  const ParameterBlock& output_weights() const { return blocks_[blocks_.size() - 2]; }
+  const ParameterBlock& output_biases() const { return blocks_.back(); }
+
   /// The first parameters: inputs by outputs of the first layer. Empty unless the input is sparse.
-  MatrixSlice table() const { return table_; }
-  /// Where a layer's slice lies among all the parameters.
-  MatrixSlice placed(MatrixSlice slice) const {
-    return {table_.size() + slice.offset, slice.rows, slice.cols};
-  }
+  MatrixSlice embedding_table() const { return embedding_table_; }
   Weights weights_in(ConstSpan parameters) const;
+
   /// The first of layers() that has parameters.
   std::size_t first_trained() const { return first_trained_; }
-
+  /// Whether only the output layer has parameters, which makes the objective convex.
+  bool is_linear() const { return first_trained_ + 1 == layers_.size(); }
   bool has_layer(LayerType type) const;
-  /// It has convolution or pooling.
+  /// Whether it has convolution or pooling.
   bool is_spatial() const { return spatial_; }
-  /// Whether each input has a centre subtracted.
-  bool is_centred() const { return !architecture_.sparse && !spatial_; }
+  /// Whether each input has a centre subtracted, which the first biases make up for.
+  bool is_centred() const {
+    return !architecture_.sparse && !spatial_ && input_weights() != nullptr;
+  }
 
  private:
+  void add_layer(const LayerOptions& options, const LayerPlace& place);
+
   Architecture architecture_;
   bool spatial_;
   std::size_t first_trained_ = 0;
   std::vector<std::unique_ptr<Layer>> layers_;
+  std::vector<ParameterBlock> blocks_;
   std::uint64_t inputs_ = 1;
-  MatrixSlice table_;
+  MatrixSlice embedding_table_;
   std::uint64_t parameter_count_ = 0;
 };
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
+#include "model/constants.hpp"
 #include "model/example_reader.hpp"
-#include "model/setup.hpp"
+#include "model/statistics.hpp"
 #include "model/workspace.hpp"
 
 namespace wolfepack {
@@ -22,15 +23,25 @@ class NetworkReplica final : public Replica {
         window_((on_host_ ? 1 : 2) * workspace_.capacity()),
         totals_(backend.allocate(DType::f64, 2)),
         gradient_(backend.allocate(network.type(), on_host_ ? 0 : dense_count())),
-        touched_(backend, network.type(), network.table().cols),
+        touched_(backend, network.type(), network.embedding_table().cols),
         replayer_(backend.make_replayer()) {}
 
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
-    if (request.kind == RequestKind::statistics) {
-      return sum_statistics(backend_, examples(request.split), request,
-                            on_device(backend_, point.constants), cancel);
+    switch (request.kind) {
+      case RequestKind::gradient:
+      case RequestKind::loss: return sum_losses(request, point, cancel);
+      case RequestKind::data_statistics:
+        return sum_statistics(backend_, examples(request.split), request,
+                              on_device(backend_, point.constants), cancel);
+      case RequestKind::step_statistics: break;
     }
+    fail("a network has no {}", name_of(request.kind));
+  }
+
+ private:
+  std::optional<Sum> sum_losses(const Request& request, const Point& point,
+                                const CancelFlag& cancel) {
     const bool with_gradient = request.kind == RequestKind::gradient;
     Sum sum{std::vector<double>(totals_.size),
             backend_.allocate(network_.type(), with_gradient ? dense_count() : 0),
@@ -42,7 +53,8 @@ class NetworkReplica final : public Replica {
     backend_.zero(totals_);
     touched_.clear();
     places_.clear();
-    for (const std::uint32_t index : point.rows.ids()) places_.place_of(index);
+    const SparseRows sent = point.embedding_rows.value_or(SparseRows{});
+    for (const std::uint32_t index : sent.ids()) places_.place_of(index);
 
     ExampleReader& reader = reader_of(request.split);
     for (auto first = request.positions.begin; first < request.positions.end; first += window_) {
@@ -62,16 +74,13 @@ class NetworkReplica final : public Replica {
     }
     if (!on_host_) backend_.copy(gradient, sum.dense);
     sum.sparse = touched_.take();
-    if (is_narrow(point)) sum.sparse.indices = indices_at(sum.sparse.ids(), point.rows);
+    if (point.embedding_rows) sum.sparse.indices = indices_at(sum.sparse.ids(), sent);
     backend_.copy(totals_, span_of(sum.scalars));
     return sum;
   }
 
- private:
-  std::uint64_t dense_count() const { return network_.parameter_count() - network_.table().size(); }
-
-  bool is_narrow(const Point& point) const {
-    return point.parameters.size < network_.parameter_count();
+  std::uint64_t dense_count() const {
+    return network_.parameter_count() - network_.embedding_table().size();
   }
 
   static ConstBuffer indices_at(std::span<const std::uint32_t> places, const SparseRows& rows) {
@@ -86,9 +95,7 @@ class NetworkReplica final : public Replica {
            static_cast<std::uint64_t>(request.split);
   }
 
-  const Examples& examples(Split split) const {
-    return splits_.at(static_cast<std::size_t>(split));
-  }
+  const Examples& examples(Split split) const { return examples_of(splits_, split); }
 
   Point own_copy(const Point& point, std::uint64_t version) {
     if (parameters_.size != point.parameters.size) {
@@ -100,7 +107,9 @@ class NetworkReplica final : public Replica {
       backend_.copy(point.constants, constants_);
       version_ = version;
     }
-    return {parameters_, constants_, {point.rows.indices, on_device(backend_, point.rows.values)}};
+    Point copy{parameters_, constants_, point.embedding_rows};
+    if (auto& rows = copy.embedding_rows) rows->values = on_device(backend_, rows->values);
+    return copy;
   }
 
   ExampleReader& reader_of(Split split) {
@@ -114,14 +123,15 @@ class NetworkReplica final : public Replica {
     const Constants constants(network_, point.constants);
     const Architecture& architecture = network_.architecture();
     workspace_.load(reader, rows, constants.centres, noise);
-    if (is_narrow(point)) workspace_.renumber(places_);
-    if (places_.indices().size() > point.rows.indices.size)
+    const std::optional<SparseRows>& sent = point.embedding_rows;
+    if (sent) workspace_.renumber(places_);
+    if (sent && places_.indices().size() > sent->indices.size)
       fail("a point lacks some of the rows that its request touches");
     const Matrix targets =
         reader.read_targets(rows.begin, rows.size(), {1, constants.target_centres});
     const Span weights = reader.read_weights(rows.begin, rows.size());
-    const Weights parameters = is_narrow(point) ? Weights{point.rows.matrix(), point.parameters}
-                                                : network_.weights_in(point.parameters);
+    const Weights parameters =
+        sent ? Weights{sent->matrix(), point.parameters} : network_.weights_in(point.parameters);
     const Matrix outputs = workspace_.forward(parameters);
     backend_.loss(
         {architecture.loss, architecture.huber_delta, outputs, targets.transposed(), weights},
@@ -139,7 +149,7 @@ class NetworkReplica final : public Replica {
   Buffer totals_;
   Buffer gradient_;
   RowAccumulator touched_;
-  /// Of a narrow point's rows.
+  /// Where each feature is among a point's embedding rows.
   IndexMap places_;
   Buffer parameters_;
   Buffer constants_;

@@ -10,8 +10,12 @@ namespace wolfepack {
 /// Indexed by Split.
 using Splits = std::array<Examples, names_of(Split{}).size()>;
 
-/// Its sums hold the weighted loss and the total weight as scalars, the table's gradient as sparse
-/// rows, and the rest of it as the dense block. The arguments must outlive it.
+inline const Examples& examples_of(const Splits& splits, Split split) {
+  return splits.at(static_cast<std::size_t>(split));
+}
+
+/// Its sums hold the weighted loss and the total weight as scalars, the embedding table's gradient
+/// as sparse rows, and the rest of it as the dense block. The arguments must outlive it.
 std::unique_ptr<Replica> make_network_replica(Backend& backend, const Network& network,
                                               const Splits& splits);
 

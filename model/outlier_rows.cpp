@@ -33,7 +33,7 @@ Fence fence_of(const DenseRows& rows, std::uint64_t column, std::span<const std:
   return {median, values.empty() ? INFINITY : kFar * quantile(values, 0.9)};
 }
 
-/// Adds each wild row to `found`, with its first wild column.
+/// Adds each outlier row to `found`, with its first column that is far out.
 void scan(const DenseRows& rows, std::uint64_t first_column,
           std::map<std::uint64_t, std::uint64_t>& found) {
   if (size_of(rows.values.type) < 4) return;  // Narrow types have no room for such values.

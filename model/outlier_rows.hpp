@@ -12,8 +12,8 @@ struct OutlierRows {
   /// The first of them, and its column. The labels' columns follow the inputs'.
   std::uint64_t row = 0;
   std::uint64_t column = 0;
-  /// The examples' weights, with 0 for each wild row. Empty if there are none.
-  DenseRows tame_weights;
+  /// The examples' weights, with 0 for each outlier row. Empty if there are none.
+  DenseRows other_weights;
 };
 
 OutlierRows find_outlier_rows(const Examples& examples, bool include_targets);

@@ -37,9 +37,7 @@ std::vector<double> averages(const TrainedModel& model, const DenseRows& targets
 /// The raw outputs that predict `averages`.
 std::vector<double> constant_outputs(const Architecture& architecture,
                                      std::vector<double> averages) {
-  if (architecture.loss == Loss::cross_entropy || architecture.loss == Loss::poisson) {
-    for (double& value : averages) value = std::log(std::max(value, 1e-300));
-  }
+  for (double& value : averages) value = descriptor_of(architecture.loss).link(value);
   if (averages.size() > architecture.outputs) return {averages[1] - averages[0]};
   return averages;
 }

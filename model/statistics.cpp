@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/errors.hpp"
 #include "kernels/row_accumulator.hpp"
@@ -28,7 +29,7 @@ std::vector<double> reference_row(const Examples& examples) {
 Pass statistics_pass(Topic topic, Split split, RowOrder order, std::uint64_t rows,
                      const std::vector<double>& shifts, std::uint64_t most_portions) {
   Pass pass;
-  pass.request.kind = RequestKind::statistics;
+  pass.request.kind = RequestKind::data_statistics;
   pass.request.topic = topic;
   pass.request.split = split;
   pass.request.order = order;
@@ -54,6 +55,10 @@ void add_sparse_moments(SparseTile x, ConstSpan weights, RowAccumulator& sums) {
 }
 
 }  // namespace
+
+double mean_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
 
 Pass moments_pass(const Examples& examples, Split split, bool with_sparse) {
   return statistics_pass(with_sparse ? kMoments : kDenseMoments, split, {}, examples.rows(),
@@ -81,8 +86,8 @@ Moments moments_from(const Examples& examples, const Sum& total) {
   return moments;
 }
 
-std::optional<Pass> covariance_pass(const Examples& examples, Split split, const Moments& moments,
-                                    std::uint64_t seed) {
+std::optional<Pass> covariance_pass(const Examples& examples, Split split,
+                                    const std::vector<double>& centres, std::uint64_t seed) {
   // The factor has width^2 values, and each evaluation multiplies by it twice.
   constexpr std::uint64_t kWidest = 4096;
   const auto [values, rows, width] = examples.inputs;
@@ -92,7 +97,7 @@ std::optional<Pass> covariance_pass(const Examples& examples, Split split, const
       std::min(rows, std::max<std::uint64_t>({8192, 8 * width, 32 * rows / width}));
   const bool all = sample == rows || split == Split::train;
   return statistics_pass(kCovariance, split, all ? RowOrder{} : RowOrder::shuffled(seed, 0),
-                         all ? rows : sample, moments.inputs.means, width > 512 ? 4 : 16);
+                         all ? rows : sample, centres, width > 512 ? 4 : 16);
 }
 
 std::optional<Sum> sum_statistics(Backend& backend, const Examples& examples,

@@ -10,6 +10,8 @@
 
 namespace wolfepack {
 
+double mean_of(const std::vector<double>& values);
+
 struct ColumnMoments {
   std::vector<double> means;
   /// Exactly 0 for a constant column.
@@ -19,7 +21,8 @@ struct ColumnMoments {
 struct Moments {
   ColumnMoments inputs;
   ColumnMoments targets;
-  /// In place of `inputs`: each sparse feature's weighted sum, and that of its square.
+  /// Sparse inputs have this in place of `inputs`: each sparse feature's weighted sum, and that of
+  /// its square.
   SparseRows sparse = {};
   double weight = 0;
 };
@@ -28,11 +31,11 @@ struct Moments {
 Pass moments_pass(const Examples& examples, Split split, bool with_sparse = true);
 Moments moments_from(const Examples& examples, const Sum& total);
 
-/// The total's dense block holds the lower triangle of the sum of w (x - mean) (x - mean)^T, over
-/// a sample of the tame rows or over all the training rows. There is no pass if the input is too
-/// wide for that to pay.
-std::optional<Pass> covariance_pass(const Examples& examples, Split split, const Moments& moments,
-                                    std::uint64_t seed);
+/// The total's dense block holds the lower triangle of the sum of w (x - centre) (x - centre)^T,
+/// over a sample of the rows without outliers or over all the training rows. There is no pass if
+/// the input is too wide for that to pay.
+std::optional<Pass> covariance_pass(const Examples& examples, Split split,
+                                    const std::vector<double>& centres, std::uint64_t seed);
 
 /// Answers either pass.
 std::optional<Sum> sum_statistics(Backend& backend, const Examples& examples,

@@ -9,43 +9,11 @@
 namespace wolfepack {
 namespace {
 
-/// Where a tensor's values are among the parameters.
-struct TensorPlace {
-  std::string name;
-  std::vector<std::uint64_t> shape;
-  MatrixSlice slice;
-  /// The parameters hold its transpose.
-  bool transposed = false;
-
-  std::uint64_t parameter_of(std::uint64_t i) const {
-    return slice.offset + (transposed ? i % slice.rows * slice.cols + i / slice.rows : i);
-  }
-};
-
-std::vector<TensorPlace> places_in(const Network& network) {
-  const auto& hidden = network.architecture().hidden;
-  std::vector<TensorPlace> places;
-  for (std::size_t n = 0; n <= hidden.size(); ++n) {
-    const Layer& layer = *network.layers()[n + (network.is_spatial() ? 1 : 0)];
-    const LayerOptions options = n < hidden.size() ? hidden[n] : LayerOptions{};
-    const bool by_feature = n == 0 && network.architecture().sparse;
-    const MatrixSlice slice = by_feature ? network.table() : network.placed(layer.weights());
-    if (slice.size() == 0) continue;
-    TensorPlace& weight =
-        places.emplace_back(TensorPlace{fmt::format("layers.{}.weight", n),
-                                        {slice.rows, slice.cols},
-                                        slice,
-                                        by_feature && options.type == LayerType::dense});
-    if (weight.transposed) std::ranges::reverse(weight.shape);
-    if (options.type == LayerType::conv)
-      weight.shape = {slice.rows, slice.cols / options.size / options.size, options.size,
-                      options.size};
-    if (layer.biases().size() > 0)
-      places.push_back({fmt::format("layers.{}.bias", n),
-                        {layer.biases().size()},
-                        network.placed(layer.biases())});
-  }
-  return places;
+/// Where among the parameters a block has the value at `index` of its tensor.
+std::uint64_t parameter_of(const ParameterBlock& block, std::uint64_t index) {
+  const MatrixSlice& slice = block.slice;
+  return slice.offset +
+         (block.is_transposed ? index % slice.rows * slice.cols + index / slice.rows : index);
 }
 
 /// With `sign` 1 from the network's units to the data's, and with -1 back.
@@ -84,11 +52,12 @@ std::vector<double> input_origins(const TrainedModel& model) {
 
 std::vector<Tensor> tensors_of(const TrainedModel& model) {
   std::vector<Tensor> tensors;
-  for (const TensorPlace& place : places_in(Network(model.architecture))) {
+  const Network network(model.architecture);
+  for (const ParameterBlock& block : network.blocks()) {
     Tensor& tensor = tensors.emplace_back(
-        Tensor{place.name, place.shape, std::vector<double>(place.slice.size())});
+        Tensor{block.name, block.shape, std::vector<double>(block.slice.size())});
     for (std::uint64_t i = 0; i < tensor.values.size(); ++i)
-      tensor.values[i] = value_at(model.parameters, place.parameter_of(i));
+      tensor.values[i] = value_at(model.parameters, parameter_of(block, i));
   }
   change_units(model, tensors, 1);
   return tensors;
@@ -96,27 +65,27 @@ std::vector<Tensor> tensors_of(const TrainedModel& model) {
 
 Buffer parameters_for(const TrainedModel& model, const std::vector<Tensor>& tensors) {
   const Network network(model.architecture);
-  const auto places = places_in(network);
+  const auto& blocks = network.blocks();
   std::vector<Tensor> ordered;
-  for (const TensorPlace& place : places) {
-    const auto found = std::ranges::find(tensors, place.name, &Tensor::name);
-    if (found == tensors.end()) reject("the starting weights have no {}", place.name);
-    if (found->shape != place.shape || found->values.size() != place.slice.size()) {
-      reject("the starting {} is {}, but this model's is {}", place.name, shape_text(found->shape),
-             shape_text(place.shape));
+  for (const ParameterBlock& block : blocks) {
+    const auto found = std::ranges::find(tensors, block.name, &Tensor::name);
+    if (found == tensors.end()) reject("the starting weights have no {}", block.name);
+    if (found->shape != block.shape || found->values.size() != block.slice.size()) {
+      reject("the starting {} is {}, but this model's is {}", block.name, shape_text(found->shape),
+             shape_text(block.shape));
     }
     if (!std::ranges::all_of(found->values, [](double value) { return std::isfinite(value); }))
-      reject("the starting {} is not finite", place.name);
+      reject("the starting {} is not finite", block.name);
     ordered.push_back(*found);
   }
-  if (tensors.size() != places.size())
+  if (tensors.size() != blocks.size())
     reject("the starting weights have {}, but this model has {}", counted(tensors.size(), "tensor"),
-           places.size());
+           blocks.size());
   change_units(model, ordered, -1);
   std::vector<double> parameters(network.parameter_count());
-  for (std::size_t n = 0; n < places.size(); ++n) {
+  for (std::size_t n = 0; n < blocks.size(); ++n) {
     for (std::uint64_t i = 0; i < ordered[n].values.size(); ++i)
-      parameters[places[n].parameter_of(i)] = ordered[n].values[i];
+      parameters[parameter_of(blocks[n], i)] = ordered[n].values[i];
   }
   return host_buffer(network.type(), parameters);
 }

@@ -54,7 +54,7 @@ std::vector<double> class_probabilities(std::span<const double> logits) {
 }
 
 double predicted_value(Loss loss, double output) {
-  return loss == Loss::poisson ? std::exp(output) : output;
+  return descriptor_of(loss).inverse_link(output);
 }
 
 }  // namespace wolfepack

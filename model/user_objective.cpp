@@ -17,7 +17,7 @@ class UserReplica final : public Replica {
     try {
       const double loss = function_(point.parameters, request.positions, out);
       return Sum{{loss, static_cast<double>(request.positions.size())},
-                 request.kind == RequestKind::gradient ? out : Buffer{},
+                 request.kind == RequestKind::loss ? Buffer{} : out,
                  {}};
     } catch (const std::exception& error) {
       // Whatever its type, it is not this host's fault, and another host would meet it too.
@@ -45,13 +45,16 @@ std::unique_ptr<Replica> UserObjective::make_replica(Backend& backend) const {
   return std::make_unique<UserReplica>(backend, terms_, function_);
 }
 
-Evaluation UserObjective::finish(Backend& backend, const Point& point, const Sum& total) const {
+Evaluation UserObjective::finish(Backend& backend, RequestKind kind, const Point& point,
+                                 const Sum& total) const {
   const double objective =
       loss(total) +
       (terms_.l2 > 0 ? terms_.l2 / 2 * dot(backend, point.parameters, point.parameters) : 0);
-  if (total.dense.empty()) return {objective, {}};
+  if (kind == RequestKind::loss) return {objective, {}};
   if (total.dense.size != terms_.outputs || total.dense.type != type())
     fail("a worker's sum does not fit the objective");
+  if (kind == RequestKind::step_statistics)
+    return {.objective = objective, .statistics = total.dense};
   // A copy, since the optimiser keeps it and a node may have only lent it.
   if (terms_.l2 == 0) return {objective, combination(backend, {{scale_of(total), total.dense}})};
   return {objective,

@@ -30,24 +30,19 @@ class UserObjective final : public Objective {
 
   const UserTerms& terms() const { return terms_; }
 
-  DType type() const override { return terms_.type; }
-  std::uint64_t parameter_count() const override { return terms_.parameters; }
-  std::uint64_t row_count(Split split) const override {
-    return split == Split::train ? terms_.rows : 0;
+  Dimensions dimensions() const override { return {terms_.type, terms_.parameters, terms_.rows}; }
+  WorkPlan work_plan(Device /*device*/) const override {
+    return {.portions = std::min<std::uint64_t>(terms_.rows, 64),
+            .batch_portions = [](std::uint64_t rows) { return std::min<std::uint64_t>(rows, 8); },
+            .takes_any_order = false};
   }
-  std::uint64_t suggested_portions(Device /*device*/) const override {
-    return std::min<std::uint64_t>(terms_.rows, 64);
+  ObjectiveParts parts() const override {
+    return {.kinks = [this](const ConstBuffer&) { return kinks_; }, .global_step = step_};
   }
-  std::uint64_t batch_portions(Device /*device*/, std::uint64_t rows) const override {
-    return std::min<std::uint64_t>(rows, 8);
-  }
-  bool takes_any_order() const override { return false; }
-
+  std::unique_ptr<Preparation> prepare() const override { return start_at(start_); }
   std::unique_ptr<Replica> make_replica(Backend& backend) const override;
-  Setup setup(std::span<const Sum> /*totals*/) const override { return {{start_, {}}, {}, {}}; }
-  Kinks kinks(const ConstBuffer& /*constants*/) const override { return kinks_; }
-  GlobalStep global_step() const override { return step_; }
-  Evaluation finish(Backend& backend, const Point& point, const Sum& total) const override;
+  Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
+                    const Sum& total) const override;
   /// A batch's total is scaled up to all the rows.
   double loss(const Sum& total) const override { return total.scalars.at(0) * scale_of(total); }
 

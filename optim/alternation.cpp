@@ -18,14 +18,14 @@ class Alternating final : public Optimizer {
         iterate_{start},
         next_(std::move(start)) {}
 
-  ConstBuffer trial_point() override { return next_; }
+  Query query() override { return {RequestKind::step_statistics, next_}; }
 
   bool observe(const Evaluation& result) override {
     finite_ = std::isfinite(result.objective);
     if (!finite_) return false;
     if (started_) decrease_ = iterate_.objective - result.objective;
     const Buffer next = combination(backend_, {{1, next_}});
-    step_(result.gradient, next);
+    step_(result.statistics, next);
     const Buffer move = combination(backend_, {{1, next}, {-1, next_}});
     iterate_ = {next_, iterate_.iteration + (started_ ? 1 : 0), result.objective,
                 std::sqrt(dot(backend_, move, move)), 1};
@@ -62,7 +62,8 @@ class Alternating final : public Optimizer {
   void restore(OptimizerState state) override {
     StateReader reader(state, backend_, next_);
     fields(*this, reader);
-    StateReader::require(!next_.empty() && !iterate_.point.empty(), "point");
+    StateReader::require(
+        state.vectors.contains("point") && !next_.empty() && !iterate_.point.empty(), "point");
   }
 
  private:
@@ -70,8 +71,12 @@ class Alternating final : public Optimizer {
   static void fields(Self& self, Visitor& visit) {
     visit.vector("point", self.iterate_.point);
     visit.vector("next", self.next_);
-    visit.numbers("alternation", self.iterate_.iteration, self.iterate_.objective,
-                  self.iterate_.gradient_norm, self.decrease_, self.reach_, self.started_);
+    visit.number("iteration", self.iterate_.iteration);
+    visit.number("objective", self.iterate_.objective);
+    visit.number("gradient_norm", self.iterate_.gradient_norm);
+    visit.number("alternation.decrease", self.decrease_);
+    visit.number("alternation.reach", self.reach_);
+    visit.number("alternation.started", self.started_);
   }
 
   Backend& backend_;

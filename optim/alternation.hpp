@@ -7,8 +7,8 @@
 
 namespace wolfepack {
 
-/// Takes the statistics that it is told as a gradient, and lets `step` make the next point. It
-/// works on the host, in f64.
+/// Asks for the objective's statistics at a point, and lets `step` make the next point from them,
+/// as in EM. It works on the host, in f64.
 std::unique_ptr<Optimizer> make_alternation(Backend& backend, const StageOptions& options,
                                             ConstBuffer start, GlobalStep step);
 

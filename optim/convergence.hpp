@@ -16,6 +16,7 @@ class Convergence {
 
   /// Notes an iterate. `inverse_curvature` is s.y / y.y in the gradient's norm, or 0 if unknown.
   void record(double objective, double gradient_norm, double inverse_curvature);
+  bool has_started() const { return !recent_.empty(); }
   std::optional<Stop> stop() const;
   /// Names the stop when even steepest descent found no step.
   Stop explain(const LineSearch& failed) const;
@@ -34,8 +35,12 @@ class Convergence {
   template <class Self, class Visitor>
   static void fields(Self& self, Visitor& visit) {
     visit.list("convergence.recent", self.recent_);
-    visit.numbers("convergence", self.first_, self.gradient_norm_, self.inverse_curvature_,
-                  self.lowest_objective_, self.lowest_norm_, self.stalled_);
+    visit.number("convergence.first", self.first_);
+    visit.number("convergence.gradient_norm", self.gradient_norm_);
+    visit.number("convergence.inverse_curvature", self.inverse_curvature_);
+    visit.number("convergence.lowest_objective", self.lowest_objective_);
+    visit.number("convergence.lowest_norm", self.lowest_norm_);
+    visit.number("convergence.stalled", self.stalled_);
   }
 
  private:

@@ -74,14 +74,16 @@ class DenseCurvature final : public Curvature {
   }
 
   void save(StateWriter& writer) const override {
-    writer.numbers("dense", inverse_curvature_, scale_);
+    writer.number("dense.inverse_curvature", inverse_curvature_);
+    writer.number("dense.scale", scale_);
     writer.vector("dense.matrix", empty() ? Buffer{} : widened(matrix_));
   }
 
   void restore(const OptimizerState& state, ConstSpan like) override {
     StateReader reader(state, backend_, {nullptr, like.size * like.size, DType::f64});
     ConstBuffer saved;
-    reader.numbers("dense", inverse_curvature_, scale_);
+    reader.number("dense.inverse_curvature", inverse_curvature_);
+    reader.number("dense.scale", scale_);
     reader.vector("dense.matrix", saved);
     matrix_ = saved.empty() ? Buffer{} : widened(saved);
   }

@@ -6,66 +6,38 @@
 #include <numbers>
 #include <utility>
 
-#include "optim/state.hpp"
+#include "optim/embedding_store.hpp"
 
 namespace wolfepack {
 namespace {
-
-// Below this, a table's shrinkage is multiplied into it, long before float32 would overflow.
-constexpr double kLeastShrinkage = 1e-4;
-
-Buffer writable(Backend& backend, ConstBuffer buffer) {
-  if (buffer.owner.use_count() != 1)
-    return buffer.empty() ? Buffer{} : combination(backend, {{1, buffer}});
-  return {{const_cast<std::byte*>(buffer.data), buffer.size, buffer.type, buffer.device},
-          std::move(buffer.owner)};
-}
-
-/// Running averages of the gradient and of its square, for the methods that have them.
-struct Averages {
-  Buffer first;
-  Buffer second;
-
-  DescentTile tile(ConstMatrix gradient, std::span<const std::uint32_t> rows,
-                   Matrix weights) const {
-    const auto shaped = [&](const Buffer& values) {
-      return values.empty() ? Matrix{} : values.matrix(weights.rows, values.size / weights.rows);
-    };
-    return {gradient, rows, weights, shaped(first), shaped(second)};
-  }
-};
 
 class Descent final : public Optimizer {
  public:
   Descent(Backend& backend, const StageOptions& options, const DescentFacts& facts,
           ConstBuffer start)
-      : backend_(backend), options_(options), facts_(facts) {
-    const MatrixSlice table = facts.table.slice;
-    const std::size_t rest = start.size - table.size();
-    const auto averages = [&](AverageSizes of) {
-      return Averages{zeros(backend, start.type, of.first), zeros(backend, start.type, of.second)};
+      : backend_(backend), options_(options), epoch_rows_(facts.epoch_rows) {
+    const std::size_t rest = start.size - facts.embedding.size();
+    const auto averages = [&, type = start.type](MatrixSlice weights) {
+      const AverageSizes sizes = average_sizes(options, weights);
+      return RunningAverages{zeros(backend, type, sizes.first), zeros(backend, type, sizes.second)};
     };
-    rest_averages_ = averages(average_sizes(options, {0, rest, 1}));
-    table_averages_ = averages(average_sizes(options, table));
-    rest_ = combination(backend, {{1, start.subspan(table.size(), rest)}});
-    if (works_in_place()) all_ = writable(backend, std::move(start));
-    iterate_ = {works_in_place() ? ConstBuffer(all_) : rest_, 0, NAN, NAN, rate()};
+    averages_ = averages({0, rest, 1});
+    rest_ = combination(backend, {{1, start.subspan(facts.embedding.size(), rest)}});
+    if (facts.embedding.size() > 0)
+      embedding_.emplace(backend, facts.embedding, std::move(start),
+                         averages(facts.embedding.slice()));
+    iterate_ = {parameters(), 0, NAN, NAN, rate()};
   }
 
-  ConstBuffer trial_point() override { return rest_; }
-
-  SparseRows trial_rows(const ConstBuffer& indices) override {
-    SparseRows rows{indices, backend_.allocate(all_.type, indices.size * table().cols)};
-    if (!rows.empty()) backend_.gather({{}, rows.ids(), {}, shrinkage_}, table(), rows.matrix());
-    return rows;
-  }
+  Query query() override { return {RequestKind::gradient, rest_}; }
+  EmbeddingOwner* embedding_owner() override { return embedding_ ? &*embedding_ : nullptr; }
 
   bool observe(const Evaluation& result) override {
+    const SparseRows& touched = result.embedding_rows;
+    const double scale = result.embedding_scale;
     const double square =
         dot(backend_, result.gradient, result.gradient) +
-        (result.rows.empty() ? 0
-                             : result.rows_scale * result.rows_scale *
-                                   dot(backend_, result.rows.values, result.rows.values));
+        (touched.empty() ? 0 : scale * scale * dot(backend_, touched.values, touched.values));
     finite_ = std::isfinite(square) && std::isfinite(result.objective);
     if (!finite_) return false;
 
@@ -76,28 +48,21 @@ class Descent final : public Optimizer {
     if (options_.clip_norm > 0)
       rule.gradient_scale = std::min(1.0, options_.clip_norm / std::sqrt(square));
     const Buffer next = combination(backend_, {{1, rest_}});
-    backend_.descend(rule, rest_averages_.tile(result.gradient.repeated(1), {}, next.repeated(1)));
+    backend_.descend(rule, averages_.tile(result.gradient.repeated(1), {}, next.repeated(1)));
     rest_ = next;
-    if (works_in_place()) step_table(rule, result.rows, result.rows_scale);
+    if (embedding_) embedding_->step(rule, touched, scale, rest_);
 
     rows_seen_ += result.batch_rows;
     objective_sum_ += rows * result.objective;
     square_sum_ += rows * square;
-    const bool ends_epoch = rows_seen_ >= facts_.rows;
+    const bool ends_epoch = rows_seen_ >= epoch_rows_;
     if (ends_epoch) end_epoch();
     iterate_.step = rate();
-    if (!works_in_place()) iterate_.point = rest_;
+    iterate_.point = parameters();
     return ends_epoch;
   }
 
   const Iterate& iterate() const override { return iterate_; }
-  bool works_in_place() const override { return facts_.table.slice.size() > 0; }
-
-  void settle() override {
-    if (!works_in_place()) return;
-    multiply_shrinkage_in();
-    backend_.copy(rest_, all_.subspan(all_.size - rest_.size, rest_.size));
-  }
 
   std::optional<Stop> stop() const override {
     if (finite_) return std::nullopt;
@@ -115,49 +80,41 @@ class Descent final : public Optimizer {
     numbers(*this, writer);
     const auto snapshot = [&](const Buffer& values) { return writable(backend_, values); };
     writer.vector("rest", rest_);
-    writer.vector("rest.first", snapshot(rest_averages_.first));
-    writer.vector("rest.second", snapshot(rest_averages_.second));
-    writer.vector("table", all_);
-    writer.vector("table.first", table_averages_.first);
-    writer.vector("table.second", table_averages_.second);
+    writer.vector("rest.first", snapshot(averages_.first));
+    writer.vector("rest.second", snapshot(averages_.second));
+    if (embedding_) embedding_->save(writer);
     return state;
   }
 
   void restore(OptimizerState state) override {
-    StateReader reader(state, backend_, rest_);
+    NumberReader reader(state);
     numbers(*this, reader);
-    const auto take = [&](const std::string& name, ConstSpan like) {
-      ConstBuffer values;
-      StateReader(state, backend_, like).vector(name, values);
-      StateReader::require(values.size == like.size, name);
-      state.vectors.erase(name);
-      return writable(backend_, std::move(values));
-    };
-    rest_ = take("rest", rest_);
-    rest_averages_ = {take("rest.first", rest_averages_.first),
-                      take("rest.second", rest_averages_.second)};
-    all_ = take("table", all_);
-    table_averages_ = {take("table.first", table_averages_.first),
-                       take("table.second", table_averages_.second)};
-    iterate_.point = works_in_place() ? ConstBuffer(all_) : rest_;
+    rest_ = take_vector(state, backend_, "rest", rest_);
+    averages_ = {take_vector(state, backend_, "rest.first", averages_.first),
+                 take_vector(state, backend_, "rest.second", averages_.second)};
+    if (embedding_) embedding_->restore(state, rest_);
+    iterate_.point = parameters();
     iterate_.step = rate();
   }
 
  private:
   template <class Self, class Visitor>
   static void numbers(Self& self, Visitor& visit) {
-    visit.numbers("descent", self.steps_, self.rows_seen_, self.objective_sum_, self.square_sum_,
-                  self.shrinkage_);
-    visit.numbers("iterate", self.iterate_.iteration, self.iterate_.objective,
-                  self.iterate_.gradient_norm);
+    visit.number("iteration", self.iterate_.iteration);
+    visit.number("objective", self.iterate_.objective);
+    visit.number("gradient_norm", self.iterate_.gradient_norm);
+    visit.number("descent.steps", self.steps_);
+    visit.number("descent.rows_seen", self.rows_seen_);
+    visit.number("descent.objective_sum", self.objective_sum_);
+    visit.number("descent.square_sum", self.square_sum_);
   }
 
-  Matrix table() const { return facts_.table.slice.of<std::byte>(all_); }
+  ConstBuffer parameters() const { return embedding_ ? embedding_->parameters() : rest_; }
 
   double rate() const {
     if (options_.schedule == Schedule::constant) return learning_rate_of(options_);
     const double epochs = static_cast<double>(iterate_.iteration) +
-                          static_cast<double>(rows_seen_) / static_cast<double>(facts_.rows);
+                          static_cast<double>(rows_seen_) / static_cast<double>(epoch_rows_);
     const double done = std::min(1.0, epochs / static_cast<double>(options_.max_epochs));
     return learning_rate_of(options_) * (options_.schedule == Schedule::linear
                                              ? 1 - done
@@ -178,51 +135,22 @@ class Descent final : public Optimizer {
             .epsilon = options_.epsilon * root};
   }
 
-  /// Under plain SGD the penalty shrinks every row alike, so one factor stands for it exactly.
-  /// The other methods apply it to the rows that they touch.
-  void step_table(DescentRule rule, const SparseRows& rows, double rows_scale) {
-    rule.decay = rule.gradient_scale * facts_.table.l2;
-    rule.gradient_scale *= rows_scale;
-    if (!table_averages_.first.empty() || !table_averages_.second.empty()) {
-      if (!rows.empty())
-        backend_.descend(rule, table_averages_.tile(rows.matrix(), rows.ids(), table()));
-      return;
-    }
-    shrinkage_ *= 1 - rule.rate * rule.decay;
-    if (shrinkage_ < kLeastShrinkage) multiply_shrinkage_in();
-    const double factor = -rule.rate * rule.gradient_scale / shrinkage_;
-    if (!rows.empty()) backend_.scatter({{}, rows.ids(), {}, factor}, rows.matrix(), table());
-  }
-
-  void multiply_shrinkage_in() {
-    const Span values = all_.subspan(0, facts_.table.slice.size());
-    if (shrinkage_ != 1)
-      backend_.combine(std::array{Term{std::exchange(shrinkage_, 1), values}}, values);
-  }
-
   void end_epoch() {
-    settle();
+    if (embedding_) embedding_->settle();
     const auto rows = static_cast<double>(std::exchange(rows_seen_, 0));
     ++iterate_.iteration;
     iterate_.objective = std::exchange(objective_sum_, 0) / rows;
     iterate_.gradient_norm = std::sqrt(std::exchange(square_sum_, 0) / rows);
-    if (!works_in_place() || facts_.table.l2 == 0) return;
-    const Span values = all_.subspan(0, facts_.table.slice.size());
-    iterate_.objective += facts_.table.l2 / 2 * dot(backend_, values, values);
+    if (embedding_) iterate_.objective += embedding_->penalty();
   }
 
   Backend& backend_;
   StageOptions options_;
-  DescentFacts facts_;
-  /// With a table: all the parameters. The table is `shrinkage_` times what is here, and the others
-  /// are out of date, until settle().
-  Buffer all_;
-  double shrinkage_ = 1;
-  /// The parameters after the table. Each step makes a new buffer.
+  std::uint64_t epoch_rows_;
+  std::optional<EmbeddingStore> embedding_;
+  /// All the parameters but an embedding table. Each step makes a new buffer.
   ConstBuffer rest_;
-  Averages rest_averages_;
-  Averages table_averages_;
-
+  RunningAverages averages_;
   Iterate iterate_;
   std::uint64_t steps_ = 0;
   std::uint64_t rows_seen_ = 0;

@@ -10,9 +10,8 @@ namespace wolfepack {
 
 /// What a stochastic optimiser must know of its problem.
 struct DescentFacts {
-  /// In an epoch.
-  std::uint64_t rows = 0;
-  Table table = {};
+  std::uint64_t epoch_rows = 0;
+  EmbeddingTable embedding = {};
 };
 
 /// SGD, Adagrad or Adam. It is told one batch at a time, which may have been evaluated at an older
@@ -28,7 +27,8 @@ struct AverageSizes {
 AverageSizes average_sizes(const StageOptions& options, MatrixSlice weights);
 
 double learning_rate_of(const StageOptions& options);
-/// With advice.
+/// The stop of a run that has diverged. Its message gives the `sign` of that, and says what to
+/// change.
 Stop divergence(const StageOptions& options, const std::string& sign);
 
 }  // namespace wolfepack

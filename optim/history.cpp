@@ -70,7 +70,7 @@ void History::save(StateWriter& writer) const {
     products.insert(products.end(), pair.s_dot_y.begin(), pair.s_dot_y.end());
     products.insert(products.end(), pair.y_dot_y.begin(), pair.y_dot_y.end());
   }
-  writer.numbers("history", inverse_curvature_);
+  writer.number("history.inverse_curvature", inverse_curvature_);
   writer.vectors("history.pairs", vectors);
   writer.list("history.products", products);
 }
@@ -79,7 +79,7 @@ void History::restore(const OptimizerState& state, ConstSpan like) {
   StateReader reader(state, backend_, like);
   std::vector<ConstBuffer> vectors;
   std::vector<double> products;
-  reader.numbers("history", inverse_curvature_);
+  reader.number("history.inverse_curvature", inverse_curvature_);
   reader.vectors("history.pairs", vectors);
   reader.list("history.products", products);
   const std::size_t count = vectors.size() / 2;

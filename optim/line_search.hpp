@@ -45,12 +45,25 @@ class LineSearch {
 
   template <class Self, class Visitor>
   static void fields(Self& self, Visitor& visit) {
-    visit.numbers("search", self.slope_, self.rounding_, self.scaled_, self.step_, self.trials_,
-                  self.settling_, self.finite_below_);
-    visit.numbers("search.bracket", self.bracketed_, self.best_.step, self.best_.change,
-                  self.best_.slope, self.other_.step, self.other_.change, self.other_.slope,
-                  self.width_, self.earlier_width_);
-    visit.numbers("search.seen", self.longest_, self.level_step_, self.idle_step_);
+    visit.number("search.slope", self.slope_);
+    visit.number("search.rounding", self.rounding_);
+    visit.number("search.scaled", self.scaled_);
+    visit.number("search.step", self.step_);
+    visit.number("search.trials", self.trials_);
+    visit.number("search.settling", self.settling_);
+    visit.number("search.finite_below", self.finite_below_);
+    visit.number("search.bracketed", self.bracketed_);
+    visit.number("search.best.step", self.best_.step);
+    visit.number("search.best.change", self.best_.change);
+    visit.number("search.best.slope", self.best_.slope);
+    visit.number("search.other.step", self.other_.step);
+    visit.number("search.other.change", self.other_.change);
+    visit.number("search.other.slope", self.other_.slope);
+    visit.number("search.width", self.width_);
+    visit.number("search.earlier_width", self.earlier_width_);
+    visit.number("search.longest", self.longest_);
+    visit.number("search.level_step", self.level_step_);
+    visit.number("search.idle_step", self.idle_step_);
   }
 
  private:

@@ -8,7 +8,7 @@ namespace wolfepack {
 
 /// The full-batch optimiser that a stage asks for. `start` is on the backend's device.
 std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& stage,
-                                          const Setup& setup, const ConstBuffer& start,
+                                          const Scaling& scaling, const ConstBuffer& start,
                                           const Kinks& kinks = {});
 
 /// The most values of the objective's type that a stage's optimiser holds at once.

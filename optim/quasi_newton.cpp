@@ -1,5 +1,6 @@
 #include "optim/quasi_newton.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -8,7 +9,7 @@
 #include "optim/convergence.hpp"
 #include "optim/history.hpp"
 #include "optim/line_search.hpp"
-#include "optim/rescaled_curvature.hpp"
+#include "optim/scaled_curvature.hpp"
 
 namespace wolfepack {
 namespace {
@@ -30,27 +31,39 @@ std::unique_ptr<Curvature> make_curvature(Backend& backend, const StageOptions& 
   fail("{} keeps no curvature", name_of(options.optimizer));
 }
 
+/// The sizes of the parameters as factors to scale by, or nothing if they are all alike.
+ConstBuffer sizes_of(Backend& backend, const ConstBuffer& point) {
+  constexpr double kLeastSpread = 100;
+  constexpr double kMostSpread = 1e15;
+  std::vector<double> sizes = to_doubles(on_host(backend, point));
+  for (double& size : sizes) size = std::abs(size);
+  const double largest = std::ranges::max(sizes);
+  for (double& size : sizes) size = size > largest / kMostSpread ? size / largest : 1;
+  if (std::ranges::min(sizes) * kLeastSpread > 1) return {};
+  return on_device(backend, host_buffer(point.type, sizes));
+}
+
+Scaling scaling_of_steps(const QuasiNewtonProblem& problem) {
+  if (problem.use != ScalingUse::always) return {};
+  return problem.kinks.empty() ? problem.scaling : problem.scaling.diagonal();
+}
+
 class QuasiNewton final : public Optimizer {
  public:
-  QuasiNewton(Backend& backend, const StageOptions& options, ConstBuffer start, Terrain terrain)
+  QuasiNewton(Backend& backend, const StageOptions& options, ConstBuffer start,
+              QuasiNewtonProblem problem)
       : backend_(backend),
         epsilon_(epsilon_of(start.type)),
-        norm_scale_(std::move(terrain.norm_scale)),
-        kinks_(std::move(terrain.kinks)),
-        unscaled_(terrain.unscaled),
+        use_(problem.use),
+        norm_scaler_(backend,
+                     use_ == ScalingUse::after_a_stall ? problem.scaling.diagonal() : Scaling{}),
         iterate_{std::move(start)},
-        curvature_(backend, [&backend, options] { return make_curvature(backend, options); }),
+        curvature_(backend, scaling_of_steps(problem),
+                   [&backend, options] { return make_curvature(backend, options); }),
+        kinks_(std::move(problem.kinks)),
         convergence_(options, epsilon_) {}
 
-  ConstBuffer trial_point() override {
-    if (gradient_.empty()) return iterate_.point;
-    if (direction_.empty()) begin_search();
-    if (trial_.empty()) {
-      trial_ = at_kinks(KinkStep::stop, iterate_.point,
-                        combination(backend_, {{1, iterate_.point}, {search_.step(), direction_}}));
-    }
-    return trial_;
-  }
+  Query query() override { return {RequestKind::gradient, trial_point()}; }
 
   bool observe(const Evaluation& smooth) override {
     const ConstBuffer trial = trial_point();
@@ -74,8 +87,8 @@ class QuasiNewton final : public Optimizer {
     } else {
       accept(trial, result, products[1]);
     }
-    if (unscaled_) reconsider_units();
-    if (!norm_scale_.empty()) confirm_precision_limit();
+    if (use_ == ScalingUse::from_sizes) reconsider_units();
+    if (use_ == ScalingUse::after_a_stall) confirm_precision_limit();
     return verdict == LineSearch::Verdict::accept;
   }
 
@@ -86,7 +99,7 @@ class QuasiNewton final : public Optimizer {
       return Stop{StopReason::precision_limit,
                   "it has converged, and no step in other units lowers the objective either"};
     }
-    if (stuck_ && gradient_.empty()) {
+    if (stuck_ && !convergence_.has_started()) {
       return Stop{StopReason::non_finite,
                   "the objective or its gradient is not finite at the starting point"};
     }
@@ -109,14 +122,15 @@ class QuasiNewton final : public Optimizer {
   void restore(OptimizerState state) override {
     StateReader reader(state, backend_, iterate_.point);
     fields(*this, reader);
-    StateReader::require(!iterate_.point.empty(), "point");
-    curvature_.restore(state, iterate_.point);
+    StateReader::require(state.vectors.contains("point") && !iterate_.point.empty(), "point");
+    StateReader::require(gradient_.empty() || convergence_.has_started(), "convergence.recent");
     if (!gradient_.empty()) take_gradient(gradient_);
+    curvature_.restore(state, iterate_.point, steepest_);
     trial_ = {};
   }
 
   void keep_curvature(const OptimizerState& state) override {
-    curvature_.restore(state, iterate_.point);
+    curvature_.restore(state, iterate_.point, {});
   }
 
  private:
@@ -125,20 +139,38 @@ class QuasiNewton final : public Optimizer {
     visit.vector("point", self.iterate_.point);
     visit.vector("gradient", self.gradient_);
     visit.vector("direction", self.direction_);
-    visit.numbers("iterate", self.iterate_.iteration, self.iterate_.objective,
-                  self.iterate_.gradient_norm, self.iterate_.step, self.slope_, self.stuck_,
-                  self.claimed_, self.start_square_);
+    visit.number("iteration", self.iterate_.iteration);
+    visit.number("objective", self.iterate_.objective);
+    visit.number("gradient_norm", self.iterate_.gradient_norm);
+    visit.number("step", self.iterate_.step);
+    visit.number("slope", self.slope_);
+    visit.number("stuck", self.stuck_);
+    visit.number("claimed_objective", self.claimed_);
+    visit.number("start_square", self.start_square_);
     LineSearch::fields(self.search_, visit);
     Convergence::fields(self.convergence_, visit);
+  }
+
+  ConstBuffer trial_point() {
+    if (gradient_.empty()) return iterate_.point;
+    if (direction_.empty()) begin_search();
+    if (trial_.empty()) {
+      trial_ = at_kinks(KinkStep::stop, iterate_.point,
+                        combination(backend_, {{1, iterate_.point}, {search_.step(), direction_}}));
+    }
+    return trial_;
   }
 
   bool observe_start(const Evaluation& result) {
     const double square = dot(backend_, result.gradient, result.gradient);
     stuck_ = !std::isfinite(result.objective) || !std::isfinite(square);
     if (stuck_) return false;
-    if (unscaled_) start_square_ = dot(backend_, iterate_.point, iterate_.point);
     take_gradient(result.gradient);
     curvature_.turn_to(steepest_);
+    // A checkpoint of format version 1 may have an iterate, but not its gradient.
+    if (convergence_.has_started()) return false;
+    if (use_ == ScalingUse::from_sizes)
+      start_square_ = dot(backend_, iterate_.point, iterate_.point);
     record(result.objective, square, 0);
     return true;
   }
@@ -156,6 +188,8 @@ class QuasiNewton final : public Optimizer {
     steepest_ = at_kinks(KinkStep::steepest, iterate_.point, gradient);
   }
 
+  /// Where parameters differ by orders of magnitude, the stiffest sets the scale of the curvature,
+  /// and steps in the others can fall below rounding while they are still far from their optimum.
   void reconsider_units() {
     const auto ending = stop();
     const bool claims = ending && is_success(ending->reason) && iterate_.gradient_norm > 0 &&
@@ -163,22 +197,24 @@ class QuasiNewton final : public Optimizer {
     const bool crawls = !ending && !stuck_ && !curvature_.empty() &&
                         iterate_.point.size <= kFewParameters &&
                         iterate_.iteration % kCrawlIterations == 0;
-    if (claims && !curvature_.units().empty()) {
-      curvature_.use_own_units();
-    } else if (!(claims || crawls) || !curvature_.use_sizes_of(iterate_.point)) {
-      return;
-    }
+    if (!claims && !crawls) return;
+    const bool goes_back = claims && curvature_.is_rescaled();
+    const ConstBuffer sizes = goes_back ? ConstBuffer{} : sizes_of(backend_, iterate_.point);
+    if (!goes_back && sizes.empty()) return;
+    curvature_.rescale(sizes, steepest_);
     if (claims) claimed_ = iterate_.objective;
     stuck_ = false;
     convergence_.start_again();
   }
 
-  /// In the parameters' own units, a stiff one can leave the others no step above rounding.
   void confirm_precision_limit() {
     const auto ending = stop();
-    if (!ending || ending->reason != StopReason::precision_limit || !curvature_.units().empty())
+    if (!ending || ending->reason != StopReason::precision_limit || curvature_.is_rescaled())
       return;
-    curvature_.use_units(norm_scale_);
+    const ConstSpan like = iterate_.point;
+    const ConstBuffer ones =
+        on_device(backend_, host_buffer(like.type, std::vector(like.size, 1.0)));
+    curvature_.rescale(norm_scaler_.step_from(ones), steepest_);
     stuck_ = false;
     convergence_.start_again();
   }
@@ -186,22 +222,16 @@ class QuasiNewton final : public Optimizer {
   void begin_search() {
     const bool scaled = curvature_.inverse_curvature() > 0;
     // With no curvature known, the first step has length 1, whatever the objective's units.
-    direction_ = scaled ? at_kinks(KinkStep::release, iterate_.point,
-                                   curvature_.direction(steepest_), steepest_)
-                        : unit_descent();
+    direction_ =
+        scaled ? at_kinks(KinkStep::release, iterate_.point, curvature_.direction(), steepest_)
+               : curvature_.unit_descent();
     slope_ = dot(backend_, direction_, steepest_);
     if (!(slope_ < 0 && std::isfinite(slope_))) {  // Rounding has spoiled the curvature.
       curvature_.clear();
-      direction_ = unit_descent();
+      direction_ = curvature_.unit_descent();
       slope_ = dot(backend_, direction_, steepest_);
     }
     search_ = LineSearch(slope_, convergence_.rounding(), scaled);
-  }
-
-  ConstBuffer unit_descent() {
-    const ConstBuffer slope = curvature_.scaled(steepest_);
-    return combination(backend_,
-                       {{-1 / std::sqrt(dot(backend_, slope, slope)), curvature_.scaled(slope)}});
   }
 
   void accept(const ConstBuffer& point, const Evaluation& result, double gradient_square) {
@@ -216,35 +246,35 @@ class QuasiNewton final : public Optimizer {
     // A Wolfe step has s.y >= -0.1 step slope. Less than rounding of that is no curvature.
     curvature_.update({s, y, iterate_.step, slope_}, steepest_, -epsilon_ * iterate_.step * slope_);
     record(result.objective, gradient_square,
-           norm_scale_.empty() ? curvature_.inverse_curvature()
-                               : dot(backend_, s, y) / scaled_square(y));
+           norm_scaler_.is_identity() ? curvature_.inverse_curvature()
+                                      : dot(backend_, s, y) / scaled_square(y));
     // From a poor start, an objective such as exp(x) reaches the floor while x still strides.
-    if (unscaled_ && convergence_.is_at_floor() &&
+    if (use_ == ScalingUse::from_sizes && convergence_.is_at_floor() &&
         dot(backend_, s, s) > epsilon_ * std::max(start_square_, dot(backend_, point, point)))
       convergence_.forget_start();
   }
 
   void record(double objective, double gradient_square, double inverse_curvature) {
     iterate_.objective = objective;
-    if (const ConstBuffer slope = curvature_.scaled(steepest_); slope.data != gradient_.data)
-      gradient_square = dot(backend_, slope, slope);
-    iterate_.gradient_norm =
-        std::sqrt(norm_scale_.empty() ? gradient_square : scaled_square(steepest_));
+    if (!norm_scaler_.is_identity()) {
+      gradient_square = scaled_square(steepest_);
+    } else if (!curvature_.is_identity() || !kinks_.empty()) {
+      gradient_square = curvature_.gradient_square();
+    }
+    iterate_.gradient_norm = std::sqrt(gradient_square);
     convergence_.record(objective, iterate_.gradient_norm, inverse_curvature);
   }
 
-  double scaled_square(ConstSpan vector) {
-    const Buffer scaled = backend_.allocate(vector.type, vector.size);
-    backend_.multiply(vector.repeated(1), norm_scale_.repeated(1), scaled.repeated(1));
+  double scaled_square(const ConstBuffer& gradient) {
+    const ConstBuffer scaled = norm_scaler_.scaled_gradient(gradient);
     return dot(backend_, scaled, scaled);
   }
 
   Backend& backend_;
   double epsilon_;
-  ConstBuffer norm_scale_;
-
-  Kinks kinks_;
-  bool unscaled_;
+  ScalingUse use_;
+  /// The identity, unless the stop rules use another scaling than the steps do.
+  Scaler norm_scaler_;
   Iterate iterate_;
   ConstBuffer gradient_;   // Empty until the start has been evaluated.
   ConstBuffer steepest_;   // The gradient, less what kinks hold back.
@@ -255,7 +285,8 @@ class QuasiNewton final : public Optimizer {
   bool stuck_ = false;
   /// The objective when the units last changed, after a success in the old ones.
   double claimed_ = INFINITY;
-  RescaledCurvature curvature_;
+  ScaledCurvature curvature_;
+  Kinks kinks_;
   LineSearch search_;
   Convergence convergence_;
 };
@@ -263,8 +294,8 @@ class QuasiNewton final : public Optimizer {
 }  // namespace
 
 std::unique_ptr<Optimizer> make_quasi_newton(Backend& backend, const StageOptions& options,
-                                             ConstBuffer start, Terrain terrain) {
-  return std::make_unique<QuasiNewton>(backend, options, std::move(start), std::move(terrain));
+                                             ConstBuffer start, QuasiNewtonProblem problem) {
+  return std::make_unique<QuasiNewton>(backend, options, std::move(start), std::move(problem));
 }
 
 }  // namespace wolfepack

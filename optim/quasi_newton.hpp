@@ -1,27 +1,32 @@
 #pragma once
 
-#include <memory>
-
 #include "core/objective.hpp"
 #include "core/optimizer.hpp"
 #include "kernels/backend.hpp"
 
 namespace wolfepack {
 
-/// What a quasi-Newton method is told of its problem. The buffers are on the backend's device.
-struct Terrain {
-  /// If given, the gradient is multiplied by it before its norm is reported and tested, and a
-  /// run that reaches the precision's limit goes on in these units.
-  ConstBuffer norm_scale;
+enum class ScalingUse : std::uint8_t {
+  /// Every step and the stop rules use the scaling.
+  always,
+  /// The stop rules use it. Steps use it only once unscaled ones have reached the precision's
+  /// limit, where a stiff parameter can leave the others no step above rounding.
+  after_a_stall,
+  /// None is known, so a success is first confirmed under a scaling by the parameters' sizes.
+  from_sizes,
+};
+
+/// What a quasi-Newton method is told of its problem.
+struct QuasiNewtonProblem {
+  Scaling scaling = {};
+  ScalingUse use = ScalingUse::always;
   /// With these the method is OWL-QN, which treats a bound as it does the L1 term's kink at 0. The
-  /// iterate's objective includes that term.
-  Kinks kinks;
-  /// Nothing is known of the parameters' scales, so a success is first confirmed in other units.
-  bool unscaled = false;
+  /// iterate's objective includes that term. They are on the backend's device.
+  Kinks kinks = {};
 };
 
 /// L-BFGS or a dense method, with a line search.
 std::unique_ptr<Optimizer> make_quasi_newton(Backend& backend, const StageOptions& options,
-                                             ConstBuffer start, Terrain terrain = {});
+                                             ConstBuffer start, QuasiNewtonProblem problem = {});
 
 }  // namespace wolfepack

@@ -9,24 +9,39 @@ void NumberReader::require(bool holds, const std::string& name) {
 }
 
 void NumberReader::list(const std::string& name, std::vector<double>& values) {
-  require(state_.numbers.contains(name), name);
-  values = state_.numbers.at(name);
+  if (state_.numbers.contains(name)) values = state_.numbers.at(name);
 }
 
 void StateReader::vector(const std::string& name, ConstBuffer& value) {
-  std::vector<ConstBuffer> saved;
+  std::vector<ConstBuffer> saved = {value};
   vectors(name, saved);
   require(saved.size() == 1, name);
   value = saved[0];
 }
 
 void StateReader::vectors(const std::string& name, std::vector<ConstBuffer>& values) {
-  require(state().vectors.contains(name), name);
+  if (!state().vectors.contains(name)) return;
   values.clear();
   for (const ConstBuffer& saved : state().vectors.at(name)) {
     require(saved.empty() || (saved.type == type_ && saved.size == size_), name);
     values.push_back(on_device(backend_, saved));
   }
+}
+
+Buffer writable(Backend& backend, ConstBuffer buffer) {
+  if (buffer.owner.use_count() != 1)
+    return buffer.empty() ? Buffer{} : combination(backend, {{1, buffer}});
+  return {{const_cast<std::byte*>(buffer.data), buffer.size, buffer.type, buffer.device},
+          std::move(buffer.owner)};
+}
+
+Buffer take_vector(OptimizerState& state, Backend& backend, const std::string& name,
+                   ConstSpan like) {
+  ConstBuffer values;
+  StateReader(state, backend, like).vector(name, values);
+  StateReader::require(values.size == like.size, name);
+  state.vectors.erase(name);
+  return writable(backend, std::move(values));
 }
 
 }  // namespace wolfepack

@@ -6,7 +6,9 @@
 #include "core/optimizer.hpp"
 #include "kernels/backend.hpp"
 
-// An optimiser lists its fields once, in a template that either of these visits.
+// An optimiser lists its fields once, by name, in a template that a writer or a reader visits. A
+// field that a checkpoint lacks keeps the value that it was constructed with, so adding one needs
+// no new format.
 
 namespace wolfepack {
 
@@ -14,9 +16,9 @@ class StateWriter {
  public:
   explicit StateWriter(OptimizerState& state) : state_(state) {}
 
-  template <class... Numbers>
-  void numbers(const std::string& name, const Numbers&... values) {
-    state_.numbers[name] = {static_cast<double>(values)...};
+  template <class Number>
+  void number(const std::string& name, Number value) {
+    state_.numbers[name] = {static_cast<double>(value)};
   }
   void list(const std::string& name, const std::vector<double>& values) {
     state_.numbers[name] = values;
@@ -30,18 +32,22 @@ class StateWriter {
   OptimizerState& state_;
 };
 
-/// Checks each entry.
+/// Reads a state's numbers, and throws InputError for one that its field cannot hold.
 class NumberReader {
  public:
   explicit NumberReader(const OptimizerState& state) : state_(state) {}
 
-  template <class... Numbers>
-  void numbers(const std::string& name, Numbers&... values) {
-    std::vector<double> saved;
+  template <class Number>
+  void number(const std::string& name, Number& value) {
+    std::vector<double> saved = {static_cast<double>(value)};
     list(name, saved);
-    require(saved.size() == sizeof...(values), name);
-    auto next = saved.begin();
-    (assign(name, *next++, values), ...);
+    require(saved.size() == 1, name);
+    if constexpr (std::is_floating_point_v<Number>) {
+      value = saved[0];
+    } else {
+      require(saved[0] >= 0 && saved[0] < 0x1p53, name);
+      value = static_cast<Number>(static_cast<std::uint64_t>(saved[0]));
+    }
   }
   void list(const std::string& name, std::vector<double>& values);
 
@@ -52,20 +58,10 @@ class NumberReader {
   const OptimizerState& state() const { return state_; }
 
  private:
-  template <class Number>
-  static void assign(const std::string& name, double saved, Number& value) {
-    if constexpr (std::is_floating_point_v<Number>) {
-      value = saved;
-    } else {
-      require(saved >= 0 && saved < 0x1p53, name);
-      value = static_cast<Number>(static_cast<std::uint64_t>(saved));
-    }
-  }
-
   const OptimizerState& state_;
 };
 
-/// Also brings vectors to the backend's device.
+/// Also reads vectors, and brings them to the backend's device.
 class StateReader : public NumberReader {
  public:
   /// Every vector must be empty or have the shape of `like`.
@@ -80,5 +76,12 @@ class StateReader : public NumberReader {
   DType type_;
   std::size_t size_;
 };
+
+/// The buffer itself if nothing else refers to it, and otherwise a copy.
+Buffer writable(Backend& backend, ConstBuffer buffer);
+
+/// Moves a vector that must have the shape of `like` out of the state, so that it can be written.
+Buffer take_vector(OptimizerState& state, Backend& backend, const std::string& name,
+                   ConstSpan like);
 
 }  // namespace wolfepack

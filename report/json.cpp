@@ -1,5 +1,7 @@
 #include "report/json.hpp"
 
+#include <cmath>
+
 #include <nlohmann/json.hpp>
 
 #include <sstream>
@@ -66,6 +68,22 @@ std::string json_line(const Iteration& record) {
     json["staleness"] = {
         {"mean", staleness->mean}, {"most", staleness->most}, {"dropped", staleness->dropped}};
   return json.dump() + "\n";
+}
+
+std::optional<Iteration> iteration_in(std::string_view line) try {
+  const Json json = Json::parse(line);
+  const auto number = [&](const char* name) {
+    return json.at(name).is_null() ? NAN : json.at(name).get<double>();
+  };
+  Iteration record{json.at("stage"),  json.at("iteration"), json.at("evaluations"),
+                   number("seconds"), number("objective"),  number("gradient_norm"),
+                   number("step")};
+  if (json.contains("validation_loss")) record.validation_loss = number("validation_loss");
+  if (const auto stale = json.find("staleness"); stale != json.end())
+    record.staleness = {stale->at("mean"), stale->at("most"), stale->at("dropped")};
+  return record;
+} catch (const Json::exception&) {
+  return std::nullopt;
 }
 
 std::string json_text(const Scores& scores) { return json_text(to_json(scores)); }

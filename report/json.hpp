@@ -15,6 +15,8 @@ using Json = nlohmann::ordered_json;
 
 /// A line of metrics.jsonl.
 std::string json_line(const Iteration& record);
+/// Reads such a line back. Empty if it is not one.
+std::optional<Iteration> iteration_in(std::string_view line);
 std::string json_text(const Scores& scores);
 std::string json_text(const Summary& summary);
 std::string json_text(const Json& json);

@@ -132,6 +132,18 @@ std::string events_table(const RunStory& story) {
 
 }  // namespace
 
+void RunStory::add(const Iteration& record) {
+  constexpr std::size_t kMostRecords = 8192;
+  const auto is_spare = [&](const Iteration& kept) { return kept.iteration % stride != 0; };
+  if (!records.empty() && records.back().stage == record.stage && is_spare(records.back()))
+    records.pop_back();
+  if (records.size() >= kMostRecords) {
+    stride *= 2;
+    std::erase_if(records, is_spare);
+  }
+  records.push_back(record);
+}
+
 std::string report_html(const RunStory& story) {
   const Diagnostics& found = story.diagnostics;
   const bool validated = story.summary && !story.summary->validation.empty();

@@ -8,13 +8,18 @@ namespace wolfepack {
 /// What report.html shows.
 struct RunStory {
   std::string name;
+  /// Every `stride`th iteration, and the last.
   std::vector<Iteration> records;
+  std::uint64_t stride = 1;
   std::vector<WorkerSummary> workers;
   /// What was said while it ran, and when.
   std::vector<std::pair<double, std::string>> events;
-  /// Once it has ended.
+  /// These two are set once it has ended.
   std::optional<Summary> summary;
   Diagnostics diagnostics;
+
+  /// Adds an iteration, and thins the others out once there are more than a chart can show.
+  void add(const Iteration& record);
 };
 
 /// One page that needs no script and no other file.

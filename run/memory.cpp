@@ -19,14 +19,14 @@ constexpr std::uint64_t kUsualTouchedValues = 1 << 22;
 MemoryBudget budget_memory(const Objective& objective, const std::vector<StageOptions>& stages,
                            const MemoryFacts& facts) {
   const bool on_host = facts.device.is_host();
-  // A sum holds only the part of a table that it touched.
-  const std::uint64_t table = objective.table().slice.size();
+  // A sum holds only the part of an embedding table that it touched.
+  const std::uint64_t table = objective.parts().embedding.size();
   const std::uint64_t vector =
       (objective.parameter_count() - table + std::min(table, kUsualTouchedValues)) *
       size_of(objective.type());
   // One evaluator's sums are the least with which a pass can run.
   const std::uint64_t least_sums = (std::bit_width(facts.portions) + 1) * vector;
-  const std::uint64_t fixed = facts.evaluators * objective.replica_bytes(facts.device) +
+  const std::uint64_t fixed = facts.evaluators * objective.work_plan(facts.device).replica_bytes +
                               least_sums +
                               (on_host ? 0 : (facts.evaluators + 1) * kGpuBackendBytes);
   const auto needed = [&](const StageOptions& stage) {

@@ -7,8 +7,9 @@
 #include "core/optimizer.hpp"
 #include "data/weights.hpp"
 #include "job/settings.hpp"
+#include "model/constants.hpp"
 #include "run/data_access.hpp"
-#include "serialization/model_fields.hpp"
+#include "serialization/archive.hpp"
 
 namespace wolfepack {
 namespace {
@@ -34,8 +35,11 @@ void check_keys_suit(const Source& source, const DataOptions& data) {
   }
 }
 
-ModelNeeds needs_of(const Job& job, bool standardize) {
-  ModelNeeds needs{job.model.loss, dtype_of(job.precision), standardize};
+ModelNeeds needs_of(const Job& job, bool standardize, ReadingRules rules) {
+  ModelNeeds needs{.loss = job.model.loss,
+                   .type = dtype_of(job.precision),
+                   .standardize = standardize,
+                   .rules = rules};
   if (job.model.layers.empty() || job.model.layers[0].type != LayerType::embedding) return needs;
   needs.embedded_ids = job.model.layers[0].ids.value_or(0);
   needs.averaged = job.model.layers[0].pool == Pooling::mean;
@@ -58,6 +62,17 @@ void fill_stage_defaults(Problem& problem, const Note& note) {
   }
 }
 
+/// What a checkpoint's hash covers of the columns. It is spelled out, so that a new member of
+/// Column does not make saved runs say that their data has changed.
+std::string canonical_form(const std::vector<Column>& columns) {
+  std::string bytes;
+  ArchiveWriter writer(appender_to(bytes));
+  writer(std::uint64_t{columns.size()});
+  for (const Column& column : columns)
+    writer(column.name, column.kind, column.shift, column.scale, column.mean, column.words);
+  return bytes;
+}
+
 Settings contents_of(const Dataset& data, const DataAccess& access) {
   const auto& [inputs, scale, targets, weights, sparse] = data.examples;
   const auto hash = [&](std::initializer_list<ConstBuffer> buffers) {
@@ -65,31 +80,31 @@ Settings contents_of(const Dataset& data, const DataAccess& access) {
   };
   return {
       {"row_count", std::to_string(data.examples.rows())},
-      {"training_inputs_hash",
-       hash({inputs.values, sparse.starts, sparse.indices, sparse.values,
-             text_buffer(encode(data.schema.columns)), text_buffer(encode(data.schema.shape))})},
+      {"training_inputs_hash", hash({inputs.values, sparse.starts, sparse.indices, sparse.values,
+                                     text_buffer(canonical_form(data.schema.columns)),
+                                     text_buffer(encode(data.schema.shape))})},
       {"training_labels_hash", hash({targets.values, text_buffer(encode(data.schema.classes))})},
       {"training_weights_hash", hash({weights.values})}};
 }
 
 void note_outlier_rows(const Problem& problem, const Note& note) {
-  const OutlierRows& wild = problem.objective->outlier_rows();
-  if (wild.count == 0) return;
+  const OutlierRows& outliers = problem.objective->outlier_rows();
+  if (outliers.count == 0) return;
   const Schema& schema = problem.schema;
   const Examples& train = problem.objective->examples(Split::train);
-  const bool in_labels = wild.column >= train.inputs.width;
-  const std::uint64_t index = wild.column - (in_labels ? train.inputs.width : 0);
-  double value = (in_labels ? train.targets : train.inputs).at(wild.row, index);
+  const bool in_labels = outliers.column >= train.inputs.width;
+  const std::uint64_t index = outliers.column - (in_labels ? train.inputs.width : 0);
+  double value = (in_labels ? train.targets : train.inputs).at(outliers.row, index);
   std::string place = fmt::format("{} {}", in_labels ? "label" : "column", index + 1);
   if (is_table(schema.format)) {
     if (!in_labels) value = value / schema.columns.at(index).scale + schema.columns[index].shift;
     place = printable(in_labels ? schema.labels[index] : schema.columns[index].name);
   }
-  note(
-      fmt::format("Warning: {} far outside the rest, such as {:g} in {}; if that marks a missing "
-                  "value, replace it, since it can hide how far the fit is from converging",
-                  counted(wild.count, "row") + (wild.count == 1 ? " has a value" : " have values"),
-                  value, place));
+  note(fmt::format(
+      "Warning: {} far outside the rest, such as {:g} in {}; if that marks a missing "
+      "value, replace it, since it can hide how far the fit is from converging",
+      counted(outliers.count, "row") + (outliers.count == 1 ? " has a value" : " have values"),
+      value, place));
 }
 
 void note_problem(const Problem& problem, const Note& note) {
@@ -110,7 +125,8 @@ void note_problem(const Problem& problem, const Note& note) {
 
 }  // namespace
 
-Problem load_problem(const Job& job, const HostOptions& host, const TrainingData* in_memory) {
+Problem load_problem(const Job& job, const HostOptions& host, ReadingRules rules,
+                     const TrainingData* in_memory) {
   const DataOptions& options = job.data;
   const DataAccess access(options, host);
   const Source source =
@@ -121,7 +137,7 @@ Problem load_problem(const Job& job, const HostOptions& host, const TrainingData
   if (!job.model.intercept && (is_table(source.format) || !job.model.layers.empty()))
     reject("model.intercept = false is for linear models of arrays or LIBSVM files");
   const bool standardize = options.standardize.value_or(is_table(source.format));
-  Dataset data = access.fit(source, needs_of(job, standardize));
+  Dataset data = access.fit(source, needs_of(job, standardize, rules));
 
   Problem problem{job, data.schema, nullptr, contents_of(data, access), {}};
   for (const Array& array : source.arrays) problem.watches.push_back(array.watch);

@@ -33,6 +33,7 @@ struct Problem {
 
 /// Throws InputError.
 Problem load_problem(const Job& job, const HostOptions& host,
+                     ReadingRules rules = kNewestReadingRules,
                      const TrainingData* in_memory = nullptr);
 
 }  // namespace wolfepack

@@ -6,7 +6,7 @@
 #include "data/input.hpp"
 #include "job/file.hpp"
 #include "job/settings.hpp"
-#include "serialization/model_fields.hpp"
+#include "serialization/problem_fields.hpp"
 
 namespace wolfepack {
 namespace fs = std::filesystem;
@@ -21,9 +21,9 @@ struct NetworkRecipe {
 
 struct Recipe {
   std::string job;
-  /// A NetworkRecipe, less its buffers.
+  /// A NetworkRecipe, without its buffers. Empty for an objective of the user's own.
   std::string network;
-  /// In its place.
+  /// Set for an objective of the user's own.
   std::optional<UserTerms> user;
 };
 

@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "core/errors.hpp"
-#include "report/json.hpp"
 #include "serialization/export/exports.hpp"
 
 namespace wolfepack {
@@ -87,7 +86,7 @@ RunFolder::RunFolder(fs::path path) : RunFiles{std::move(path)} {
 
 RunFolder::~RunFolder() {
   if (published_) unlink(address().c_str());
-  if (!made_ || metrics_ || holds_a_run()) return;
+  if (!made_ || holds_a_run()) return;
   unlink(lock_->path().c_str());
   rmdir(folder.c_str());
 }
@@ -99,7 +98,7 @@ void RunFolder::clear() const {
     remove_run({sweep_folder() / std::to_string(i)});
 }
 
-void RunFolder::begin(std::string_view job_text, std::span<const Iteration> records) {
+void RunFolder::begin(std::string_view job_text) {
   std::error_code error;
   fs::create_directory(checkpoint_folder(), error);
   errno = error.value();
@@ -110,20 +109,11 @@ void RunFolder::begin(std::string_view job_text, std::span<const Iteration> reco
   remove_partial_files(*this);
   remove_file(summary());  // It told how the run ended before.
   write_file(job(), job_text);
-  std::string lines;
-  for (const Iteration& record : records) lines += json_line(record);
-  write_file(metrics(), lines);
-  metrics_.emplace(metrics(), O_WRONLY | O_APPEND);
 }
 
 void RunFolder::publish_address(const std::string& text) {
   write_file(address(), text + "\n");
   published_ = true;
-}
-
-void RunFolder::append(const Iteration& record) const {
-  const std::string line = json_line(record);
-  metrics_->write(line.data(), line.size());
 }
 
 }  // namespace wolfepack

@@ -42,16 +42,14 @@ class RunFolder : public RunFiles {
 
   /// Removes an earlier run's files, and nothing else.
   void clear() const;
-  /// Writes the job, and restarts the metrics from the iterations that the run resumes with.
-  void begin(std::string_view job_text, std::span<const Iteration> records);
-  void append(const Iteration& record) const;
+  /// Makes ready for a run, and writes its job.
+  void begin(std::string_view job_text);
   void publish_address(const std::string& text);
 
  private:
   bool made_ = false;
   bool published_ = false;
   std::optional<File> lock_;
-  std::optional<File> metrics_;
 };
 
 }  // namespace wolfepack

@@ -80,7 +80,7 @@ Session::Session(const Job& job, RunOptions options, std::function<void()> on_ac
 }
 
 void Session::choose_portions(Task& task) const {
-  const std::uint64_t suggested = task.objective.suggested_portions(placement_.device);
+  const std::uint64_t suggested = task.objective.work_plan(placement_.device).portions;
   const std::uint64_t portions =
       task.job.portions.value_or(checkpoint_ ? checkpoint_->portions : suggested);
   if (!task.job.portions && !placement_.device.is_host() && portions > 2 * suggested) {
@@ -91,13 +91,16 @@ void Session::choose_portions(Task& task) const {
   task.job.portions = std::min(task.objective.row_count(Split::train), portions);
 }
 
-EngineOptions Session::engine_options(const Task& task) const {
+EngineOptions Session::engine_options(const Task& task) {
   EngineOptions options{plan_crew(task.objective, task.job.stages, placement_, *task.job.portions),
                         {},
                         roster_,
                         admission_};
   options.save = [this, &task](const Checkpoint& checkpoint) {
     task.check_data();
+    // A resume takes the iterations before the checkpoint from the metrics.
+    write_metrics();
+    metrics_->sync();
     folder_->checkpoints().save(checkpoint, task.job.checkpoint.keep, *placement_.spare);
   };
   if (admission_) {
@@ -110,7 +113,7 @@ EngineOptions Session::engine_options(const Task& task) const {
 
 TrainingPlan Session::plan_for(const Task& task) const {
   TrainingPlan plan{task.job.stages,         task.job.checkpoint,
-                    *task.job.portions,      settings_to_keep(task.job, task.contents),
+                    *task.job.portions,      {job_text(task.job), task.contents, task.rules},
                     options_.time_limit,     clock_,
                     placement_.kernel_paths, roster_,
                     task.job.seed,           folder_.has_value(),
@@ -129,14 +132,20 @@ TrainingPlan Session::plan_for(const Task& task) const {
 }
 
 /// All input has been accepted, so only now is the folder changed.
-void Session::open_folder(const Task& task, const Trainer& trainer) {
+void Session::open_folder(const Task& task, const Trainer& trainer,
+                          std::span<const Iteration> earlier) {
   on_accepted_();
   if (folder_) {
     if (options_.overwrite) folder_->clear();
     folder_->checkpoints().remove_damaged();
-    folder_->begin(job_text(task.job), trainer.published_records());
+    folder_->begin(job_text(task.job));
+    metrics_.emplace(folder_->metrics(), ResumedLog{trainer.progress().last, earlier},
+                     std::bind_front(&RunStory::add, &story_));
+    if (trainer.has_published_last()) {
+      story_.add(*trainer.progress().last);
+      metrics_->append({&*trainer.progress().last, 1});
+    }
     story_.name = std::filesystem::weakly_canonical(folder_->folder).filename();
-    story_.records.assign(trainer.published_records().begin(), trainer.published_records().end());
     write_report();
   }
   if (!admission_) return;
@@ -149,10 +158,18 @@ void Session::open_folder(const Task& task, const Trainer& trainer) {
   note_(fmt::format("Listening: wolfepack node --join {}{}", address, trust));
 }
 
+void Session::write_metrics() {
+  const std::scoped_lock guard(metrics_mutex_);
+  const std::vector<Iteration> records = events_.drain_unlogged();
+  if (metrics_) metrics_->append(records);
+}
+
 void Session::deliver_events() {
-  for (const auto& event : events_.drain()) {
+  const auto events = events_.drain();
+  write_metrics();
+  for (const auto& event : events) {
     if (const auto* record = std::get_if<Iteration>(&event)) {
-      if (folder_) folder_->append(story_.records.emplace_back(*record));
+      if (folder_) story_.add(*record);
       if (options_.on_iteration) options_.on_iteration(*record);
     } else {
       if (story_.events.size() == kMostReportedEvents) story_.events.erase(story_.events.begin());
@@ -174,11 +191,11 @@ bool Session::poll(const Task& task, const Trainer& trainer) {
   task.check_data();
   if (options_.interrupted && options_.interrupted()) return true;
   if (!admission_) return false;
-  if (since_workers_shown_.seconds() >= kWorkersShownEvery && !trainer.is_waiting()) {
+  if (since_workers_shown_.seconds() >= kWorkersShownEvery && !trainer.clock().is_waiting()) {
     note_(describe(roster_->workers()));
     since_workers_shown_ = {};
   }
-  return trainer.is_overdue();
+  return trainer.clock().is_overdue();
 }
 
 Ending Session::conclude(const Task& task, Trainer& trainer) {
@@ -226,11 +243,13 @@ Ending Session::run(Task task) {
                     counted(placement_.evaluators.size(), "evaluator"),
                     counted(*task.job.portions, "portion")));
   Trainer trainer(task.objective, engine.backend(), plan_for(task), events_);
+  std::vector<Iteration> earlier;
   if (checkpoint_) {
     note_(fmt::format("Resuming after {}", counted(checkpoint_->progress.iterations, "iteration")));
+    earlier = std::move(checkpoint_->earlier_records);
     trainer.resume(*std::exchange(checkpoint_, std::nullopt));
   }
-  open_folder(task, trainer);
+  open_folder(task, trainer, std::exchange(earlier, {}));
   engine.run(trainer, [&] { return poll(task, trainer); });
   deliver_events();
   Ending ending = conclude(task, trainer);

@@ -3,6 +3,7 @@
 #include "actors/engine.hpp"
 #include "report/report.hpp"
 #include "run/devices.hpp"
+#include "run/metrics_log.hpp"
 #include "run/run_folder.hpp"
 #include "serialization/archive.hpp"
 #include "training/trainer.hpp"
@@ -13,13 +14,14 @@ namespace wolfepack {
 /// What a session runs.
 struct Task {
   const Objective& objective;
-  /// With its defaults filled in, but for the portions.
+  /// Its defaults are filled in, except for the portions.
   Job job;
   /// What a resume must find unchanged besides the job, by name.
   Settings contents;
   /// What nodes are given.
   std::function<SplitArchive(const Job&)> recipe;
   Continuation continue_from = nullptr;
+  ReadingRules rules = kNewestReadingRules;
   /// Is called now and then, on any thread, and may throw.
   std::function<void()> check_data = [] {};
   /// May move the start.
@@ -55,17 +57,23 @@ class Session {
   /// Null if the run has none.
   const RunFiles* folder() const { return folder_ ? &*folder_ : nullptr; }
   const Note& note() const { return note_; }
-  /// Before run(). If so, it needs no starting weights.
+  /// Whether run() will resume, and so needs no starting weights.
   bool has_checkpoint() const { return checkpoint_.has_value(); }
 
-  /// Once.
+  /// The rules by which the data is to be read: the newest, unless the run began under others.
+  ReadingRules reading_rules() const {
+    return checkpoint_ ? checkpoint_->identity.rules : kNewestReadingRules;
+  }
+
+  /// It may be called only once.
   Ending run(Task task);
 
  private:
   void choose_portions(Task& task) const;
-  EngineOptions engine_options(const Task& task) const;
+  EngineOptions engine_options(const Task& task);
   TrainingPlan plan_for(const Task& task) const;
-  void open_folder(const Task& task, const Trainer& trainer);
+  void open_folder(const Task& task, const Trainer& trainer, std::span<const Iteration> earlier);
+  void write_metrics();
   void deliver_events();
   bool poll(const Task& task, const Trainer& trainer);
   Ending conclude(const Task& task, Trainer& trainer);
@@ -80,6 +88,9 @@ class Session {
   std::optional<Admission> admission_;
   std::optional<Checkpoint> checkpoint_;
   EventQueue events_;
+  std::optional<MetricsLog> metrics_;
+  /// The calling thread and the checkpointer both write the metrics.
+  std::mutex metrics_mutex_;
   std::shared_ptr<Roster> roster_;
   Stopwatch since_workers_shown_;
   RunStory story_;

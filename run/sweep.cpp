@@ -69,6 +69,14 @@ void check_may_use(const RunFiles& folder, const RunOptions& options) {
          options.out.string());
 }
 
+/// A sweep that is resumed reads its data as its first run did.
+ReadingRules reading_rules_of(const RunFiles& folder, const RunOptions& options) {
+  const auto checkpoint =
+      options.resume ? part_of(folder, 0).checkpoints().load_newest([](const std::string&) {})
+                     : std::nullopt;
+  return checkpoint ? checkpoint->identity.rules : kNewestReadingRules;
+}
+
 double score_of(const Summary& run, const std::string& metric) {
   return run.validation.contains(metric) ? run.validation.at(metric) : NAN;
 }
@@ -157,7 +165,8 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
   if (!options.listen.empty()) reject("--sweep does not take nodes");
   const RunFolder folder(options.out);
   check_may_use(folder, options);
-  Problem problem = load_problem(swept.applied_to(job, values[0]), options);
+  Problem problem =
+      load_problem(swept.applied_to(job, values[0]), options, reading_rules_of(folder, options));
   if (problem.objective->row_count(Split::validation) == 0)
     reject(
         "--sweep needs validation rows to choose by; set data.validation or "

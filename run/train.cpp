@@ -4,11 +4,11 @@
 #include "core/hash.hpp"
 #include "job/settings.hpp"
 #include "model/scores.hpp"
+#include "model/starting_point.hpp"
 #include "model/tensors.hpp"
 #include "run/model.hpp"
 #include "run/recipe.hpp"
 #include "serialization/export/exports.hpp"
-#include "serialization/model_fields.hpp"
 #include "serialization/model_file.hpp"
 
 namespace wolfepack {
@@ -39,13 +39,13 @@ SavedWeights weights_in(const std::filesystem::path& file) {
 
 Trained train_on(const Job& job, const TrainingData* data, const TrainOptions& options) {
   Session session(job, options);
-  const Problem problem = load_problem(job, options, data);
+  const Problem problem = load_problem(job, options, session.reading_rules(), data);
   return_freed_memory();
   if (const Continuation& earlier = options.continue_from) {
     earlier->check_fits(*problem.objective);
     const TrainedModel model = problem.model_at(earlier->setup.start);
     // A column that was constant may vary now, so the statistics are taken again.
-    return holds_weights_at_zero(earlier->setup)
+    return !earlier->setup.idle_inputs.empty()
                ? train_in(session, problem, tensors_of(model), nullptr)
                : train_in(session, problem, {}, earlier);
   }
@@ -70,14 +70,19 @@ std::vector<Tensor> starting_weights(const Job& job, const TrainOptions& options
 
 Trained train_in(Session& session, const Problem& problem, const std::vector<Tensor>& start,
                  Continuation earlier) {
-  Task task{*problem.objective, problem.job,
-            problem.contents,   std::bind_front(network_recipe, std::cref(*problem.objective)),
-            std::move(earlier), [&] { problem.check_data_unchanged(); }};
+  Task task{*problem.objective,
+            problem.job,
+            problem.contents,
+            std::bind_front(network_recipe, std::cref(*problem.objective)),
+            std::move(earlier),
+            problem.schema.rules,
+            [&] { problem.check_data_unchanged(); }};
   if (!start.empty()) {
     parameters_for({problem.objective->network().architecture(), problem.schema},
                    start);  // A misfit is told at once.
     task.adjust_start = [&](Setup& setup) {
-      start_from(setup, parameters_for(problem.model_at(setup.start), start));
+      start_from(problem.objective->network(), setup,
+                 parameters_for(problem.model_at(setup.start), start));
     };
   }
   std::optional<Model> model;

@@ -19,6 +19,9 @@
 // each length against the bytes that are left. A struct takes part through
 //
 //   template <class Archive> void fields(Archive& archive, Struct& value)
+//
+// These archives go by position. A struct that files hold lists each member with `archive.field`,
+// whose name only named_fields.hpp uses.
 
 namespace wolfepack {
 
@@ -42,6 +45,11 @@ class ArchiveWriter {
   template <class... Values>
   void operator()(const Values&... values) {
     (write(values), ...);
+  }
+
+  template <class T>
+  void field(const char* /*name*/, const T& value) {
+    write(value);
   }
 
  private:
@@ -93,12 +101,17 @@ class ArchiveWriter {
 class ArchiveReader {
  public:
   explicit ArchiveReader(std::string_view bytes) : buffer_(bytes) {}
-  /// A Buffer that it reads is one of `apart`'s, so those must be writable.
+  /// A Buffer that it reads shares the memory of one of `apart`'s, so those must be writable.
   explicit ArchiveReader(const SplitArchive& apart) : buffer_(apart.text), apart_(apart.buffers) {}
 
   template <class... Values>
   void operator()(Values&... values) {
     (read(values), ...);
+  }
+
+  template <class T>
+  void field(const char* /*name*/, T& value) {
+    read(value);
   }
 
   void expect_end() { require(buffer_.in_avail() <= 0, "bytes follow its end"); }

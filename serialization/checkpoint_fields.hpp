@@ -1,26 +1,101 @@
 #pragma once
 
 #include "serialization/checkpoint.hpp"
-#include "serialization/core_fields.hpp"
+#include "serialization/named_fields.hpp"
+
+// The fields of a checkpoint. Files store these names; see named_fields.hpp.
 
 namespace wolfepack {
 
 template <class Archive>
+void fields(Archive& archive, RunIdentity& identity) {
+  archive.field("job", identity.job);
+  archive.field("contents", identity.contents);
+  archive.field("rules", identity.rules);
+}
+
+template <class Archive>
+void fields(Archive& archive, Scaling::Block& block) {
+  archive.field("offset", block.slice.offset);
+  archive.field("rows", block.slice.rows);
+  archive.field("cols", block.slice.cols);
+  archive.field("scales", block.scales);
+  archive.field("by_row", block.by_row);
+  archive.field("triangle", block.triangle);
+}
+
+template <class Archive>
+void fields(Archive& archive, Setup& setup) {
+  archive.field("constants", setup.start.constants);
+  archive.field("scaling", setup.scaling.blocks);
+  archive.field("baseline_loss", setup.baseline_loss);
+  archive.field("idle_inputs", setup.idle_inputs);
+}
+
+template <class Archive>
+void fields(Archive& archive, OptimizerState& state) {
+  archive.field("numbers", state.numbers);
+  archive.field("vectors", state.vectors);
+}
+
+template <class Archive>
+void fields(Archive& archive, Staleness& staleness) {
+  archive.field("mean", staleness.mean);
+  archive.field("most", staleness.most);
+  archive.field("dropped", staleness.dropped);
+}
+
+template <class Archive>
+void fields(Archive& archive, Iteration& record) {
+  archive.field("stage", record.stage);
+  archive.field("iteration", record.iteration);
+  archive.field("evaluations", record.evaluations);
+  archive.field("seconds", record.seconds);
+  archive.field("objective", record.objective);
+  archive.field("gradient_norm", record.gradient_norm);
+  archive.field("step", record.step);
+  archive.field("validation_loss", record.validation_loss);
+  archive.field("staleness", record.staleness);
+}
+
+template <class Archive>
 void fields(Archive& archive, WorkerSummary& worker) {
-  archive(worker.name, worker.link, worker.evaluators, worker.rows, worker.share,
-          worker.rows_per_second, worker.bytes_sent, worker.bytes_received, worker.failures,
-          worker.present);
+  archive.field("name", worker.name);
+  archive.field("link", worker.link);
+  archive.field("evaluators", worker.evaluators);
+  archive.field("rows", worker.rows);
+  archive.field("share", worker.share);
+  archive.field("rows_per_second", worker.rows_per_second);
+  archive.field("bytes_sent", worker.bytes_sent);
+  archive.field("bytes_received", worker.bytes_received);
+  archive.field("failures", worker.failures);
+  archive.field("present", worker.present);
+}
+
+template <class Archive>
+void fields(Archive& archive, Progress& progress) {
+  archive.field("stage", progress.stage);
+  archive.field("stage_evaluations", progress.stage_evaluations);
+  archive.field("stage_start_seconds", progress.stage_start_seconds);
+  archive.field("iterations", progress.iterations);
+  archive.field("evaluations", progress.evaluations);
+  archive.field("seconds", progress.seconds);
+  archive.field("last", progress.last);
+  archive.field("pass_seconds", progress.pass_seconds);
+  archive.field("kernel_paths", progress.kernel_paths);
+  archive.field("workers", progress.workers);
+  archive.field("best", progress.best);
+  archive.field("best_parameters", progress.best_parameters);
+  archive.field("first_objective", progress.first_objective);
 }
 
 template <class Archive>
 void fields(Archive& archive, Checkpoint& checkpoint) {
-  Progress& progress = checkpoint.progress;
-  archive(checkpoint.settings, checkpoint.portions, checkpoint.setup);
-  archive(progress.stage, progress.stage_evaluations, progress.stage_start_seconds,
-          progress.iterations, progress.evaluations, progress.seconds, progress.records,
-          progress.pass_seconds, progress.kernel_paths, progress.workers, progress.best_record,
-          progress.best_parameters, progress.first_objective);
-  archive(checkpoint.optimizer);
+  archive.field("identity", checkpoint.identity);
+  archive.field("portions", checkpoint.portions);
+  archive.field("setup", checkpoint.setup);
+  archive.field("progress", checkpoint.progress);
+  archive.field("optimizer", checkpoint.optimizer);
 }
 
 }  // namespace wolfepack

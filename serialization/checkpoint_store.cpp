@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/errors.hpp"
 #include "kernels/backend.hpp"
 #include "serialization/checkpoint_fields.hpp"
 #include "serialization/sealed_file.hpp"
+#include "serialization/version_1.hpp"
 
 namespace wolfepack {
 namespace fs = std::filesystem;
@@ -25,7 +27,9 @@ std::uint64_t number_of(const fs::path& file) {
 
 Checkpoint load_checkpoint(const fs::path& path) {
   Checkpoint checkpoint;
-  read_sealed(path, kCheckpointFile, [&](ArchiveReader& reader) { reader(checkpoint); });
+  read_sealed(path, kCheckpointFile, [&](ArchiveReader& reader, std::uint32_t version) {
+    checkpoint = version == 1 ? read_version_1_checkpoint(reader) : read_named<Checkpoint>(reader);
+  });
   return checkpoint;
 }
 
@@ -47,7 +51,7 @@ void CheckpointStore::save(const Checkpoint& checkpoint, std::uint64_t keep,
   const auto earlier = files();
   write_sealed(
       folder_ / file_name(earlier.empty() ? 1 : number_of(earlier.back()) + 1), kCheckpointFile,
-      [&](ArchiveWriter& writer) { writer(checkpoint); },
+      [&](ArchiveWriter& writer) { write_named(writer, checkpoint); },
       [&](const ConstBuffer& buffer) { return on_host(backend, buffer); });
   for (std::size_t i = 0; i + keep <= earlier.size(); ++i) {
     std::error_code ignored;  // A file that stays costs only space.

@@ -23,7 +23,7 @@ class CheckpointStore {
   /// are on a GPU.
   void save(const Checkpoint& checkpoint, std::uint64_t keep, Backend& backend) const;
 
-  /// They would otherwise count among those kept.
+  /// Damaged files would otherwise count among those that are kept.
   void remove_damaged() const;
 
   /// The newest that is whole, after a note on each that is not. Empty if there are no files.

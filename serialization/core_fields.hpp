@@ -4,11 +4,9 @@
 
 #include "core/errors.hpp"
 #include "core/objective.hpp"
-#include "core/optimizer.hpp"
 #include "serialization/archive.hpp"
 
-// The archived form of the contracts' types. Checkpoints hold some of them, so a change here may
-// need a new format version.
+// The form of the contracts' types on the wire. No file holds these, so they may change freely.
 
 namespace wolfepack {
 
@@ -38,7 +36,7 @@ void fields(Archive& archive, Request& request) {
 
 template <class Archive>
 void fields(Archive& archive, Point& point) {
-  archive(point.parameters, point.constants, point.rows);
+  archive(point.parameters, point.constants, point.embedding_rows);
 }
 
 template <class Archive>
@@ -54,32 +52,6 @@ void fields(Archive& archive, Sum& sum) {
 template <class Archive>
 void fields(Archive& archive, Failure& failure) {
   archive(failure.sentence, failure.blame);
-}
-
-template <class Archive>
-void fields(Archive& archive, Preconditioner::Block& block) {
-  archive(block.slice.offset, block.slice.rows, block.slice.cols, block.factor, block.by_row);
-}
-
-template <class Archive>
-void fields(Archive& archive, Setup& setup) {
-  archive(setup.start, setup.preconditioner.blocks, setup.diagonal.blocks, setup.baseline_loss);
-}
-
-template <class Archive>
-void fields(Archive& archive, OptimizerState& state) {
-  archive(state.numbers, state.vectors);
-}
-
-template <class Archive>
-void fields(Archive& archive, Staleness& staleness) {
-  archive(staleness.mean, staleness.most, staleness.dropped);
-}
-
-template <class Archive>
-void fields(Archive& archive, Iteration& record) {
-  archive(record.stage, record.iteration, record.evaluations, record.seconds, record.objective,
-          record.gradient_norm, record.step, record.validation_loss, record.staleness);
 }
 
 }  // namespace wolfepack

@@ -1,68 +1,81 @@
 #pragma once
 
-#include "data/schema.hpp"
-#include "model/setup.hpp"
-#include "model/user_objective.hpp"
-#include "serialization/core_fields.hpp"
+#include "job/keys.hpp"
+#include "model/trained_model.hpp"
+#include "serialization/archive.hpp"
 
-// The archived form of a network and its data. Model files hold some of these, so a change here
-// may need a new format version.
+// The fields of a model. Files store these names; see named_fields.hpp.
 
 namespace wolfepack {
 
+/// Archives a struct of job keys by the keys' own names.
+template <class Archive>
+struct KeyArchiver {
+  Archive& archive;
+
+  void key(const char* name, auto& value, KeyRule /*rule*/) { archive.field(name, value); }
+  static void forbid(const char* /*name*/, std::string_view /*kind*/) {}
+};
+
 template <class Archive>
 void fields(Archive& archive, LayerOptions& layer) {
-  archive(layer.type, layer.units, layer.activation, layer.filters, layer.size, layer.stride,
-          layer.padding, layer.rate, layer.dim, layer.pool, layer.ids);
+  KeyArchiver<Archive> keys{archive};
+  visit_keys(layer, keys);
 }
 
 template <class Archive>
 void fields(Archive& archive, Architecture& architecture) {
-  archive(architecture.precision, architecture.input_shape, architecture.hidden,
-          architecture.outputs, architecture.loss, architecture.huber_delta, architecture.sparse);
+  archive.field("precision", architecture.precision);
+  archive.field("input_shape", architecture.input_shape);
+  archive.field("hidden", architecture.hidden);
+  archive.field("outputs", architecture.outputs);
+  archive.field("loss", architecture.loss);
+  archive.field("huber_delta", architecture.huber_delta);
+  archive.field("sparse", architecture.sparse);
 }
 
 template <class Archive>
 void fields(Archive& archive, Column& column) {
-  archive(column.name, column.kind, column.shift, column.scale, column.mean, column.words);
+  archive.field("name", column.name);
+  archive.field("kind", column.kind);
+  archive.field("shift", column.shift);
+  archive.field("scale", column.scale);
+  archive.field("mean", column.mean);
+  archive.field("words", column.words);
 }
 
 template <class Archive>
 void fields(Archive& archive, Schema& schema) {
-  archive(schema.format, schema.shape, schema.sparse, schema.pixels, schema.type);
-  archive(schema.columns, schema.missing, schema.missing_values, schema.word_ngrams, schema.buckets,
-          schema.counts_repeats, schema.averaged, schema.headerless, schema.quotes, schema.decimal);
-  archive(schema.index_base, schema.loss, schema.labels, schema.classes);
+  archive.field("format", schema.format);
+  archive.field("shape", schema.shape);
+  archive.field("sparse", schema.sparse);
+  archive.field("pixels", schema.pixels);
+  archive.field("type", schema.type);
+  archive.field("columns", schema.columns);
+  archive.field("missing", schema.missing);
+  archive.field("missing_values", schema.missing_values);
+  archive.field("word_ngrams", schema.word_ngrams);
+  archive.field("buckets", schema.buckets);
+  archive.field("counts_repeats", schema.counts_repeats);
+  archive.field("averaged", schema.averaged);
+  archive.field("headerless", schema.headerless);
+  archive.field("quotes", schema.quotes);
+  archive.field("decimal", schema.decimal);
+  archive.field("index_base", schema.index_base);
+  archive.field("loss", schema.loss);
+  archive.field("labels", schema.labels);
+  archive.field("classes", schema.classes);
+  archive.field("rules", schema.rules);
+  archive.field("encoding", schema.encoding);
 }
 
 template <class Archive>
-void fields(Archive& archive, FitOptions& options) {
-  archive(options.l2, options.standardized, options.precondition, options.seed, options.l1,
-          options.intercept);
-}
-
-template <class Archive>
-void fields(Archive& archive, UserTerms& terms) {
-  archive(terms.type, terms.parameters, terms.outputs, terms.rows, terms.id, terms.l2);
-}
-
-template <class Archive>
-void fields(Archive& archive, DenseRows& rows) {
-  archive(rows.values, rows.count, rows.width);
-  ArchiveReader::require(rows.values.size == rows.count * rows.width,
-                         "rows do not fit their shape");
-}
-
-template <class Archive>
-void fields(Archive& archive, CompressedRows& rows) {
-  archive(rows.starts, rows.indices, rows.values, rows.count, rows.width);
-  ArchiveReader::require(rows.is_sound(), "sparse rows do not fit their shape");
-}
-
-template <class Archive>
-void fields(Archive& archive, Examples& examples) {
-  archive(examples.inputs, examples.input_scale, examples.targets, examples.weights,
-          examples.sparse);
+void fields(Archive& archive, TrainedModel& model) {
+  archive.field("architecture", model.architecture);
+  archive.field("schema", model.schema);
+  archive.field("centres", model.centres);
+  archive.field("parameters", model.parameters);
+  archive.field("offsets", model.offsets);
 }
 
 }  // namespace wolfepack

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "serialization/model_fields.hpp"
+#include "serialization/named_fields.hpp"
 #include "serialization/sealed_file.hpp"
+#include "serialization/version_1.hpp"
 
 namespace wolfepack {
 
@@ -16,7 +18,7 @@ bool fits(const Schema& schema, const Architecture& architecture) {
                                ? features == schema.features() && schema.buckets <= features &&
                                      std::ranges::is_sorted(schema.columns, {}, &Column::kind)
                                : features == 0;
-  const bool classes_fit = architecture.loss == Loss::cross_entropy
+  const bool classes_fit = is_for_classes(architecture.loss)
                                ? schema.classes.size() > 1 && schema.labels.size() == 1
                                : schema.classes.empty();
   return columns_fit && classes_fit && schema.shape == architecture.input_shape &&
@@ -27,19 +29,14 @@ bool fits(const Schema& schema, const Architecture& architecture) {
 
 }  // namespace
 
-template <class Archive>
-void fields(Archive& archive, TrainedModel& model) {
-  archive(model.architecture, model.schema, model.centres, model.parameters, model.offsets);
-}
-
 void save_model(const std::filesystem::path& path, const TrainedModel& model) {
-  write_sealed(path, kModelFile, [&](ArchiveWriter& writer) { writer(model); });
+  write_sealed(path, kModelFile, [&](ArchiveWriter& writer) { write_named(writer, model); });
 }
 
 TrainedModel load_model(const std::filesystem::path& path) {
   TrainedModel model;
-  read_sealed(path, kModelFile, [&](ArchiveReader& reader) {
-    reader(model);
+  read_sealed(path, kModelFile, [&](ArchiveReader& reader, std::uint32_t version) {
+    model = version == 1 ? read_version_1_model(reader) : read_named<TrainedModel>(reader);
     const Network network(model.architecture);
     ArchiveReader::require(
         model.parameters.type == network.type() &&

@@ -5,7 +5,8 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/hash.hpp"
-#include "serialization/archive.hpp"
+#include "core/text.hpp"
+#include "serialization/named_fields.hpp"
 
 namespace wolfepack {
 namespace {
@@ -89,16 +90,19 @@ bool is_damaged(const std::filesystem::path& path, const FileKind& kind) {
 }
 
 void read_sealed(const std::filesystem::path& path, const FileKind& kind,
-                 const std::function<void(ArchiveReader&)>& body) {
+                 const std::function<void(ArchiveReader&, std::uint32_t version)>& body) {
   const ConstBuffer mapping = read_file(path);
   const std::string_view file = as_text(mapping);
   verify(file, path, kind);
   try {
     ArchiveReader reader(file.substr(kHeaderBytes, file.size() - kHeaderBytes - kTrailerBytes));
-    body(reader);
+    body(reader, number_at<std::uint32_t>(file, kMagicBytes));
     reader.expect_end();
   } catch (const cereal::Exception& error) {
     throw DamagedFile(path, error.what());
+  } catch (const UnknownName& name) {
+    reject("{} is a {} from a newer wolfepack; this one does not know its '{}'", path.string(),
+           kind.noun, printable(name.what()));
   }
 }
 

@@ -29,8 +29,8 @@ struct FileKind {
   std::uint32_t version;
 };
 
-inline constexpr FileKind kModelFile{"WOLFMODL", "model", 1};
-inline constexpr FileKind kCheckpointFile{"WOLFCKPT", "checkpoint", 1};
+inline constexpr FileKind kModelFile{"WOLFMODL", "model", 2};
+inline constexpr FileKind kCheckpointFile{"WOLFCKPT", "checkpoint", 2};
 
 /// The file appears whole or not at all.
 void write_sealed(const std::filesystem::path& path, const FileKind& kind,
@@ -41,6 +41,6 @@ bool is_damaged(const std::filesystem::path& path, const FileKind& kind);
 
 /// Verifies the file before `body` sees any of it. Throws InputError, naming the damage.
 void read_sealed(const std::filesystem::path& path, const FileKind& kind,
-                 const std::function<void(ArchiveReader&)>& body);
+                 const std::function<void(ArchiveReader&, std::uint32_t version)>& body);
 
 }  // namespace wolfepack

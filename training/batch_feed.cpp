@@ -22,7 +22,7 @@ Request BatchFeed::next(Request request) {
                                                            divide_up(rows_, batch_rows_)));
     next_row_ = std::min(next_row_ + batch_rows_, rows_);
   } else {
-    // Otherwise the optimiser's count of rows, which ends the epoch, was restored wrong.
+    // No batch is open only if the optimiser's count of rows, which ends the epoch, is wrong.
     NumberReader::require(!open_.empty(), "batches");
     open_.push_back(open_.front());
     open_.pop_front();
@@ -57,17 +57,25 @@ Staleness BatchFeed::begin_next_epoch() {
   return std::exchange(staleness_, {});
 }
 
+template <class Self, class Visitor>
+void BatchFeed::numbers(Self& self, Visitor& visit) {
+  visit.number("batches.epoch", self.epoch_);
+  visit.number("batches.next_row", self.next_row_);
+  visit.number("batches.steps", self.steps_);
+  visit.number("batches.total_staleness", self.total_staleness_);
+  visit.number("batches.most_staleness", self.staleness_.most);
+  visit.number("batches.dropped", self.staleness_.dropped);
+}
+
 void BatchFeed::save(OptimizerState& state) const {
   StateWriter writer(state);
-  writer.numbers("batches", epoch_, next_row_, steps_, total_staleness_, staleness_.most,
-                 staleness_.dropped);
+  numbers(*this, writer);
   writer.list("batches.open", {open_.begin(), open_.end()});
 }
 
 void BatchFeed::restore(const OptimizerState& state) {
   NumberReader reader(state);
-  reader.numbers("batches", epoch_, next_row_, steps_, total_staleness_, staleness_.most,
-                 staleness_.dropped);
+  numbers(*this, reader);
   std::vector<double> open;
   reader.list("batches.open", open);
   const auto is_position = [&](double first) {

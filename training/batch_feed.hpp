@@ -20,7 +20,8 @@ class BatchFeed {
   Request next(Request request);
   /// Whether to apply the answer. One that is too stale is not, and its batch will be given again.
   bool accept(const Request& request);
-  /// Once every batch has been accepted. Returns how stale the epoch's updates were.
+  /// It is called once every batch has been accepted, and returns how stale the epoch's updates
+  /// were.
   Staleness begin_next_epoch();
   bool is_between_epochs() const { return next_row_ == 0; }
 
@@ -28,6 +29,9 @@ class BatchFeed {
   void restore(const OptimizerState& state);
 
  private:
+  template <class Self, class Visitor>
+  static void numbers(Self& self, Visitor& visit);
+
   RowOrder order() const { return RowOrder::shuffled(seed_, epoch_); }
 
   std::uint64_t rows_;
@@ -42,7 +46,7 @@ class BatchFeed {
   std::deque<std::uint64_t> open_;
   /// How many of those were out at a checkpoint, and so come before any new one.
   std::size_t overdue_ = 0;
-  /// In this epoch.
+  /// These three count within the epoch.
   std::uint64_t steps_ = 0;
   std::uint64_t total_staleness_ = 0;
   Staleness staleness_;

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/errors.hpp"
+#include "job/file.hpp"
 #include "job/settings.hpp"
 
 namespace wolfepack {
@@ -76,15 +77,7 @@ bool is_allowed(const std::string& key, const Job& job, const Progress& progress
   return setting != settings.end() && setting->rule.may_change;
 }
 
-bool was_preconditioned(const Settings& settings) {
-  return std::ranges::any_of(settings, [](const auto& setting) {
-    return setting.first.ends_with(".precondition") && setting.second == "true";
-  });
-}
-
-}  // namespace
-
-Settings settings_to_keep(const Job& job, const Settings& contents) {
+Settings settings_to_compare(const Job& job, const Settings& contents) {
   Settings settings;
   for (const Setting& setting : settings_of(job)) {
     if (!setting.text.empty()) settings[setting.key] = setting.text;
@@ -93,11 +86,16 @@ Settings settings_to_keep(const Job& job, const Settings& contents) {
   return settings;
 }
 
+}  // namespace
+
 void check_resumable(const Job& job, const Settings& contents, const Checkpoint& checkpoint,
                      const Note& note) {
+  // Parsing gives the saved job the default of any key that is newer than the checkpoint.
+  const Job saved = parse_job(checkpoint.identity.job, "the checkpoint's job", {});
   std::vector<std::string> allowed;
   for (const Change& change :
-       changes_between(checkpoint.settings, settings_to_keep(job, contents))) {
+       changes_between(settings_to_compare(saved, checkpoint.identity.contents),
+                       settings_to_compare(parse_job(job_text(job), "the job", {}), contents))) {
     if (!is_allowed(change.key, job, checkpoint.progress)) {
       reject("cannot resume: {}; undo that, or pass --overwrite to start again",
              sentence_for(change));
@@ -109,8 +107,7 @@ void check_resumable(const Job& job, const Settings& contents, const Checkpoint&
     if (!is_detail) allowed.push_back(sentence_for(change));
   }
   if (!allowed.empty()) note(fmt::format("Since the checkpoint, {}", fmt::join(allowed, "; ")));
-  if (is_preconditioned(job) && !was_preconditioned(checkpoint.settings) &&
-      !checkpoint.setup.diagonal.blocks.empty()) {
+  if (is_preconditioned(job) && !is_preconditioned(saved) && !checkpoint.setup.scaling.empty()) {
     note(
         "The inputs' covariance is taken only at a run's start, so the new stage is "
         "preconditioned by their variances alone");

@@ -5,12 +5,9 @@
 
 namespace wolfepack {
 
-/// What a checkpoint records of its job and data. Both are stored, so neither the keys of
-/// `contents` nor the form of their values may change.
-Settings settings_to_keep(const Job& job, const Settings& contents);
-
-/// Throws InputError, saying what changed, unless the run can go on with this job. Notes the
-/// changes that it allows.
+/// Throws InputError, saying what changed, unless the run can go on with this job and with data of
+/// these contents. Notes the changes that it allows. Checkpoints store `contents`, so neither its
+/// keys nor the form of their values may change.
 void check_resumable(const Job& job, const Settings& contents, const Checkpoint& checkpoint,
                      const Note& note);
 

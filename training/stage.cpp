@@ -10,43 +10,48 @@
 namespace wolfepack {
 namespace {
 
-// With a table in place, a loss pass takes a copy of the rows that this many rows of data touch.
-constexpr std::uint64_t kNarrowPassRows = 1024;
+// While the optimiser owns the embedding table, a loss pass takes a copy of the table's rows that
+// this many rows of data touch.
+constexpr std::uint64_t kCopiedPassRows = 1024;
 
 }  // namespace
 
 Stage::Stage(const StageOptions& options, const StageContext& context, ConstBuffer start)
     : options_(options),
       objective_(context.objective),
+      parts_(objective_.parts()),
+      work_(objective_.work_plan(context.backend.device())),
       backend_(context.backend),
       portions_(context.portions),
       constants_(on_device(backend_, context.setup.start.constants)) {
-  if (GlobalStep step = objective_.global_step()) {
-    optimizer_ = make_alternation(backend_, options, std::move(start), std::move(step));
-    return;
+  if (parts_.global_step) {
+    optimizer_ = make_alternation(backend_, options, std::move(start), parts_.global_step);
+  } else if (is_stochastic(options.optimizer)) {
+    const std::uint64_t rows = objective_.row_count(Split::train);
+    optimizer_ = make_descent(backend_, options, {rows, parts_.embedding}, std::move(start));
+    feed_.emplace(rows, options, context.seed, work_.takes_any_order);
+  } else {
+    optimizer_ = make_optimizer(backend_, options, context.setup.scaling, start,
+                                parts_.kinks_at(context.setup.start.constants));
   }
-  if (!is_stochastic(options.optimizer)) {
-    optimizer_ = make_optimizer(backend_, options, context.setup, start,
-                                objective_.kinks(context.setup.start.constants));
-    return;
-  }
-  const std::uint64_t rows = objective_.row_count(Split::train);
-  optimizer_ = make_descent(backend_, options, {rows, objective_.table()}, std::move(start));
-  feed_.emplace(rows, options, context.seed, objective_.takes_any_order());
+  embedding_ = optimizer_->embedding_owner();
 }
 
 Point Stage::point_for(const Request& request, const ConstBuffer& parameters) {
-  if (!optimizer_->works_in_place()) return {parameters, constants_};
+  if (embedding_ == nullptr) return {parameters, constants_};
   const bool foreseen = request.split == foreseen_.split &&
                         request.order.key == foreseen_.order.key &&
                         request.positions == foreseen_.positions;
-  return {optimizer_->trial_point(), constants_,
-          optimizer_->trial_rows(foreseen ? foreseen_rows_ : objective_.rows_touched(request))};
+  return {
+      optimizer_->query().point, constants_,
+      embedding_->copy_rows(foreseen ? foreseen_rows_ : parts_.embedding.rows_touched(request))};
 }
 
 Pass Stage::next_pass() {
   Pass pass{{}, {}, portions_};
+  const Query query = optimizer_->query();
   Request& request = pass.request;
+  request.kind = query.kind;
   request.positions = {0, objective_.row_count(Split::train)};
   if (feed_) {
     request = feed_->next(request);
@@ -54,24 +59,23 @@ Pass Stage::next_pass() {
         std::min(options_.local_steps, divide_up(request.positions.size(), options_.batch_size));
     request.local_rate = optimizer_->iterate().step;
     pass.portions =
-        std::min(portions_, objective_.batch_portions(
-                                backend_.device(), request.positions.size() / request.local_steps));
+        std::min(portions_, work_.batch_portions(request.positions.size() / request.local_steps));
   }
-  pass.point = point_for(request, optimizer_->trial_point());
+  pass.point = point_for(request, query.point);
   return pass;
 }
 
 void Stage::look_ahead() {
-  if (!optimizer_->works_in_place() || feed_->is_between_epochs()) return;
+  if (embedding_ == nullptr || feed_->is_between_epochs()) return;
   foreseen_ = BatchFeed(*feed_).next({});
-  foreseen_rows_ = objective_.rows_touched(foreseen_);
+  foreseen_rows_ = parts_.embedding.rows_touched(foreseen_);
   // The batch that is out will change some of these, so this copy only warms the cache.
-  if (backend_.device().is_host()) optimizer_->trial_rows(foreseen_rows_);
+  if (backend_.device().is_host()) embedding_->copy_rows(foreseen_rows_);
 }
 
 Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
-  if (optimizer_->works_in_place() && parameters.empty())
-    rows.end = std::min(rows.end, rows.begin + kNarrowPassRows);
+  if (embedding_ != nullptr && parameters.empty())
+    rows.end = std::min(rows.end, rows.begin + kCopiedPassRows);
   const Request request{.kind = RequestKind::loss, .split = split, .positions = rows};
   // Its portions are as long as training's.
   const std::uint64_t portion_rows = divide_up(objective_.row_count(Split::train), portions_);
@@ -83,7 +87,9 @@ Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
 
 Stage::Outcome Stage::observe(const Request& request, const Sum& total) {
   if (feed_ && !feed_->accept(request)) return Outcome::ignored;
-  Evaluation result = objective_.finish(backend_, {optimizer_->trial_point(), constants_}, total);
+  Point point{optimizer_->query().point, constants_};
+  if (embedding_ != nullptr) point.embedding_rows.emplace();
+  Evaluation result = objective_.finish(backend_, request.kind, point, total);
   result.batch_rows = request.positions.size();
   recent_objective_ =
       std::max(result.objective, std::lerp(recent_objective_, result.objective, 0.2));
@@ -94,7 +100,7 @@ Stage::Outcome Stage::observe(const Request& request, const Sum& total) {
 }
 
 ConstBuffer Stage::parameters() {
-  optimizer_->settle();
+  if (embedding_ != nullptr) embedding_->settle();
   return optimizer_->iterate().point;
 }
 

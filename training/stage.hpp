@@ -10,7 +10,7 @@ struct StageContext {
   const Objective& objective;
   Backend& backend;
   const Setup& setup;
-  /// Of a full pass.
+  /// The parts into which a full pass is cut.
   std::uint64_t portions = 1;
   std::uint64_t seed = 0;
 };
@@ -24,24 +24,27 @@ class Stage {
   const StageOptions& options() const { return options_; }
   const Optimizer& optimizer() const { return *optimizer_; }
   bool uses_batches() const { return feed_.has_value(); }
-  /// Its point is a whole iterate, and not one within an epoch.
+  /// Whether its next update writes the memory that parameters() and save() refer to.
+  bool updates_in_place() const { return embedding_ != nullptr; }
+  /// Whether its point is a whole iterate, and not one within an epoch.
   bool is_at_iterate() const { return !feed_ || feed_->is_between_epochs(); }
 
-  /// The next gradient that it needs. Several batches may be out at once.
+  /// The pass that answers the optimiser's query. Several batches may be out at once.
   Pass next_pass();
-  /// Finds the table's rows for the batch after those that are out, and brings them into a cache.
+  /// Finds the embedding rows for the batch after those that are out, and brings them into a cache.
   void look_ahead();
-  /// For the first of these rows or all of them, at the iterate or else at `parameters`.
+  /// A pass for the loss of these rows, or of as many of the first as suit one pass. It is taken at
+  /// `parameters`, or if there are none at the iterate.
   Pass loss_pass(Split split, Range rows, const ConstBuffer& parameters = {});
 
   enum class Outcome : std::uint8_t { ignored, evaluated, iterated };
   Outcome observe(const Request& request, const Sum& total);
-  /// Of the epoch that has just ended.
+  /// How stale the updates were in the epoch that has just ended.
   const Staleness& staleness() const { return staleness_; }
 
-  /// All the parameters. They may change with the next observe(), if the optimiser works in place.
+  /// All the parameters, up to date.
   ConstBuffer parameters();
-  /// Of the last few batches.
+  /// About the highest objective of the last few batches.
   double recent_objective() const { return recent_objective_; }
 
   OptimizerState save() const;
@@ -53,10 +56,13 @@ class Stage {
 
   StageOptions options_;
   const Objective& objective_;
+  ObjectiveParts parts_;
+  WorkPlan work_;
   Backend& backend_;
   std::uint64_t portions_;
   ConstBuffer constants_;
   std::unique_ptr<Optimizer> optimizer_;
+  EmbeddingOwner* embedding_ = nullptr;
   std::optional<BatchFeed> feed_;
   Request foreseen_;
   ConstBuffer foreseen_rows_;

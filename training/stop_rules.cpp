@@ -34,6 +34,18 @@ std::optional<Stop> limit_reached(const StageOptions& stage, const Iterate& iter
   return std::nullopt;
 }
 
+std::optional<Stop> patience_ended(const StageOptions& stage, const Progress& progress) {
+  if (!keeps_best(stage, progress)) return std::nullopt;
+  const Iteration& best = *progress.best;
+  const std::uint64_t since_best = progress.last->iteration - best.iteration;
+  if (since_best < stage.patience) return std::nullopt;
+  return Stop{
+      StopReason::early_stopping,
+      fmt::format("the validation loss has not fallen for {} since its {:.5g} at iteration {}",
+                  counted(since_best, "iteration"), best.validation_loss.value_or(NAN),
+                  best.iteration)};
+}
+
 }  // namespace
 
 std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
@@ -62,15 +74,7 @@ std::optional<Stop> stage_stop(const StageOptions& stage, const Optimizer& optim
                             *stage.target_objective)};
   }
   if (own) return own;
-  const std::uint64_t since_best = progress.records.size() - 1 - progress.best_record;
-  if (keeps_best(stage, progress) && since_best >= stage.patience) {
-    const Iteration& best = progress.records[progress.best_record];
-    return Stop{
-        StopReason::early_stopping,
-        fmt::format("the validation loss has not fallen for {} since its {:.5g} at iteration {}",
-                    counted(since_best, "iteration"), best.validation_loss.value_or(NAN),
-                    best.iteration)};
-  }
+  if (auto stop = patience_ended(stage, progress)) return stop;
   return limit_reached(stage, iterate, progress);
 }
 

@@ -9,15 +9,16 @@ namespace {
 
 void check_fits(const Assignment& assignment, const Objective& objective) {
   const auto& [request, point, portions] = assignment.pass;
-  const MatrixSlice table = objective.table().slice;
-  const std::uint64_t left_out = objective.parameter_count() - point.parameters.size;
+  const EmbeddingTable table = objective.parts().embedding;
+  const std::optional<SparseRows>& rows = point.embedding_rows;
   const bool has_parameters =
-      point.parameters.type == objective.type() && (left_out == 0 || left_out == table.size()) &&
-      (point.rows.empty() ||
-       (point.rows.values.type == objective.type() && point.rows.matrix().cols == table.cols));
+      point.parameters.type == objective.type() &&
+      point.parameters.size == objective.parameter_count() - (rows ? table.size() : 0) &&
+      (!rows || rows->empty() ||
+       (rows->values.type == objective.type() && rows->matrix().cols == table.cols));
   if (request.positions.end > objective.row_count(request.split) || portions > kMostPortions ||
       portions == 0 || assignment.portions.end > portions ||
-      (request.kind != RequestKind::statistics && !has_parameters)) {
+      (request.kind != RequestKind::data_statistics && !has_parameters)) {
     fail("the trainer sent work that does not fit its own job");
   }
 }

@@ -28,7 +28,7 @@ void PortionWorker::begin_round(const Pass& pass) {
   }
   kept_ = SumTree(pass.portions);
   // Statistics need large buffers, once.
-  if (last_.kind == RequestKind::statistics) backend_->trim();
+  if (last_.kind == RequestKind::data_statistics) backend_->trim();
   last_ = pass.request;
 }
 

@@ -10,9 +10,10 @@ namespace wolfepack {
 namespace {
 
 Point on_host(Backend& backend, const Point& point) {
-  return {on_host(backend, point.parameters),
-          on_host(backend, point.constants),
-          {point.rows.indices, on_host(backend, point.rows.values)}};
+  Point copy{on_host(backend, point.parameters), on_host(backend, point.constants),
+             point.embedding_rows};
+  if (auto& rows = copy.embedding_rows) rows->values = on_host(backend, rows->values);
+  return copy;
 }
 
 }  // namespace

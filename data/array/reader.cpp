@@ -148,7 +148,7 @@ class ArrayReader final : public Reader {
     for (std::size_t i = 0; i < source.labels.size(); ++i) {
       const Array& array = source.labels[i];
       check_same_rows(source.arrays[i], array);
-      const bool may_be_classes = needs.loss ? needs.loss == Loss::cross_entropy : array.is_integer;
+      const bool may_be_classes = needs.loss ? is_for_classes(*needs.loss) : array.is_integer;
       for (std::uint64_t row = 0; may_be_classes && row < array.rows.count; ++row)
         labels.add(array.rows.at(row));
       if (!may_be_classes) labels.add(0.5);

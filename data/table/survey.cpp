@@ -159,7 +159,7 @@ bool settle_kinds(std::vector<Field>& fields, const TableSurvey& all, std::optio
     Field& field = fields[i];
     const ColumnSurvey& column = all.columns[i];
     if (!column.has_oddities()) continue;
-    if (!field.is_label || loss != Loss::cross_entropy)
+    if (!field.is_label || !loss || !is_for_classes(*loss))
       column.check_is_not_numeric(remedy_for(field));
     field.kind = ColumnKind::category;
     again = again || column.numbers() > 0;

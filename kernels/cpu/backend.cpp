@@ -118,15 +118,15 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void gather(const SparseTile& x, ConstMatrix table, Matrix out) override {
-    cpu::gather(x, table, out);
+  void gather(const SparseTile& x, ConstMatrix weights, Matrix out) override {
+    cpu::gather(x, weights, out);
   }
 
-  void scatter(const SparseTile& x, ConstMatrix rows, Matrix table) override {
-    if (!x.starts.empty() || !x.values.empty()) return cpu::scatter(x, rows, table);
+  void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) override {
+    if (!x.starts.empty() || !x.values.empty()) return cpu::scatter(x, rows, weights);
     for_each_band(rows, [&](std::size_t first, std::size_t count) {
       cpu::scatter({{}, x.indices.subspan(first, count), {}, x.fill}, rows.row_block(first, count),
-                   table);
+                   weights);
     });
   }
 

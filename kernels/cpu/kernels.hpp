@@ -21,8 +21,8 @@ void dots(std::span<const ConstSpan> left, std::span<const ConstSpan> right, Ran
 void combine(std::span<const Term> terms, Range slice, Span out);
 void multiply(ConstMatrix a, ConstMatrix b, Matrix out);
 
-void gather(const SparseTile& x, ConstMatrix table, Matrix out);
-void scatter(const SparseTile& x, ConstMatrix rows, Matrix table);
+void gather(const SparseTile& x, ConstMatrix weights, Matrix out);
+void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights);
 void convert_rows(ConstMatrix stored, const Centring& centring, Matrix out);
 void activate(Activation activation, ConstSpan bias, Matrix sums, Matrix out);
 void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas, Span bias_gradient);

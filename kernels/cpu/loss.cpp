@@ -25,6 +25,12 @@ struct Lanes {
   V output(std::size_t k) const { return load(Tag<T>(), place(k), count); }
   void set_output(std::size_t k, V value) const { store(value, Tag<T>(), place(k), count); }
 
+  bool wants_curvature() const { return tile.curvatures.rows > 0; }
+  void set_curvature(std::size_t k, V value) const {
+    const Matrix& to = tile.curvatures;
+    if (wants_curvature()) store(value, Tag<T>(), to.as<T>() + k * to.row_stride + at, count);
+  }
+
   V target(std::size_t k) const {
     const ConstMatrix& targets = tile.targets;
     const T* first = targets.as<T>() + k * targets.row_stride + at * targets.col_stride;
@@ -69,6 +75,7 @@ V softmax_loss(const Lanes<T>& rows, V weight) {
   const V scale = weight / (own + others);
   for (std::size_t k = 0; k < classes; ++k) {
     const auto is_label = label == hn::Set(d, static_cast<T>(k));
+    rows.set_curvature(k, scale * rows.output(k));
     rows.set_output(k, scale * hn::IfThenElse(is_label, hn::Neg(others), rows.output(k)));
   }
   return log1p(d, others + (own - hn::Set(d, 1))) - gap;
@@ -79,35 +86,65 @@ V logistic_loss(const Lanes<T>& rows, V weight) {
   const Tag<T> d;
   const V sign = hn::NegMulAdd(hn::Set(d, 2), rows.target(0), hn::Set(d, 1));
   const V error = sign * rows.output(0);
-  rows.set_output(0, weight * sign * sigmoid(d, error));
-  return hn::ZeroIfNegative(error) + log1p(d, exp(d, hn::Neg(hn::Abs(error))));
+  const V one = hn::Set(d, 1);
+  const V small = exp(d, hn::Neg(hn::Abs(error)));
+  rows.set_output(
+      0, weight * sign * (hn::IfThenElse(error < hn::Zero(d), small, one) / (one + small)));
+  if (rows.wants_curvature())
+    rows.set_curvature(0, weight * small / ((one + small) * (one + small)));
+  return hn::ZeroIfNegative(error) + log1p(d, small);
 }
 
 template <class T, class V>
-V regression_loss(const Lanes<T>& rows, V weight) {
+V loss_of_rows(LossTag<Loss::cross_entropy> /*tag*/, const Lanes<T>& rows, V weight) {
+  return rows.tile.outputs.rows == 1 ? logistic_loss(rows, weight) : softmax_loss(rows, weight);
+}
+
+/// One output's loss and its two derivatives.
+template <class T>
+struct Terms {
+  hn::Vec<Tag<T>> value;
+  hn::Vec<Tag<T>> slope;
+  hn::Vec<Tag<T>> curvature;
+};
+
+template <class T, class V>
+Terms<T> terms(LossTag<Loss::squared> /*tag*/, V output, V target, const LossTile& /*tile*/) {
   const Tag<T> d;
-  const V half = hn::Set(d, T{0.5});
-  const V limit = hn::Set(d, static_cast<T>(rows.tile.huber_delta));
-  V loss = hn::Zero(d);
+  const V residual = output - target;
+  return {hn::Set(d, T{0.5}) * residual * residual, residual, hn::Set(d, 1)};
+}
+
+template <class T, class V>
+Terms<T> terms(LossTag<Loss::huber> /*tag*/, V output, V target, const LossTile& tile) {
+  const Tag<T> d;
+  const V limit = hn::Set(d, static_cast<T>(tile.huber_delta));
+  const V residual = output - target;
+  const V slope = hn::Clamp(residual, hn::Neg(limit), limit);
+  return {slope * hn::NegMulAdd(hn::Set(d, T{0.5}), slope, residual), slope,
+          hn::IfThenElseZero(slope == residual, hn::Set(d, 1))};
+}
+
+template <class T, class V>
+Terms<T> terms(LossTag<Loss::poisson> /*tag*/, V output, V target, const LossTile& /*tile*/) {
+  const V mean = exp(Tag<T>(), output);
+  return {hn::NegMulAdd(target, output, mean), mean - target, mean};
+}
+
+/// For a loss that is a sum over the outputs.
+template <Loss kLoss, class T, class V>
+V loss_of_rows(LossTag<kLoss> tag, const Lanes<T>& rows, V weight) {
+  V loss = hn::Zero(Tag<T>());
   for (std::size_t k = 0; k < rows.tile.outputs.rows; ++k) {
-    const V output = rows.output(k);
-    const V target = rows.target(k);
-    V slope = output - target;
-    if (rows.tile.loss == Loss::poisson) {
-      const V mean = exp(d, output);
-      loss = loss + hn::NegMulAdd(target, output, mean);
-      slope = mean - target;
-    } else {
-      const V residual = slope;
-      if (rows.tile.loss == Loss::huber) slope = hn::Clamp(slope, hn::Neg(limit), limit);
-      loss = hn::MulAdd(slope, hn::NegMulAdd(half, slope, residual), loss);
-    }
-    rows.set_output(k, weight * slope);
+    const Terms<T> own = terms<T>(tag, rows.output(k), rows.target(k), rows.tile);
+    loss = loss + own.value;
+    rows.set_output(k, weight * own.slope);
+    rows.set_curvature(k, weight * own.curvature);
   }
   return loss;
 }
 
-template <class T>
+template <class T, Loss kLoss>
 void loss_of(const LossTile& tile, double* totals) {
   const Tag<T> d;
   const Tag<double> wide;
@@ -116,12 +153,7 @@ void loss_of(const LossTile& tile, double* totals) {
   for (std::size_t at = 0; at < tile.outputs.cols; at += kLanes<T>) {
     const Lanes<T> rows{tile, at, tile.outputs.cols - at};
     const auto weight = rows.weight();
-    auto loss = hn::Zero(d);
-    if (tile.loss != Loss::cross_entropy) {
-      loss = regression_loss(rows, weight);
-    } else {
-      loss = tile.outputs.rows == 1 ? logistic_loss(rows, weight) : softmax_loss(rows, weight);
-    }
+    const auto loss = loss_of_rows(LossTag<kLoss>(), rows, weight);
     std::array<T, kLanes<T>> losses;
     std::array<T, kLanes<T>> weights;
     hn::StoreU(loss, d, losses.data());
@@ -139,7 +171,9 @@ void loss_of(const LossTile& tile, double* totals) {
 }  // namespace
 
 void loss_kernel(const LossTile& tile, double* totals) {
-  (tile.outputs.type == DType::f32 ? loss_of<float> : loss_of<double>)(tile, totals);
+  with_enumerator(tile.loss, [&]<Loss kLoss>(LossTag<kLoss>) {
+    return tile.outputs.type == DType::f32 ? loss_of<float, kLoss> : loss_of<double, kLoss>;
+  })(tile, totals);
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE

@@ -109,12 +109,12 @@ class CudaBackend final : public Backend {
     cuda::descend(stream_.use(), rule, tile, uploaded(*this, span_of(tile.rows)));
   }
 
-  void gather(const SparseTile& x, ConstMatrix table, Matrix out) override {
-    cuda::gather(*this, stream_, x, table, out);
+  void gather(const SparseTile& x, ConstMatrix weights, Matrix out) override {
+    cuda::gather(*this, stream_, x, weights, out);
   }
 
-  void scatter(const SparseTile& x, ConstMatrix rows, Matrix table) override {
-    cuda::scatter(*this, stream_, x, rows, table);
+  void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) override {
+    cuda::scatter(*this, stream_, x, rows, weights);
   }
 
   void gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) override {

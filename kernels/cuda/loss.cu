@@ -14,6 +14,9 @@ template <class T>
 struct Row {
   View<T> outputs;
   View<const T> targets;
+  /// Its data is null unless they are wanted.
+  View<T> curvatures;
+  T huber_delta;
   /// 0 beyond the tile, where a thread only keeps the barriers company.
   std::size_t count;
   std::size_t at;
@@ -23,6 +26,9 @@ struct Row {
 
   __device__ T& output(std::size_t k) const { return outputs(k, at); }
   __device__ T target(std::size_t k) const { return targets(k, at); }
+  __device__ void set_curvature(std::size_t k, T value) const {
+    if (curvatures.data != nullptr) curvatures(k, at) = value;
+  }
 
   /// Folds each lane's value, in order. All the block's threads must call it.
   template <class Fold>
@@ -60,6 +66,7 @@ __device__ T softmax_loss(const Row<T>& row) {
   others = row.across_lanes(others, [](T a, T b) { return a + b; });
   const T scale = row.weight / (own + others);
   for (std::size_t k = row.lane; k < row.count; k += row.lanes) {
+    row.set_curvature(k, (k == label ? own : row.output(k)) * scale);
     row.output(k) = (k == label ? -others : row.output(k)) * scale;
   }
   return row.lane == 0 ? std::log1p(others + (own - 1)) - gap : 0;
@@ -70,32 +77,61 @@ __device__ T logistic_loss(const Row<T>& row) {
   const T sign = 1 - 2 * row.target(0);
   const T error = sign * row.output(0);
   row.output(0) = row.weight * sign * sigmoid(error);
+  row.set_curvature(0, row.weight * sigmoid(error) * sigmoid(-error));
   return (error > 0 ? error : 0) + std::log1p(std::exp(-std::abs(error)));
 }
 
 template <class T>
-__device__ T regression_loss(const Row<T>& row, Loss loss, T limit) {
+__device__ T loss_of_row(LossTag<Loss::cross_entropy> /*tag*/, const Row<T>& row) {
+  if (row.lanes > 1 || row.count > 1) return softmax_loss(row);
+  return row.count == 1 ? logistic_loss(row) : 0;
+}
+
+/// One output's loss and its two derivatives.
+template <class T>
+struct Terms {
+  T value;
+  T slope;
+  T curvature;
+};
+
+template <class T>
+__device__ Terms<T> terms(LossTag<Loss::squared> /*tag*/, T output, T target,
+                          const Row<T>& /*row*/) {
+  return {(output - target) * (output - target) / 2, output - target, 1};
+}
+
+template <class T>
+__device__ Terms<T> terms(LossTag<Loss::huber> /*tag*/, T output, T target, const Row<T>& row) {
+  const T residual = output - target;
+  const T slope = std::fmin(std::fmax(residual, -row.huber_delta), row.huber_delta);
+  return {slope * (residual - slope / 2), slope, slope == residual ? T{1} : T{0}};
+}
+
+template <class T>
+__device__ Terms<T> terms(LossTag<Loss::poisson> /*tag*/, T output, T target,
+                          const Row<T>& /*row*/) {
+  const T mean = std::exp(output);
+  return {mean - target * output, mean - target, mean};
+}
+
+/// For a loss that is a sum over the outputs.
+template <Loss kLoss, class T>
+__device__ T loss_of_row(LossTag<kLoss> tag, const Row<T>& row) {
   T total = 0;
   for (std::size_t k = row.lane; k < row.count; k += row.lanes) {
-    const T residual = row.output(k) - row.target(k);
-    T slope = residual;
-    if (loss == Loss::poisson) {
-      const T mean = std::exp(row.output(k));
-      total += mean - row.target(k) * row.output(k);
-      slope = mean - row.target(k);
-    } else {
-      if (loss == Loss::huber) slope = std::fmin(std::fmax(slope, -limit), limit);
-      total += slope * (residual - slope / 2);
-    }
-    row.output(k) = row.weight * slope;
+    const Terms<T> own = terms(tag, row.output(k), row.target(k), row);
+    total += own.value;
+    row.output(k) = row.weight * own.slope;
+    row.set_curvature(k, row.weight * own.curvature);
   }
   return total;
 }
 
-template <class T>
-__global__ void loss_kernel(Loss loss, T huber_delta, View<T> outputs, View<const T> targets,
-                            const T* weights, std::size_t count, std::size_t rows, unsigned lanes,
-                            double* partials) {
+template <class T, Loss kLoss>
+__global__ void loss_kernel(T huber_delta, View<T> outputs, View<const T> targets,
+                            View<T> curvatures, const T* weights, std::size_t count,
+                            std::size_t rows, unsigned lanes, double* partials) {
   double total_loss = 0;
   double total_weight = 0;
   const unsigned block_rows = kThreads / lanes;
@@ -104,15 +140,9 @@ __global__ void loss_kernel(Loss loss, T huber_delta, View<T> outputs, View<cons
        first += std::size_t{gridDim.x} * block_rows) {
     const std::size_t at = first + threadIdx.x % block_rows;
     const T weight = at >= rows ? T{0} : weights != nullptr ? weights[at] : T{1};
-    const Row<T> row{outputs, targets, at < rows ? count : 0, at, weight, lane, lanes};
-    double value = 0;
-    if (loss != Loss::cross_entropy) {
-      value = regression_loss(row, loss, huber_delta);
-    } else if (count > 1) {
-      value = softmax_loss(row);
-    } else if (at < rows) {
-      value = logistic_loss(row);
-    }
+    const Row<T> row{outputs, targets, curvatures, huber_delta, at < rows ? count : 0,
+                     at,      weight,  lane,       lanes};
+    const double value = loss_of_row(LossTag<kLoss>(), row);
     total_loss += weight * value;
     total_weight += lane == 0 ? weight : 0;
   }
@@ -127,8 +157,11 @@ void loss(Reducing on, const LossTile& tile, double* totals) {
   const unsigned lanes = outputs.rows > kMostOutputsAlone ? kLanes : 1;
   const unsigned parts = blocks_for(outputs.cols, kThreads / lanes, 1024);
   with_real(outputs.type, [&]<class T>(T) {
-    launch(loss_kernel<T>, {dim3(parts)}, on.stream, tile.loss, static_cast<T>(tile.huber_delta),
-           view<T>(outputs), view<const T>(tile.targets),
+    const auto kernel =
+        with_enumerator(tile.loss, [](auto tag) { return &loss_kernel<T, decltype(tag)::value>; });
+    launch(kernel, {dim3(parts)}, on.stream, static_cast<T>(tile.huber_delta), view<T>(outputs),
+           view<const T>(tile.targets),
+           tile.curvatures.rows > 0 ? view<T>(tile.curvatures) : View<T>{},
            tile.weights.empty() ? nullptr : tile.weights.as<T>(), outputs.rows, outputs.cols, lanes,
            on.partials);
   });

@@ -15,22 +15,22 @@ Buffer uploaded(Backend& backend, ConstSpan values) {
   return copy;
 }
 
-void gather(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix table,
+void gather(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix weights,
             Matrix out) {
   const std::array parts = {uploaded(backend, span_of(x.starts)),
                             uploaded(backend, span_of(x.indices)), uploaded(backend, x.values)};
-  sparse_product(stream.use(), {parts[0], parts[1], {}, parts[2], x.fill, out.rows}, table, out,
+  sparse_product(stream.use(), {parts[0], parts[1], {}, parts[2], x.fill, out.rows}, weights, out,
                  Write::overwrite);
 }
 
 void scatter(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix rows,
-             Matrix table) {
+             Matrix weights) {
   if (x.starts.empty()) {
     const std::array parts = {uploaded(backend, span_of(x.indices)), uploaded(backend, x.values)};
     return sparse_product(stream.use(), {{}, {}, parts[0], parts[1], x.fill, rows.rows}, rows,
-                          table, Write::accumulate);
+                          weights, Write::accumulate);
   }
-  // The entries are put in the order of the table's rows.
+  // The entries are put in the order of the weights' rows.
   std::vector<std::uint32_t> row_of(x.indices.size());
   for (std::uint32_t row = 0; row < rows.rows; ++row)
     std::fill(row_of.begin() + x.starts[row], row_of.begin() + x.starts[row + 1], row);
@@ -52,9 +52,9 @@ void scatter(Backend& backend, const Stream& stream, const SparseTile& x, ConstM
   starts.push_back(sources.size());
   const std::array parts = {uploaded(backend, span_of(starts)), uploaded(backend, span_of(sources)),
                             uploaded(backend, span_of(targets)),
-                            uploaded(backend, host_buffer(table.type, values))};
+                            uploaded(backend, host_buffer(weights.type, values))};
   sparse_product(stream.use(), {parts[0], parts[1], parts[2], parts[3], x.fill, targets.size()},
-                 rows, table, Write::accumulate);
+                 rows, weights, Write::accumulate);
 }
 
 }  // namespace wolfepack::cuda

@@ -10,9 +10,9 @@ namespace wolfepack::cuda {
 /// A copy on the device, for the next operation.
 Buffer uploaded(Backend& backend, ConstSpan values);
 
-void gather(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix table,
+void gather(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix weights,
             Matrix out);
 void scatter(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix rows,
-             Matrix table);
+             Matrix weights);
 
 }  // namespace wolfepack::cuda

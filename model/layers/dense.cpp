@@ -1,39 +1,63 @@
-#include "model/layers/layer.hpp"
+#include <fmt/format.h>
+
+#include "model/layers/layer_types.hpp"
 
 namespace wolfepack {
 namespace {
 
 class Dense final : public Layer {
  public:
-  Dense(MatrixSlice weights, Activation activation) : weights_(weights), activation_(activation) {}
+  Dense(const LayerOptions& options, const LayerPlace& place)
+      : sparse_(place.sparse),
+        inputs_(place.input.values()),
+        weights_{place.offset, options.units, sparse_ ? 0 : inputs_},
+        biases_{place.offset + weights_.size(), 1, options.units},
+        activation_(options.activation) {}
 
   Shape shape() const override { return {weights_.rows}; }
   std::uint64_t scratch_rows(Device /*device*/) const override {
     return keeps_input(activation_) ? outputs() : 0;
   }
-  MatrixSlice weights() const override { return weights_; }
-  MatrixSlice biases() const override { return {weights_.offset + weights_.size(), 1, outputs()}; }
+
+  std::vector<ParameterBlock> parameters() const override {
+    return {{.name = "weight",
+             .slice = sparse_ ? MatrixSlice{0, inputs_, outputs()} : weights_,
+             .shape = {outputs(), inputs_},
+             .start = StartRule::weights,
+             .fan_in = inputs_,
+             .is_embedding_table = sparse_,
+             .is_transposed = sparse_},
+            biases_block(biases_, inputs_)};
+  }
 
   void forward(Backend& backend, const LayerTile& tile) const override {
-    if (weights_.cols == 0) {
-      backend.gather(*tile.sparse, tile.weights.table, sums(tile).transposed());
+    if (sparse_) {
+      backend.gather(*tile.sparse, tile.weights.embedding, sums(tile).transposed());
     } else {
       backend.gemm(weights_.of(tile.weights.rest), tile.input, sums(tile), Write::overwrite);
     }
-    backend.activate(activation_, tile.weights.rest.subspan(biases().offset, outputs()), sums(tile),
+    backend.activate(activation_, tile.weights.rest.subspan(biases_.offset, outputs()), sums(tile),
                      tile.output);
   }
 
   void backward(Backend& backend, const LayerTile& tile, const LayerDeltas& deltas) const override {
     const Span gradient = deltas.gradients.rest;
     backend.activate_backward(activation_, sums(tile), deltas.output,
-                              gradient.subspan(biases().offset, outputs()));
-    if (weights_.cols == 0)
-      return deltas.gradients.table->add(*tile.sparse, deltas.output.transposed());
+                              gradient.subspan(biases_.offset, outputs()));
+    if (sparse_) return deltas.gradients.embedding->add(*tile.sparse, deltas.output.transposed());
     backend.gemm(deltas.output, tile.input.transposed(), weights_.of(gradient), Write::accumulate);
     if (deltas.input.rows == 0) return;
     backend.gemm(weights_.of(tile.weights.rest).transposed(), deltas.output, deltas.input,
                  Write::overwrite);
+  }
+
+  std::string description() const override {
+    return fmt::format("{} {}", outputs(), name_of(activation_));
+  }
+
+  std::string add_to(GraphBuilder& graph, std::vector<std::string> inputs) const override {
+    inputs[0] = graph.node("Flatten", {inputs[0]});
+    return graph.activated(graph.node("Gemm", inputs, {{{"transB", 1}}}), activation_);
   }
 
  private:
@@ -41,15 +65,19 @@ class Dense final : public Layer {
     return keeps_input(activation_) ? tile.scratch : tile.output;
   }
 
+  bool sparse_;
+  std::uint64_t inputs_;
+  /// It has no columns if the input is sparse, since the weights are then the embedding table.
   MatrixSlice weights_;
+  MatrixSlice biases_;
   Activation activation_;
 };
 
 }  // namespace
 
-std::unique_ptr<Layer> make_dense(const LayerOptions& options, std::uint64_t inputs,
-                                  std::uint64_t offset) {
-  return std::make_unique<Dense>(MatrixSlice{offset, options.units, inputs}, options.activation);
+std::unique_ptr<Layer> make_dense(const LayerOptions& options, const LayerPlace& place) {
+  checked_product(place.input.values(), options.units);
+  return std::make_unique<Dense>(options, place);
 }
 
 }  // namespace wolfepack

@@ -1,4 +1,6 @@
-#include "model/layers/layer.hpp"
+#include <fmt/format.h>
+
+#include "model/layers/layer_types.hpp"
 
 namespace wolfepack {
 namespace {
@@ -18,6 +20,12 @@ class Dropout final : public Layer {
     backend.copy_masked(mask(tile), deltas.output, deltas.input);
   }
 
+  std::string description() const override { return fmt::format("dropout {}", rate_); }
+
+  std::string add_to(GraphBuilder& /*graph*/, std::vector<std::string> inputs) const override {
+    return inputs[0];
+  }
+
  private:
   Mask mask(const LayerTile& tile) const {
     return tile.noise.key == 0
@@ -32,8 +40,8 @@ class Dropout final : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> make_dropout(const LayerOptions& options, Shape input, std::uint64_t place) {
-  return std::make_unique<Dropout>(input, options.rate, place);
+std::unique_ptr<Layer> make_dropout(const LayerOptions& options, const LayerPlace& place) {
+  return std::make_unique<Dropout>(place.input, options.rate, place.index);
 }
 
 }  // namespace wolfepack

@@ -2,25 +2,62 @@
 
 #include <memory>
 
-#include "core/preconditioner.hpp"
+#include "core/scaling.hpp"
 #include "kernels/row_accumulator.hpp"
+#include "model/layers/graph_builder.hpp"
 
 namespace wolfepack {
 
-/// A network's parameters. If its input is sparse, they start with a table that has a row of
-/// weights for each feature.
+/// A network's parameters.
 struct Weights {
-  ConstMatrix table;
+  /// If the input is sparse, the first layer's weights, with a row for each feature.
+  ConstMatrix embedding;
   ConstSpan rest;
 };
 
 /// Layers add to these.
 struct Gradients {
-  RowAccumulator* table = nullptr;
+  RowAccumulator* embedding = nullptr;
   Span rest;
 };
 
-/// Of one row of data.
+/// How a block's starting values are chosen. docs/methods.md gives the bounds.
+enum class StartRule : std::uint8_t { weights, biases, embedding, constant };
+
+/// Some of a layer's parameters. Starting values, penalties and exports all follow from these.
+struct ParameterBlock {
+  /// Such as "weight".
+  std::string name;
+  /// Within Weights::rest, unless it is the embedding table.
+  MatrixSlice slice;
+  /// As other programs have it.
+  std::vector<std::uint64_t> shape;
+  StartRule start = StartRule::constant;
+  /// The starting value under StartRule::constant.
+  double constant = 0;
+  /// How many inputs each of the layer's outputs depends on.
+  std::uint64_t fan_in = 1;
+  bool penalised = true;
+  bool is_embedding_table = false;
+  /// Whether the slice holds the transpose of `shape`.
+  bool is_transposed = false;
+
+  /// In a block of weights, the input that the value at `index` multiplies.
+  std::uint64_t input_of(std::uint64_t index) const {
+    return is_embedding_table ? index / slice.cols : index % slice.cols;
+  }
+};
+
+inline ParameterBlock biases_block(MatrixSlice slice, std::uint64_t fan_in) {
+  return {.name = "bias",
+          .slice = slice,
+          .shape = {slice.size()},
+          .start = StartRule::biases,
+          .fan_in = fan_in,
+          .penalised = false};
+}
+
+/// The shape of one row of data.
 struct Shape {
   std::uint64_t channels = 0;
   std::uint64_t height = 1;
@@ -29,7 +66,7 @@ struct Shape {
   std::uint64_t values() const { return channels * height * width; }
 };
 
-/// As in a Request, for the tile's first row.
+/// Keys a tile's random numbers: Request::noise, and the position of the tile's first row.
 struct Noise {
   std::uint64_t key = 0;
   std::uint64_t first_position = 0;
@@ -43,7 +80,7 @@ struct LayerTile {
   Matrix output;
   /// Carries what forward() leaves for backward().
   Matrix scratch;
-  /// In place of `input`, at the first layer.
+  /// A first layer over sparse rows reads this in place of `input`.
   const SparseTile* sparse = nullptr;
   Noise noise = {};
 };
@@ -64,30 +101,18 @@ class Layer {
   virtual Shape shape() const = 0;
   std::uint64_t outputs() const { return shape().values(); }
   virtual std::uint64_t scratch_rows(Device /*device*/) const { return 0; }
-  /// Outputs by inputs, within Weights::rest. Weights are penalised and biases are not.
-  virtual MatrixSlice weights() const { return {}; }
-  /// One row, directly after the weights.
-  virtual MatrixSlice biases() const { return {}; }
+  /// They lie side by side, from the offset that the layer was made with.
+  virtual std::vector<ParameterBlock> parameters() const { return {}; }
 
   virtual void forward(Backend& backend, const LayerTile& tile) const = 0;
   virtual void backward(Backend& backend, const LayerTile& tile,
                         const LayerDeltas& deltas) const = 0;
+
+  /// Such as "256 relu".
+  virtual std::string description() const = 0;
+  /// Adds its prediction to an exported graph, and returns the result's name. `inputs` names its
+  /// input, and then each of its blocks.
+  virtual std::string add_to(GraphBuilder& graph, std::vector<std::string> inputs) const = 0;
 };
-
-/// `offset` is where the layer's parameters start. With no `inputs`, its input is sparse and its
-/// weights are the table.
-std::unique_ptr<Layer> make_dense(const LayerOptions& options, std::uint64_t inputs,
-                                  std::uint64_t offset);
-
-std::unique_ptr<Layer> make_embedding(const LayerOptions& options);
-/// `place` tells its masks from those of other layers.
-std::unique_ptr<Layer> make_dropout(const LayerOptions& options, Shape input, std::uint64_t place);
-/// Goes first in a network that has windows.
-std::unique_ptr<Layer> make_planes(Shape shape);
-std::unique_ptr<Layer> make_convolution(const LayerOptions& options, Shape input,
-                                        std::uint64_t offset);
-std::unique_ptr<Layer> make_pool(const LayerOptions& options, Shape input);
-
-Window window_of(const LayerOptions& options, Shape input);
 
 }  // namespace wolfepack

@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include "model/layers/layer.hpp"
+#include "core/errors.hpp"
+#include "model/layers/layer_types.hpp"
 
 namespace wolfepack {
 namespace {
@@ -14,6 +15,40 @@ BasicMatrix<Byte> by_channel(const BasicMatrix<Byte>& tile, std::size_t channels
   assert(tile.row_stride == tile.cols);
   const std::size_t length = tile.rows / channels * tile.cols;
   return {tile.data, tile.type, channels, length, length};
+}
+
+Window checked_window(const LayerOptions& options, const LayerPlace& place) {
+  const bool conv = options.type == LayerType::conv;
+  const Shape& input = place.input;
+  const Window window{input.channels,
+                      input.height,
+                      input.width,
+                      options.size,
+                      options.stride.value_or(conv ? 1 : options.size),
+                      conv ? options.padding : 0};
+  if (window.size == 0 || window.stride == 0 || window.padding >= window.size ||
+      window.size > 1 << 16) {
+    reject(
+        "model.layers.{} has a size of {}, a stride of {} and a padding of {}; the padding must be "
+        "less than the size",
+        place.index, window.size, window.stride, window.padding);
+  }
+  if (window.size > std::min(input.height, input.width) + 2 * window.padding) {
+    reject("model.layers.{} has a {} x {} window, but its input is only {} x {}{}", place.index,
+           window.size, window.size, input.height, input.width,
+           window.padding > 0 ? fmt::format(" with a padding of {}", window.padding) : "");
+  }
+  return window;
+}
+
+GraphBuilder::Attributes attributes_of(const Window& window) {
+  const auto each = [](std::size_t count, std::uint64_t value) {
+    return GraphBuilder::Integers(count, static_cast<std::int64_t>(value));
+  };
+  return {{},
+          {{"kernel_shape", each(2, window.size)},
+           {"strides", each(2, window.stride)},
+           {"pads", each(4, window.padding)}}};
 }
 
 /// Turns images, whose pixels have their channels together, into planes.
@@ -36,6 +71,13 @@ class Planes final : public Layer {
   void backward(Backend& /*backend*/, const LayerTile& /*tile*/,
                 const LayerDeltas& /*deltas*/) const override {}
 
+  std::string description() const override { return "planes"; }
+
+  /// An exported graph takes planes as its input.
+  std::string add_to(GraphBuilder& /*graph*/, std::vector<std::string> inputs) const override {
+    return inputs[0];
+  }
+
  private:
   Shape shape_;
 };
@@ -52,9 +94,14 @@ class Convolution final : public Layer {
   std::uint64_t scratch_rows(Device device) const override {
     return saved_rows() + window_.taps() * (block_pixels(device) + 1);
   }
-  MatrixSlice weights() const override { return weights_; }
-  MatrixSlice biases() const override {
-    return {weights_.offset + weights_.size(), 1, weights_.rows};
+
+  std::vector<ParameterBlock> parameters() const override {
+    return {{.name = "weight",
+             .slice = weights_,
+             .shape = {weights_.rows, window_.channels, window_.size, window_.size},
+             .start = StartRule::weights,
+             .fan_in = window_.taps()},
+            biases_block(biases(), window_.taps())};
   }
 
   void forward(Backend& backend, const LayerTile& tile) const override {
@@ -80,7 +127,17 @@ class Convolution final : public Layer {
     });
   }
 
+  std::string description() const override {
+    return fmt::format("conv {} of {}x{} {}", weights_.rows, window_.size, window_.size,
+                       name_of(activation_));
+  }
+
+  std::string add_to(GraphBuilder& graph, std::vector<std::string> inputs) const override {
+    return graph.activated(graph.node("Conv", inputs, attributes_of(window_)), activation_);
+  }
+
  private:
+  MatrixSlice biases() const { return {weights_.offset + weights_.size(), 1, weights_.rows}; }
   std::uint64_t saved_rows() const { return keeps_input(activation_) ? outputs() : 0; }
   Matrix sums(const LayerTile& tile) const {
     return keeps_input(activation_) ? tile.scratch.row_block(0, outputs()) : tile.output;
@@ -133,6 +190,14 @@ class Pool final : public Layer {
                           deltas.input);
   }
 
+  std::string description() const override {
+    return fmt::format("{} {}", largest_ ? "max_pool" : "avg_pool", window_.size);
+  }
+
+  std::string add_to(GraphBuilder& graph, std::vector<std::string> inputs) const override {
+    return graph.node(largest_ ? "MaxPool" : "AveragePool", inputs, attributes_of(window_));
+  }
+
  private:
   Window window_;
   bool largest_;
@@ -140,27 +205,19 @@ class Pool final : public Layer {
 
 }  // namespace
 
-Window window_of(const LayerOptions& options, Shape input) {
-  const bool conv = options.type == LayerType::conv;
-  return {input.channels,
-          input.height,
-          input.width,
-          options.size,
-          options.stride.value_or(conv ? 1 : options.size),
-          conv ? options.padding : 0};
-}
-
 std::unique_ptr<Layer> make_planes(Shape shape) { return std::make_unique<Planes>(shape); }
 
-std::unique_ptr<Layer> make_convolution(const LayerOptions& options, Shape input,
-                                        std::uint64_t offset) {
-  const Window window = window_of(options, input);
-  return std::make_unique<Convolution>(window, MatrixSlice{offset, options.filters, window.taps()},
-                                       options.activation);
+std::unique_ptr<Layer> make_convolution(const LayerOptions& options, const LayerPlace& place) {
+  const Window window = checked_window(options, place);
+  checked_product(checked_product(window.channels, window.area()), options.filters);
+  checked_product(checked_product(window.out_height(), window.out_width()), options.filters);
+  return std::make_unique<Convolution>(
+      window, MatrixSlice{place.offset, options.filters, window.taps()}, options.activation);
 }
 
-std::unique_ptr<Layer> make_pool(const LayerOptions& options, Shape input) {
-  return std::make_unique<Pool>(window_of(options, input), options.type == LayerType::max_pool);
+std::unique_ptr<Layer> make_pool(const LayerOptions& options, const LayerPlace& place) {
+  return std::make_unique<Pool>(checked_window(options, place),
+                                options.type == LayerType::max_pool);
 }
 
 }  // namespace wolfepack

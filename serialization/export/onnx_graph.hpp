@@ -5,29 +5,21 @@
 #include <string>
 #include <vector>
 
+#include "model/layers/graph_builder.hpp"
 #include "wolfepack/model.hpp"
 
 namespace wolfepack {
 
 /// Builds an ONNX model of opset 13. Each function that adds a value returns its name.
-class OnnxGraph {
+class OnnxGraph final : public GraphBuilder {
  public:
-  using Integers = std::vector<std::int64_t>;
-  /// Whole numbers, and lists of them.
-  struct Attributes {
-    std::map<std::string, std::int64_t> single;
-    std::map<std::string, Integers> lists;
-  };
-  static constexpr std::int64_t kFloat = 1;
-  static constexpr std::int64_t kInt64 = 7;
-
   /// The first axis is the batch, and a size of 0 is free as well.
   std::string input(std::int64_t type, const std::vector<std::uint64_t>& row_shape);
   std::string floats(const Tensor& tensor);
-  std::string scalar(double value) { return floats({"", {}, {value}}); }
-  std::string integers(const Integers& values);
+  std::string scalar(double value) override { return floats({"", {}, {value}}); }
+  std::string integers(const Integers& values) override;
   std::string node(const std::string& operation, const std::vector<std::string>& inputs,
-                   const Attributes& attributes = {});
+                   const Attributes& attributes = {}) override;
 
   /// The bytes of the file, whose output "logits" is `value`.
   std::string finish(const std::string& value, std::uint64_t outputs,

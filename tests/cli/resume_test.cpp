@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -53,6 +54,34 @@ TEST_F(CliTest, FiftyKillsAtRandomMomentsChangeNothing) {
             train("a", kEndless + limit)["parameters_hash"]);
   EXPECT_EQ(metrics("b"), metrics("a"));
   EXPECT_EQ(files_in("b").size(), 9) << "three checkpoints, five results and the lock";
+}
+
+TEST_F(CliTest, CheckpointsDoNotGrowWithTheIterations) {
+  folder().write("two.csv", "x,y\n1,2.5\n2,4.5\n");
+  const auto size_after = [&](int epochs) {
+    const Exit exit =
+        run(fmt::format("train --data two.csv --label y --out a --resume --quiet --evaluators 1 "
+                        "--set stage.0.optimizer=sgd --set stage.0.max_epochs={}",
+                        epochs));
+    EXPECT_EQ(exit.status, 0) << exit.err;
+    EXPECT_EQ(metrics("a").size(), epochs);
+    return fs::file_size(CheckpointStore(folder() / "a/checkpoints").files().back());
+  };
+  const auto early = size_after(3'000);
+  EXPECT_LE(size_after(30'000), early + 10) << "only the limit's digits may add to it";
+}
+
+TEST_F(CliTest, AResumeMendsTheMetricsOrDoesWithoutThem) {
+  train("a");
+  train("b", "--set stage.0.max_iterations=25");
+  folder().write("b/metrics.jsonl", content_of(folder() / "a/metrics.jsonl") + R"({"stage":0,"it)");
+  train("b", "--resume");
+  EXPECT_EQ(metrics("b"), metrics("a"));
+
+  train("c", "--set stage.0.max_iterations=25");
+  fs::remove(folder() / "c/metrics.jsonl");
+  EXPECT_EQ(train("c", "--resume")["parameters_hash"], summary("a")["parameters_hash"]);
+  EXPECT_EQ(metrics("c").front()["iteration"], 25);
 }
 
 TEST_F(CliTest, ASignalSavesAndASecondTrainerIsRefused) {

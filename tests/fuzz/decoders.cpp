@@ -22,19 +22,19 @@ namespace {
 const std::filesystem::path kReleased = WOLFEPACK_FORMATS "/v1";
 constexpr std::array kReleasedRuns = {"table", "lasso", "broyden", "conv", "embedding"};
 
-std::string sealed(const FileKind& kind, std::string_view archive) {
+/// `body` is the format version and the archive.
+std::string sealed(const FileKind& kind, std::string_view body) {
   std::string file(kind.magic);
   const auto append = [&](auto number) { appender_to(file)(&number, sizeof number); };
-  append(kind.version);
-  file += archive;
+  file += body;
   append(std::uint64_t{file.size()});
   append(hash_bytes(file.data(), file.size()));
   return file;
 }
 
-std::string archive_in(const std::filesystem::path& path) {
+std::string body_of(const std::filesystem::path& path) {
   const std::string file = content_of(path);
-  return file.substr(12, file.size() - 12 - 16);
+  return file.substr(8, file.size() - 8 - 16);
 }
 
 void predict_zeros(const TrainedModel& model) {
@@ -60,8 +60,12 @@ bool accepts_model(std::string_view bytes) try {
 
 std::vector<std::string> model_samples() {
   std::vector<std::string> samples;
-  for (const char* run : kReleasedRuns)
-    samples.push_back(archive_in(kReleased / run / "model.wolf"));
+  const TempFolder folder;
+  for (const char* run : kReleasedRuns) {
+    samples.push_back(body_of(kReleased / run / "model.wolf"));
+    save_model(folder / "newest", load_model(kReleased / run / "model.wolf"));
+    samples.push_back(body_of(folder / "newest"));
+  }
   return samples;
 }
 
@@ -70,7 +74,8 @@ const Problem& released_problem(std::size_t index) {
     std::vector<Problem> all;
     const TempFolder cache;
     for (const char* run : kReleasedRuns)
-      all.push_back(load_problem(read_job(kReleased / run / "job.toml"), {.cache = cache.path()}));
+      all.push_back(load_problem(read_job(kReleased / run / "job.toml"), {.cache = cache.path()},
+                                 ReadingRules::first));
     return all;
   }();
   return problems[index % problems.size()];
@@ -97,9 +102,14 @@ bool accepts_checkpoint(std::string_view bytes) try {
 
 std::vector<std::string> checkpoint_samples() {
   std::vector<std::string> samples;
-  for (const char* run : kReleasedRuns) {
-    samples.push_back(static_cast<char>(samples.size()) +
-                      archive_in(CheckpointStore(kReleased / run / "checkpoints").files().at(0)));
+  const TempFolder folder;
+  const CheckpointStore newest(folder.path());
+  for (char index = 0; const char* run : kReleasedRuns) {
+    const auto released = CheckpointStore(kReleased / run / "checkpoints").files().at(0);
+    newest.save(load_checkpoint(released), 1, *make_host_backend());
+    for (const auto& file : {released, newest.files().at(0)})
+      samples.push_back(index + body_of(file));
+    ++index;
   }
   return samples;
 }

@@ -52,6 +52,39 @@ TEST_P(BackendTest, LossesAndTheirSlopesMatchTheReference) {
   }
 }
 
+TEST_P(BackendTest, CurvaturesAreTheSlopesOfTheSlopes) {
+  constexpr std::size_t kRows = 19;
+  for (const Loss loss : {Loss::cross_entropy, Loss::squared, Loss::huber, Loss::poisson}) {
+    for (const std::size_t outputs : {1, 3, 33}) {
+      SCOPED_TRACE(testing::Message() << name_of(loss) << ", " << outputs);
+      const LossCase made = make_case(loss, outputs, kRows, true);
+      const std::size_t width = made.targets.size() / kRows;
+      const Matrix curvatures = upload(Values(made.outputs.size(), NAN), outputs, kRows);
+      backend().loss({loss, kDelta, upload(made.outputs, outputs, kRows),
+                      upload(made.targets).matrix(kRows, width).transposed(), upload(made.weights),
+                      curvatures},
+                     upload({0, 0}, DType::f64));
+      Values got = download(curvatures);
+      Values want(got.size());
+      for (std::size_t i = 0; i < want.size(); ++i) {
+        const std::size_t row = i % kRows;
+        const auto slope_at = [&](double shift) {
+          Values column(outputs);
+          for (std::size_t k = 0; k < outputs; ++k) column[k] = made.outputs[k * kRows + row];
+          column[i / kRows] += shift;
+          reference::loss(loss, kDelta, column,
+                          Values(&made.targets[row * width], &made.targets[row * width] + width));
+          return made.weights[row] * column[i / kRows];
+        };
+        want[i] = (slope_at(1e-6) - slope_at(-1e-6)) / 2e-6;
+        if (is_for_classes(loss) && outputs > 1 && made.weights[row] > 0)
+          got[i] -= got[i] * got[i] / made.weights[row];
+      }
+      EXPECT_TRUE(all_near(got, want, 1e-5));
+    }
+  }
+}
+
 TEST_P(BackendTest, LossesKeepTheirDigitsAtExtremesAndPassNanOn) {
   const auto loss_of = [&](Loss loss, const Values& outputs, double target) {
     const Span totals = upload({0, 0}, DType::f64);

@@ -139,8 +139,8 @@ TEST_P(BackendTest, AWeightOfTwoIsARepeatedRow) {
   const Buffer point = host_buffer(type(), seeded(6, 1));
   EXPECT_TRUE(all_near(download(first.evaluate(point).gradient),
                        download(second.evaluate(point).gradient), 1e-6));
-  EXPECT_TRUE(all_near(to_doubles(first.setup().preconditioner.blocks[0].factor),
-                       to_doubles(second.setup().preconditioner.blocks[0].factor), 1e-6));
+  EXPECT_TRUE(all_near(to_doubles(first.setup().scaling.blocks[0].triangle),
+                       to_doubles(second.setup().scaling.blocks[0].triangle), 1e-6));
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ NetworkObjective embedding_objective(DType type, double l2) {
   return {architecture, examples, {}, {l2, 0, false, 0}};
 }
 
-TEST_P(BackendTest, UpdatingATableInPlaceIsTheOrdinaryGradientStep) {
+TEST_P(BackendTest, UpdatingAnEmbeddingTableInPlaceIsTheOrdinaryGradientStep) {
   for (const double l2 : {0.0, 0.3}) {
     const NetworkObjective objective = embedding_objective(type(), l2);
     DirectRun run(objective, backend());
@@ -70,34 +70,36 @@ TEST_P(BackendTest, UpdatingATableInPlaceIsTheOrdinaryGradientStep) {
     const std::byte* const place = start.data;
     ConstBuffer owned = std::exchange(start, {});
     const auto optimizer = make_descent(backend(), {.optimizer = Method::sgd, .learning_rate = 0.2},
-                                        {100, objective.table()}, std::move(owned));
+                                        {100, objective.parts().embedding}, std::move(owned));
     const ConstBuffer constants = on_device(backend(), run.setup().start.constants);
     for (const Range rows : {Range{0, 2}, Range{2, 3}, Range{1, 4}}) {
       const Request request{.positions = rows};
       const Point whole{on_device(backend(), host_buffer(type(), want)), constants};
-      const Values gradient =
-          download(objective.finish(backend(), whole, run.sum(request, whole)).gradient);
+      const Values gradient = download(
+          objective.finish(backend(), request.kind, whole, run.sum(request, whole)).gradient);
       for (std::size_t i = 0; i < want.size(); ++i) want[i] -= 0.2 * gradient[i];
 
-      const Point narrow{optimizer->trial_point(), constants,
-                         optimizer->trial_rows(objective.rows_touched(request))};
-      optimizer->observe(objective.finish(backend(), narrow, run.sum(request, narrow)));
+      const Point partial{optimizer->query().point, constants,
+                          optimizer->embedding_owner()->copy_rows(
+                              objective.parts().embedding.rows_touched(request))};
+      optimizer->observe(
+          objective.finish(backend(), request.kind, partial, run.sum(request, partial)));
     }
-    optimizer->settle();
+    optimizer->embedding_owner()->settle();
     EXPECT_EQ(optimizer->iterate().point.data, place);
     EXPECT_TRUE(all_near(download(optimizer->iterate().point), want, 16 * epsilon())) << l2;
   }
 }
 
-TEST_P(BackendTest, AdagradKeepsOneAccumulatorPerRowOfATable) {
+TEST_P(BackendTest, AdagradKeepsOneAccumulatorPerRowOfAnEmbeddingTable) {
   const auto on = [&](const Values& values) {
     return on_device(backend(), host_buffer(type(), values));
   };
   const auto optimizer = make_descent(backend(), {.optimizer = Method::adagrad, .learning_rate = 1},
-                                      {1, {{0, 3, 2}}}, on(Values(7)));
-  optimizer->observe({1, on({2}), {owning<std::uint32_t>({1}), on({1, 7})}, 1});
+                                      {1, {3, 2}}, on(Values(7)));
+  optimizer->observe({1, on({2}), {owning<std::uint32_t>({1}), on({1, 7})}, 1, 1});
   EXPECT_TRUE(all_near(download(optimizer->iterate().point), {0, 0, -0.2, -1.4, 0, 0, -1}, 1e-6));
-  EXPECT_EQ(download(optimizer->save().vectors.at("table.second")[0]), (Values{0, 25, 0}));
+  EXPECT_EQ(download(optimizer->save().vectors.at("embedding.second")[0]), (Values{0, 25, 0}));
 }
 
 TEST_P(BackendTest, LocalStepsAmountToThatManyStepsOfSgd) {
@@ -108,7 +110,7 @@ TEST_P(BackendTest, LocalStepsAmountToThatManyStepsOfSgd) {
     const auto optimizer = make_descent(
         backend(),
         {.optimizer = Method::sgd, .learning_rate = 0.2, .batch_size = 2, .local_steps = steps},
-        {4, objective.table()},
+        {4, objective.parts().embedding},
         on_device(backend(), host_buffer(type(), seeded(objective.parameter_count(), 1))));
     const auto replica = objective.make_replica(backend());
     for (std::uint64_t first = 0; first < 4; first += 2 * steps) {
@@ -116,10 +118,11 @@ TEST_P(BackendTest, LocalStepsAmountToThatManyStepsOfSgd) {
                             .positions = {first, first + 2 * steps},
                             .local_steps = steps,
                             .local_rate = 0.2};
-      const Point point{optimizer->trial_point(), constants,
-                        optimizer->trial_rows(objective.rows_touched(request))};
+      const Point point{optimizer->query().point, constants,
+                        optimizer->embedding_owner()->copy_rows(
+                            objective.parts().embedding.rows_touched(request))};
       Evaluation result = objective.finish(
-          backend(), point,
+          backend(), request.kind, point,
           *sum_with_local_steps(objective, *replica, backend(), request, point, CancelFlag(false)));
       result.batch_rows = 2 * steps;
       optimizer->observe(result);

@@ -215,7 +215,7 @@ TEST(Lbfgs, RestoredAfterEveryEvaluationItTakesTheSamePath) {
     const auto restored = make_quasi_newton(*backend, options, host_buffer(DType::f32, Values(6)));
     restored->restore(saved);
     ASSERT_FALSE(restored->stop());
-    ASSERT_EQ(to_doubles(restored->trial_point()), to_doubles(straight->trial_point()));
+    ASSERT_EQ(to_doubles(restored->query().point), to_doubles(straight->query().point));
     ASSERT_EQ(advance(*restored, *backend, rosenbrock), advance(*straight, *backend, rosenbrock));
     saved = restored->save();
   }

@@ -4,6 +4,7 @@
 #include "serialization/archive.hpp"
 #include "serialization/checkpoint_store.hpp"
 #include "serialization/model_file.hpp"
+#include "serialization/named_fields.hpp"
 #include "serialization/sealed_file.hpp"
 #include "tests/fuzz/readers.hpp"
 #include "tests/support/networks.hpp"
@@ -55,9 +56,9 @@ TEST(ModelFile, ANewerVersionOrAnotherKindIsRefusedByName) {
   const auto loading = [&] { load_model(folder / "a"); };
   write_sealed(folder / "a", {kModelFile.magic, "", 99}, [](ArchiveWriter&) {});
   EXPECT_THAT(loading, rejects_with("format version 99"));
-  write_sealed(folder / "a", {kCheckpointFile.magic, "", 2}, [](ArchiveWriter&) {});
+  write_sealed(folder / "a", {kCheckpointFile.magic, "", 3}, [](ArchiveWriter&) {});
   EXPECT_THAT([&] { load_checkpoint(folder / "a"); },
-              rejects_with("checkpoint of format version 2"));
+              rejects_with("checkpoint of format version 3"));
   write_sealed(folder / "a", kCheckpointFile, [](ArchiveWriter&) {});
   EXPECT_THAT(loading, rejects_with("is a checkpoint, not a model"));
 
@@ -65,6 +66,52 @@ TEST(ModelFile, ANewerVersionOrAnotherKindIsRefusedByName) {
   model.architecture.hidden[0].units = 3;
   save_model(folder / "a", model);
   EXPECT_THAT(loading, rejects_with("do not fit its layers"));
+}
+
+/// One struct, before and after a release adds a field to it.
+struct Earlier {
+  double kept = 0;
+  ConstBuffer values;
+};
+
+struct Later : Earlier {
+  Activation added = Activation::tanh;
+};
+
+void fields(auto& archive, Earlier& value) {
+  archive.field("kept", value.kept);
+  archive.field("values", value.values);
+}
+
+void fields(auto& archive, Later& value) {
+  archive.field("added", value.added);
+  fields(archive, static_cast<Earlier&>(value));
+}
+
+template <class To>
+To saved_and_read_as(const auto& value) {
+  std::string bytes;
+  ArchiveWriter writer(appender_to(bytes));
+  write_named(writer, value);
+  ArchiveReader reader(bytes);
+  return read_named<To>(reader);
+}
+
+TEST(NamedFields, AFieldThatAFileLacksHasItsDefault) {
+  const auto later = saved_and_read_as<std::vector<Later>>(
+      std::vector<Earlier>{{1.5, host_buffer(DType::f32, {2, 3})}});
+  EXPECT_EQ(later.at(0).kept, 1.5);
+  EXPECT_EQ(to_doubles(later[0].values), (Values{2, 3}));
+  EXPECT_EQ(later[0].added, Activation::tanh);
+  EXPECT_EQ(saved_and_read_as<Later>(Later{{}, Activation::gelu}).added, Activation::gelu);
+}
+
+TEST(NamedFields, AFieldFromANewerReleaseIsRefusedByName) {
+  const TempFolder folder;
+  write_sealed(folder / "a", kModelFile,
+               [](ArchiveWriter& writer) { write_named(writer, Later{}); });
+  EXPECT_THAT([&] { load_model(folder / "a"); },
+              rejects_with("newer wolfepack; this one does not know its 'added'"));
 }
 
 TEST(Archive, ALengthIsCheckedBeforeAnythingIsAllocated) {

@@ -24,7 +24,7 @@ inline double rosenbrock(const Values& x, Values& gradient) {
 
 /// Evaluates the optimiser's trial point, and tells it the result.
 inline bool advance(Optimizer& optimizer, Backend& backend, const Function& function) {
-  const ConstBuffer point = on_host(backend, optimizer.trial_point());
+  const ConstBuffer point = on_host(backend, optimizer.query().point);
   Values gradient(point.size);
   const double objective = function(to_doubles(point), gradient);
   return optimizer.observe({objective, on_device(backend, host_buffer(point.type, gradient))});

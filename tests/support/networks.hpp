@@ -60,11 +60,10 @@ class DirectRun {
  public:
   DirectRun(const Objective& objective, Backend& backend)
       : objective_(objective), backend_(backend), replica_(objective.make_replica(backend)) {
-    std::vector<Sum> totals;
-    while (const auto pass = objective.next_statistics(totals)) {
-      totals.push_back(moved_to(Device{}, backend, sum(pass->request, pass->point)));
-    }
-    setup_ = objective.setup(totals);
+    const auto preparation = objective.prepare();
+    while (const auto pass = preparation->next_pass())
+      preparation->observe(moved_to(Device{}, backend, sum(pass->request, pass->point)));
+    setup_ = preparation->finish();
   }
 
   const Setup& setup() const { return setup_; }
@@ -79,7 +78,7 @@ class DirectRun {
     Request request;
     request.positions = {0, objective_.row_count(Split::train)};
     request.noise = 1;
-    return objective_.finish(backend_, point, sum(request, point));
+    return objective_.finish(backend_, request.kind, point, sum(request, point));
   }
 
  private:

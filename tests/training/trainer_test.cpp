@@ -15,15 +15,13 @@ class FunctionObjective final : public Objective {
   FunctionObjective(Function function, Values start)
       : function_(std::move(function)), start_(std::move(start)) {}
 
-  DType type() const override { return DType::f64; }
-  std::uint64_t parameter_count() const override { return start_.size(); }
-  std::uint64_t row_count(Split split) const override { return split == Split::train ? 1 : 0; }
-  std::uint64_t suggested_portions(Device /*device*/) const override { return 1; }
+  Dimensions dimensions() const override { return {DType::f64, start_.size(), 1}; }
   double loss(const Sum& total) const override { return total.scalars[0]; }
-  Setup setup(std::span<const Sum> /*totals*/) const override {
-    return {{host_buffer(type(), start_), {}}, {}, {}};
+  std::unique_ptr<Preparation> prepare() const override {
+    return start_at(host_buffer(type(), start_));
   }
-  Evaluation finish(Backend& /*backend*/, const Point& /*point*/, const Sum& total) const override {
+  Evaluation finish(Backend& /*backend*/, RequestKind /*kind*/, const Point& /*point*/,
+                    const Sum& total) const override {
     return {loss(total), total.dense};
   }
   std::unique_ptr<Replica> make_replica(Backend& /*backend*/) const override {
@@ -51,6 +49,7 @@ struct Finished {
   Values x;
   Progress progress;
   std::optional<Checkpoint> checkpoint;
+  std::vector<Iteration> records;
 };
 
 Finished run(const Function& function, const std::vector<StageOptions>& stages,
@@ -65,7 +64,8 @@ Finished run(const Function& function, const std::vector<StageOptions>& stages,
   Trainer trainer(objective, engine.backend(), {stages, {}, 1, {}, 0, {}}, events);
   if (from) trainer.resume(*from);
   engine.run(trainer, [] { return false; });
-  return {trainer.stop().reason, to_doubles(trainer.point().parameters), trainer.progress(), saved};
+  return {trainer.stop().reason, to_doubles(trainer.point().parameters), trainer.progress(), saved,
+          events.drain_unlogged()};
 }
 
 TEST(Trainer, UnderEveryEvaluationCapReportsThePointThatItReturns) {
@@ -76,7 +76,7 @@ TEST(Trainer, UnderEveryEvaluationCapReportsThePointThatItReturns) {
     Values gradient(2);
     EXPECT_EQ(capped.reason, StopReason::max_evaluations);
     EXPECT_EQ(capped.progress.evaluations, cap);
-    EXPECT_EQ(capped.progress.records.back().objective, rosenbrock(capped.x, gradient));
+    EXPECT_EQ(capped.progress.last->objective, rosenbrock(capped.x, gradient));
 
     // A cap may fall in the middle of a line search.
     const Finished resumed = run(rosenbrock, {{}}, capped.checkpoint);
@@ -87,7 +87,7 @@ TEST(Trainer, UnderEveryEvaluationCapReportsThePointThatItReturns) {
 
 TEST(Trainer, StagesRunInOrderWithLimitsOfTheirOwn) {
   const Finished finished = run(rosenbrock, {{.max_iterations = 5}, {.target_objective = 1e-3}});
-  const auto& records = finished.progress.records;
+  const auto& records = finished.records;
   EXPECT_EQ(finished.reason, StopReason::target_objective);
   EXPECT_EQ(records[6].stage, 1);
   EXPECT_EQ(records[6].iteration, 0);

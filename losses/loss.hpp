@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "core/names.hpp"
+
+// All that the program knows about each loss, but for its kernels.
+
+namespace wolfepack {
+
+enum class TargetKind : std::uint8_t {
+  /// One class to a row.
+  classes,
+  /// The loss depends only on output minus label, so labels are centred and may have any units.
+  residuals,
+  /// Numbers whose expected value the outputs give through a link.
+  linked,
+};
+
+/// What is known of the training labels before the first step, averaged over the targets.
+struct LabelSummary {
+  double outputs = 1;
+  double mean = 0;
+  double variance = 0;
+  double huber_delta = 1;
+};
+
+struct LossDescriptor {
+  TargetKind targets = TargetKind::residuals;
+  /// Of a number that is finite.
+  bool (*takes_label)(double label) = [](double) { return true; };
+  /// Completes "the loss takes ", for a label that it does not.
+  std::string_view label_rule = {};
+  /// The output that predicts this mean, or for classes this share. It is the best constant.
+  double (*link)(double mean) = [](double mean) { return mean; };
+  /// The number that an output predicts. Classes do not use it.
+  double (*inverse_link)(double output) = [](double output) { return output; };
+  /// About the loss of the best constant, or 0 if the loss has no fixed zero.
+  double (*baseline)(const LabelSummary&) = [](const LabelSummary&) { return 0.0; };
+  /// The typical second derivative by an output near the optimum, which the scaling assumes.
+  double (*typical_curvature)(const LabelSummary&) = [](const LabelSummary&) { return 1.0; };
+  /// Whether a row far from the others still bends the objective once it has been fitted.
+  bool curves_everywhere = false;
+};
+
+// A new loss adds itself to these three lists, which are in the order of `Loss`.
+
+constexpr auto names_of(Loss /*tag*/) {
+  return words("cross_entropy", "squared", "huber", "poisson");
+}
+
+extern const LossDescriptor kCrossEntropy, kSquared, kHuber, kPoisson;
+
+inline const LossDescriptor& descriptor_of(Loss loss) {
+  static constexpr std::array kAll = {&kCrossEntropy, &kSquared, &kHuber, &kPoisson};
+  static_assert(kAll.size() == names_of(Loss{}).size());
+  return *kAll.at(static_cast<std::size_t>(loss));
+}
+
+inline bool is_for_classes(Loss loss) { return descriptor_of(loss).targets == TargetKind::classes; }
+
+/// Each backend has an overload of its kernel for each of these, so a loss that lacks one does not
+/// compile.
+template <Loss kLoss>
+using LossTag = std::integral_constant<Loss, kLoss>;
+
+}  // namespace wolfepack

@@ -1,0 +1,25 @@
+// exp(output) - label * output. The constant log(label!) is left out.
+
+#include <algorithm>
+#include <cmath>
+
+#include "losses/loss.hpp"
+
+namespace wolfepack {
+namespace {
+
+// Stands in for the mean of labels that are all 0, which has no logarithm.
+constexpr double kLeastMeanCount = 1e-12;
+
+}  // namespace
+
+constexpr LossDescriptor kPoisson{
+    .targets = TargetKind::linked,
+    .takes_label = [](double label) { return label >= 0; },
+    .label_rule = "no negative labels",
+    .link = [](double mean) { return std::log(std::max(mean, kLeastMeanCount)); },
+    .inverse_link = [](double output) { return std::exp(output); },
+    .typical_curvature =
+        [](const LabelSummary& labels) { return std::max(labels.mean, kLeastMeanCount); }};
+
+}  // namespace wolfepack

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <string_view>
+
+#include "core/names.hpp"
+#include "model/layers/layer.hpp"
+
+// The list of the types of layer.
+
+namespace wolfepack {
+
+/// Where in a network a layer is made.
+struct LayerPlace {
+  Shape input;
+  /// Whether the input is sparse rows, with a feature for each channel of `input`.
+  bool sparse = false;
+  /// Its position among the job's layers, for messages and random numbers.
+  std::uint64_t index = 0;
+  /// Where its parameters are to start, within Weights::rest.
+  std::uint64_t offset = 0;
+};
+
+/// Throws InputError if a size is absurd, or the layer cannot take its input.
+using LayerMaker = std::unique_ptr<Layer>(const LayerOptions& options, const LayerPlace& place);
+
+enum class LayerInput : std::uint8_t { dense, sparse, dense_or_sparse, images };
+
+struct LayerKind {
+  LayerType type;
+  std::string_view name;
+  LayerMaker* make;
+  LayerInput takes;
+};
+
+LayerMaker make_dense, make_convolution, make_pool, make_dropout, make_embedding;
+
+/// In the order of LayerType.
+inline constexpr std::array kLayerKinds = {
+    LayerKind{LayerType::dense, "dense", make_dense, LayerInput::dense_or_sparse},
+    LayerKind{LayerType::conv, "conv", make_convolution, LayerInput::images},
+    LayerKind{LayerType::max_pool, "max_pool", make_pool, LayerInput::images},
+    LayerKind{LayerType::avg_pool, "avg_pool", make_pool, LayerInput::images},
+    LayerKind{LayerType::dropout, "dropout", make_dropout, LayerInput::dense},
+    LayerKind{LayerType::embedding, "embedding", make_embedding, LayerInput::sparse},
+};
+static_assert(std::ranges::is_sorted(kLayerKinds, {}, &LayerKind::type));
+
+inline const LayerKind& kind_of(LayerType type) {
+  return kLayerKinds.at(static_cast<std::size_t>(type));
+}
+
+constexpr auto names_of(LayerType /*tag*/) {
+  std::array<std::string_view, kLayerKinds.size()> names;
+  std::ranges::transform(kLayerKinds, names.begin(), &LayerKind::name);
+  return names;
+}
+
+/// Turns images into a plane for each channel. It goes first in a network that has windows.
+std::unique_ptr<Layer> make_planes(Shape shape);
+
+/// a x b, for the size of a layer. Throws InputError if that is 0 or absurd.
+std::uint64_t checked_product(std::uint64_t a, std::uint64_t b);
+
+}  // namespace wolfepack

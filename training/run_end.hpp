@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/errors.hpp"
+#include "core/optimizer.hpp"
+#include "core/text.hpp"
+
+namespace wolfepack {
+
+/// What a Continuation holds.
+struct RunEnd {
+  /// Its start is the point at which the run ended.
+  Setup setup;
+  StageOptions stage;
+  bool has_kinks = false;
+  /// Empty after a stochastic stage.
+  OptimizerState optimizer;
+
+  /// Throws InputError unless a run of this objective can start here.
+  void check_fits(const Objective& objective) const {
+    const ConstBuffer& start = setup.start.parameters;
+    if (start.size == objective.parameter_count() && start.type == objective.type()) return;
+    reject("the run to continue from had {} in {}, but this one has {} in {}",
+           counted(start.size, "parameter"), name_of(start.type), objective.parameter_count(),
+           name_of(objective.type()));
+  }
+};
+
+}  // namespace wolfepack
