@@ -1,0 +1,14 @@
+"""A plugin for the run of a release's Python tests, which leaves some out by name."""
+
+# Only for a test that expects the refusal of something that is now supported. Each entry is
+# ("test_FILE.py::test_NAME", reason). With [PARAMETERS] after the name, it means that case alone.
+LEFT_OUT = []
+
+
+def pytest_collection_modifyitems(items):
+    names = {name for name, _ in LEFT_OUT}
+    items[:] = [
+        item
+        for item in items
+        if names.isdisjoint(f"{item.path.name}::{name}" for name in (item.name, item.originalname))
+    ]
