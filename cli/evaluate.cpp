@@ -11,7 +11,7 @@ int evaluate_command(const ModelArguments& arguments) {
   const DataAccess access = data_access_for_model(arguments.reading);
   SourcePaths paths{{arguments.data}};
   if (!arguments.labels.empty()) paths.labels = {arguments.labels};
-  const Examples examples = access.encode(access.open(paths), model.schema, false);
+  const Examples examples = access.encode(access.open(paths, model.schema), model.schema, false);
   print_result(json_text(score(model, examples)));
   return 0;
 }

@@ -10,7 +10,8 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
-# CAF 0.17 and xxHash ship no CMake configuration, and TurboJPEG's needs all of libjpeg's files.
+# CAF 0.17, utf8proc and xxHash ship no CMake configuration, and TurboJPEG's needs all of libjpeg's
+# files.
 function(wolfepack_import target header library)
   find_path(${library}_INCLUDE_DIR ${header} REQUIRED)
   find_library(${library}_LIBRARY ${library} REQUIRED)
@@ -23,6 +24,7 @@ endfunction()
 wolfepack_import(CAF::core caf/all.hpp caf_core)
 wolfepack_import(CAF::io caf/io/all.hpp caf_io)
 wolfepack_import(TurboJPEG::turbojpeg turbojpeg.h turbojpeg)
+wolfepack_import(utf8proc::utf8proc utf8proc.h utf8proc)
 wolfepack_import(xxHash::xxhash xxhash.h xxhash)
 
 find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)

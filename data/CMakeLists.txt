@@ -1,10 +1,10 @@
 wolfepack_library(data
-  SOURCES batch.cpp cache.cpp cache_file.cpp examples_writer.cpp input.cpp labels.cpp libsvm.cpp
-          numbers.cpp reader.cpp schema.cpp scratch.cpp source.cpp split.cpp text_encoding.cpp
-          text_file.cpp weights.cpp
+  SOURCES batch.cpp cache.cpp cache_file.cpp examples_writer.cpp first_rules.cpp input.cpp
+          labels.cpp libsvm.cpp numbers.cpp reader.cpp recoder.cpp schema.cpp scratch.cpp source.cpp
+          split.cpp text_encoding.cpp text_file.cpp weights.cpp words.cpp
           array/array.cpp array/idx.cpp array/npy.cpp array/reader.cpp array/view.cpp
           image/decode.cpp image/folder.cpp image/resize.cpp
           table/column_survey.cpp table/layout.cpp table/reader.cpp table/records.cpp
           table/survey.cpp table/table_file.cpp
   PUBLIC wolfepack_losses
-  PRIVATE FastFloat::fast_float PNG::PNG TurboJPEG::turbojpeg ZLIB::ZLIB)
+  PRIVATE FastFloat::fast_float PNG::PNG TurboJPEG::turbojpeg utf8proc::utf8proc ZLIB::ZLIB)

@@ -152,12 +152,15 @@ class LibsvmReader final : public Reader {
                           [&](const SvmLine& line) { part.add(line); });
         return part;
       };
-      TextFile(input).for_each_block(TextFile::whole_lines, reading, survey,
-                                     [&](const SvmSurvey& part) { all.add(part); });
+      TextFile(input, encoding_for(reading.options, needs))
+          .for_each_block(TextFile::whole_lines, reading, survey,
+                          [&](const SvmSurvey& part) { all.add(part); });
     }
     if (all.entries == 0) reject("{} holds no features", source.name);
     Schema schema{Format::libsvm, {all.most_index + 1 - all.least_index}, true, false, needs.type};
     schema.index_base = all.least_index;
+    schema.rules = needs.rules;
+    schema.encoding = reading.options.encoding;
     if (const std::uint64_t ids = needs.embedded_ids.value_or(0); ids > 0) {
       if (schema.shape[0] > ids)
         reject("{} has the index {}, but the embedding has {}", source.name, all.most_index,
@@ -182,11 +185,12 @@ class LibsvmReader final : public Reader {
         return encode_svm_block(block, input.name, schema,
                                 purpose == Purpose::predict ? nullptr : &labels);
       };
-      TextFile(input).for_each_block(TextFile::whole_lines, reading, encode,
-                                     [&](const SvmBatch& batch) {
-                                       unseen += batch.unseen;
-                                       if (batch.examples.rows() > 0) sink(batch.examples);
-                                     });
+      TextFile file(input, encoding_for(reading.options, schema));
+      file.for_each_block(TextFile::whole_lines, reading, encode, [&](const SvmBatch& batch) {
+        unseen += batch.unseen;
+        if (batch.examples.rows() > 0) sink(batch.examples);
+      });
+      file.note_encoding(reading.note);
     }
     if (unseen == 0) return;
     reading.note(fmt::format("Ignored {} in {} with an index outside the training data's {} to {}",

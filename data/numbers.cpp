@@ -7,7 +7,7 @@
 #include <cmath>
 #include <string>
 
-#include "data/text_encoding.hpp"
+#include "data/words.hpp"
 
 namespace wolfepack {
 namespace {

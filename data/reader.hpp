@@ -32,6 +32,16 @@ struct ModelNeeds {
   ReadingRules rules = kNewestReadingRules;
 };
 
+/// How training files are decoded.
+inline Encoding encoding_for(const DataOptions& options, const ModelNeeds& needs) {
+  return {options.encoding, {}, needs.rules};
+}
+
+/// How files are decoded for a model that has its schema.
+inline Encoding encoding_for(const DataOptions& options, const Schema& schema) {
+  return {options.encoding, schema.encoding, schema.rules};
+}
+
 struct Inference {
   Schema schema;
   /// At least this many bytes will be encoded.

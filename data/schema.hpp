@@ -72,7 +72,8 @@ struct Schema {
   std::vector<std::string> classes = {};
 
   ReadingRules rules = kNewestReadingRules;
-  /// The job's data.encoding.
+  /// The data.encoding of training. Other files have it too, unless they are Unicode or the key
+  /// is set again.
   std::string encoding = {};
 
   std::uint64_t features() const;

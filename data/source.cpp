@@ -7,7 +7,6 @@
 #include "data/array/view.hpp"
 #include "data/image/folder.hpp"
 #include "data/libsvm.hpp"
-#include "data/text_encoding.hpp"
 
 namespace wolfepack {
 
@@ -33,7 +32,7 @@ void refuse_foreign(std::string_view start, const std::string& name) {
   }
 }
 
-Format recognise(const Input& input) {
+Format recognise(const Input& input, const Encoding& encoding) {
   std::error_code ignored;
   if (fs::is_directory(input.path, ignored)) return Format::images;
   std::string start;
@@ -43,7 +42,7 @@ Format recognise(const Input& input) {
   if (is_idx(start)) return Format::idx;
   if (is_image_file(start)) return Format::images;
   refuse_foreign(start, input.name);
-  return looks_like_libsvm(to_utf8(start)) ? Format::libsvm : Format::csv;
+  return looks_like_libsvm(to_utf8(start, encoding)) ? Format::libsvm : Format::csv;
 }
 
 std::vector<Array> read_companions(const std::vector<fs::path>& paths, Source& source,
@@ -79,13 +78,13 @@ Source source_in_memory(const ArrayView& rows, const ArrayView& labels, const Ar
 }
 
 Source open_source(const SourcePaths& paths, std::optional<Format> format, bool read_once,
-                   const Cache& cache) {
+                   const Cache& cache, const Encoding& encoding) {
   Source source;
   std::error_code ignored;
   for (const fs::path& path : paths.rows) {
     Input input(path);
     if (!read_once || !format || is_array(*format)) input.keep(cache);
-    const Format own = format ? *format : recognise(input);
+    const Format own = format ? *format : recognise(input, encoding);
     if (source.name.empty()) {
       source = {own, input.name};
     } else if (own != source.format && !(is_array(own) && is_array(source.format))) {

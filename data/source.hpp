@@ -4,6 +4,7 @@
 
 #include "data/array/array.hpp"
 #include "data/schema.hpp"
+#include "data/text_encoding.hpp"
 #include "wolfepack/array_view.hpp"
 
 namespace wolfepack {
@@ -40,6 +41,6 @@ Source source_in_memory(const ArrayView& rows, const ArrayView& labels = {},
 
 /// A pipe is first copied to a file, unless `read_once` and its format is given. Throws InputError.
 Source open_source(const SourcePaths& paths, std::optional<Format> format, bool read_once,
-                   const Cache& cache);
+                   const Cache& cache, const Encoding& encoding = {});
 
 }  // namespace wolfepack

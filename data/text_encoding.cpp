@@ -1,104 +1,109 @@
 #include "data/text_encoding.hpp"
 
-#include <iconv.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <bit>
-#include <clocale>
+#include <array>
 #include <cstring>
-#include <cwctype>
 
 #include "core/errors.hpp"
 
 namespace wolfepack {
 namespace {
 
-bool is_ascii(std::string_view text) {
-  std::uint64_t all = 0;
-  for (std::uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
-    std::memcpy(&word, text.data(), sizeof word);
-    all |= word;
-  }
-  for (const unsigned char byte : text) all |= byte;
-  return (all & 0x8080808080808080) == 0;
-}
-
-locale_t unicode() {
-  static const locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  if (locale == nullptr) fail("text beyond ASCII needs the locale C.UTF-8, which this host lacks");
-  return locale;
-}
-
-/// Moves the first character of `text` to `out`, in lower case. Returns whether it is a letter or
-/// a digit.
-bool move_lowered(std::string_view& text, std::string& out) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) {
-    const bool letter = (lead | 0x20) >= 'a' && (lead | 0x20) <= 'z';
-    out += static_cast<char>(letter ? lead | 0x20 : lead);
-    text.remove_prefix(1);
-    return letter || (lead >= '0' && lead <= '9');
-  }
-  const std::size_t length = std::min<std::size_t>(std::countl_one(lead), text.size());
-  wint_t code = lead & (0x7f >> length);
-  for (const char next : text.substr(1, length - 1)) code = code << 6 | (next & 0x3f);
-  text.remove_prefix(length);
-  code = towlower_l(code, unicode());
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  out += static_cast<char>((more > 0 ? 0xff80 >> more : 0) | code >> (6 * more));
-  for (int i = more; i-- > 0;) out += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-  return iswalnum_l(code, unicode()) != 0;
-}
+/// No character of any encoding is longer, with the escape sequence that may lead it.
+constexpr std::size_t kLongestCharacter = 8;
+/// How much of a line settles the default, from its first byte beyond ASCII.
+constexpr std::size_t kSettlingBytes = 1024;
 
 }  // namespace
 
-Recoder::Recoder(const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(converter) == -1)
-    fail("this host cannot read {} text", encoding);
-  converter_ = {converter, iconv_close};
+TextDecoder::TextDecoder(const Encoding& encoding) {
+  const std::string& name = encoding.named.empty() ? encoding.trained : encoding.named;
+  if (!name.empty()) use(name);
+  if (!encoding.named.empty() || encoding.is_per_line()) basis_ = Basis::given;
 }
 
-std::string_view Recoder::append(std::string_view bytes, std::string& text) const {
-  std::size_t from_left = bytes.size();
-  std::size_t to_left = 3 * bytes.size();
-  text.resize(text.size() + to_left);
-  char* from = const_cast<char*>(bytes.data());  // iconv does not write through it.
-  char* to = text.data() + text.size() - to_left;
-  iconv(converter_.get(), &from, &from_left, &to, &to_left);
-  text.resize(text.size() - to_left);
-  return {from, from_left};
+void TextDecoder::use(std::string name) {
+  recoder_.emplace(name);
+  name_ = std::move(name);
 }
 
-const char* take_byte_order_mark(std::string& bytes) {
-  constexpr std::array<std::pair<std::string_view, const char*>, 3> kMarks = {
-      {{"\xef\xbb\xbf", nullptr}, {"\xff\xfe", "UTF-16LE"}, {"\xfe\xff", "UTF-16BE"}}};
-  for (const auto& [mark, encoding] : kMarks) {
+void TextDecoder::take_byte_order_mark(std::string& bytes) {
+  // The mark of UTF-32LE begins with that of UTF-16LE, so it is tried first.
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kMarks = {
+      {{"\xef\xbb\xbf", "UTF-8"},
+       {{"\xff\xfe\0\0", 4}, "UTF-32LE"},
+       {{"\0\0\xfe\xff", 4}, "UTF-32BE"},
+       {"\xff\xfe", "UTF-16LE"},
+       {"\xfe\xff", "UTF-16BE"}}};
+  for (const auto& [mark, name] : kMarks) {
     if (!bytes.starts_with(mark)) continue;
     bytes.erase(0, mark.size());
-    return encoding;
+    use(std::string(name));
+    if (name == "UTF-8") recoder_.reset();
+    basis_ = Basis::given;
+    return;
   }
-  return nullptr;
 }
 
-void mend_utf8(std::string& text) {
-  if (is_ascii(text)) return;
-  const Recoder utf8("UTF-8");
-  const Recoder windows("WINDOWS-1252");
-  std::string mended;
-  for (std::string_view rest = text; !rest.empty();) {
-    std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
-    rest.remove_prefix(line.size());
-    const std::size_t before = mended.size();
-    if (utf8.append(line, mended).empty()) continue;
-    mended.resize(before);
-    // Five bytes mean nothing in Windows-1252.
-    while (!(line = windows.append(line, mended)).empty()) {
-      mended += "\ufffd";
-      line.remove_prefix(1);
-    }
+bool TextDecoder::settle_default(std::string_view bytes, bool at_end) {
+  const std::size_t first = ascii_length(bytes);
+  if (first == bytes.size()) return true;
+  const std::string_view rest = bytes.substr(first, kSettlingBytes + kLongestCharacter);
+  if (!at_end && rest.size() < kSettlingBytes + kLongestCharacter) return false;
+  basis_ = Basis::first_line;
+  const std::size_t length = std::min({rest.find_first_of("\r\n"), rest.size(), kSettlingBytes});
+  // Bytes with a zero among them may be valid UTF-8, but they are not text in it.
+  if (utf8_length(rest) >= length && rest.find('\0') == std::string_view::npos) {
+    name_ = "UTF-8";
+    recoder_.reset();
+  } else if (!recoder_) {
+    use(std::string(kDefaultCodePage));
+    // Five bytes mean nothing in Windows-1252, and the default has always let them pass.
+    replaces_unassigned_ = true;
   }
-  text = std::move(mended);
+  return true;
+}
+
+bool TextDecoder::decode(std::string& bytes, bool at_end, std::string& text) {
+  if (!std::exchange(started_, true)) take_byte_order_mark(bytes);
+  if (basis_ == Basis::unsettled && !settle_default(bytes, at_end)) return true;
+  std::size_t left = 0;
+  if (!recoder_) {
+    text += bytes;
+  } else if (replaces_unassigned_) {
+    recoder_->append_with_replacement(bytes, text);
+  } else {
+    left = recoder_->append(bytes, text).size();
+    if (at_end) recoder_->finish(text);
+  }
+  bytes.erase(0, bytes.size() - left);
+  return left <= (at_end ? 0 : kLongestCharacter);
+}
+
+std::size_t ascii_length(std::string_view text) {
+  std::size_t length = 0;
+  for (std::array<std::uint64_t, 4> words{}; length + sizeof words <= text.size();
+       length += sizeof words) {
+    std::memcpy(words.data(), text.data() + length, sizeof words);
+    if (((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080) != 0) break;
+  }
+  while (length < text.size() && static_cast<unsigned char>(text[length]) < 0x80) ++length;
+  return length;
+}
+
+std::size_t utf8_length(std::string_view text) {
+  std::string_view rest = text;
+  for (rest.remove_prefix(ascii_length(rest)); !rest.empty();
+       rest.remove_prefix(ascii_length(rest))) {
+    utf8proc_int32_t code = 0;
+    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(rest.data()),
+                                         std::ssize(rest), &code);
+    if (length < 0) break;
+    rest.remove_prefix(length);
+  }
+  return text.size() - rest.size();
 }
 
 void unify_line_ends(std::string& text, std::size_t first) {
@@ -114,13 +119,24 @@ void unify_line_ends(std::string& text, std::size_t first) {
   text.erase(to, text.end());
 }
 
-std::string to_utf8(std::string_view bytes) {
-  std::string text(bytes);
-  if (const char* encoding = take_byte_order_mark(text))
-    Recoder(encoding).append(std::exchange(text, {}), text);
+std::string to_utf8(std::string_view bytes, const Encoding& encoding) {
+  std::string undecoded(bytes);
+  std::string text;
+  TextDecoder(encoding).decode(undecoded, true, text);
   unify_line_ends(text);
-  mend_utf8(text);
   return text;
+}
+
+std::string whole_text(std::string_view bytes, const std::string& file) {
+  TextDecoder decoder({});
+  std::string undecoded(bytes);
+  std::string text;
+  const bool decoded = decoder.decode(undecoded, true, text);
+  unify_line_ends(text);
+  const std::string_view valid = std::string_view(text).substr(0, utf8_length(text));
+  if (decoded && valid.size() == text.size()) return text;
+  reject("{}, line {}: this is not valid {}; save the file as UTF-8", file,
+         1 + std::ranges::count(valid, '\n'), decoder.encoding());
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -139,23 +155,6 @@ std::string_view trimmed(std::string_view text) {
     }
   }
   return text;
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lowered;
-  while (!text.empty()) move_lowered(text, lowered);
-  return lowered;
-}
-
-void for_each_word(std::string_view text, const std::function<void(std::string_view)>& visit) {
-  std::string word;
-  while (!text.empty()) {
-    const std::size_t length = word.size();
-    if (move_lowered(text, word)) continue;
-    if (length > 0) visit(std::string_view(word).substr(0, length));
-    word.clear();
-  }
-  if (!word.empty()) visit(word);
 }
 
 }  // namespace wolfepack

@@ -2,6 +2,8 @@
 
 #include "core/errors.hpp"
 #include "core/host.hpp"
+#include "data/first_rules.hpp"
+#include "data/words.hpp"
 
 namespace wolfepack {
 namespace {
@@ -18,7 +20,8 @@ std::uint64_t count_lines(std::string_view text) {
 
 }  // namespace
 
-TextFile::TextFile(const Input& input) : name_(input.name), bytes_(input) {}
+TextFile::TextFile(const Input& input, const Encoding& encoding)
+    : name_(input.name), bytes_(input), encoding_(encoding), decoder_(encoding) {}
 
 void TextFile::read_more() {
   const std::size_t before = pending_.size();
@@ -26,29 +29,52 @@ void TextFile::read_more() {
     reject("{}, line {}: a row may have up to {}, but this one is longer; is a quote left open?",
            name_, line_, byte_count(kLongestLine));
   }
-  // A long line doubles, so that it is not scanned again for each block of it.
-  ended_ =
-      !bytes_.append_to(recoder_ ? undecoded_ : pending_, std::max(kTextBlockBytes, before / 2));
-  if (!std::exchange(started_, true)) {
-    if (const char* encoding = take_byte_order_mark(pending_)) {
-      recoder_.emplace(encoding);
-      undecoded_ = std::exchange(pending_, {});
-    }
-  }
-  if (recoder_) undecoded_ = std::string(recoder_->append(undecoded_, pending_));
-  if (undecoded_.size() > (ended_ ? 0 : 3)) {
-    reject("{}, line {}: this is not valid UTF-16", name_, line_ + count_lines(pending_));
+  // The reads for a long line grow, so that it is not scanned again for each block of it.
+  ended_ = !bytes_.append_to(undecoded_, std::max(kTextBlockBytes, before / 2));
+  const bool valid = decoder_.decode(undecoded_, ended_, pending_);
+  if (pending_.size() > before) {
+    if (after_return_ && pending_[before] == '\n') pending_.erase(before, 1);
+    after_return_ = pending_.ends_with('\r');
+    unify_line_ends(pending_, before);
   }
   if (const auto zero = pending_.find('\0', before); zero != std::string::npos) {
     reject(
         "{}, line {}: a zero byte shows that this is not text, or is UTF-16 with no byte order "
-        "mark; save it as UTF-8",
+        "mark; name its encoding in data.encoding, such as \"UTF-16LE\"",
         name_, line_ + count_lines(std::string_view(pending_).substr(0, zero)));
   }
-  if (after_return_ && pending_[before] == '\n') pending_.erase(before, 1);
-  after_return_ = pending_.ends_with('\r');
-  unify_line_ends(pending_, before);
+  if (!valid) {
+    reject(
+        "{}, line {}: this is not valid {}; correct it, or name the file's encoding in "
+        "data.encoding",
+        name_, line_ + count_lines(pending_), printable(decoder_.encoding()));
+  }
   if (ended_ && !pending_.empty() && pending_.back() != '\n') pending_ += '\n';
+}
+
+void TextFile::check_utf8(std::string& lines, std::uint64_t first_line) {
+  const std::size_t valid = utf8_length(lines);
+  if (valid == lines.size()) return;
+  if (!encoding_.is_per_line()) {
+    reject(
+        "{}, line {}: this is not valid UTF-8, although the file began as UTF-8; correct it, or "
+        "name the file's encoding in data.encoding",
+        name_, first_line + count_lines(std::string_view(lines).substr(0, valid)));
+  }
+  if (first_rules::mend_lines(lines)) mended_lines_ = true;
+}
+
+void TextFile::note_encoding(const Note& note) const {
+  if (!decoder_.took_default() && !mended_lines_) return;
+  const std::string& trained = encoding_.trained;
+  std::string reason = trained.empty() ? "since it is not UTF-8" : "like the training data";
+  if (encoding() == "UTF-8") {
+    // UTF-8 is no surprise, unless the training data had another encoding.
+    if (trained.empty() || lower_case(trained) == "utf-8") return;
+    reason = "though the training data was " + printable(trained);
+  }
+  note(fmt::format("Read {} as {}, {}; if that is wrong, name its encoding in data.encoding", name_,
+                   printable(encoding()), reason));
 }
 
 std::string TextFile::head() {
@@ -56,7 +82,7 @@ std::string TextFile::head() {
   while (!ended_ && count_lines(pending_) < (pending_.size() < kLongestLine / 2 ? kLeastLines : 1))
     read_more();
   std::string text = pending_.substr(0, whole_lines(pending_));
-  mend_utf8(text);
+  check_utf8(text, line_);
   return text;
 }
 

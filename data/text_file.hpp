@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <variant>
 
@@ -24,13 +25,20 @@ class TextFile {
   using Boundary = std::function<std::size_t(std::string_view)>;
   static std::size_t whole_lines(std::string_view text) { return text.rfind('\n') + 1; }
 
-  explicit TextFile(const Input& input);
+  TextFile(const Input& input, const Encoding& encoding);
 
   const std::string& name() const { return name_; }
   /// The first lines, without consuming them.
   std::string head();
   /// Passes over some of the head's lines.
   void skip_lines(std::uint64_t count);
+
+  /// The encoding that the text so far was read in.
+  std::string_view encoding() const {
+    return mended_lines_ ? kDefaultCodePage : decoder_.encoding();
+  }
+  /// Tells the user if the encoding was assumed. Call it once the whole file has been read.
+  void note_encoding(const Note& note) const;
 
   /// Calls `work` on each block, on any thread, and then `use` on each result in order, on this
   /// one. The first error in the file is the one that is thrown.
@@ -44,12 +52,12 @@ class TextFile {
       std::vector<Outcome> outcomes(wave.size() + 1);
       const bool was_ended = ended_ && pending_.empty();
       next.resize(was_ended ? 0 : next.size());
-      // The first task reads the next wave meanwhile.
+      // The first task reads the next wave, while the others parse this one.
       reading.parallel_for(wave.size() + (was_ended ? 0 : 1), [&](std::size_t task) {
         const std::size_t i = was_ended ? task : (task + wave.size()) % outcomes.size();
         try {
           if (i == wave.size()) return next_wave(boundary, next);
-          mend_utf8(wave[i].text);
+          check_utf8(wave[i].text, wave[i].first_line);
           outcomes[i].template emplace<1>(work(wave[i]));
         } catch (...) {
           outcomes[i] = std::current_exception();
@@ -69,16 +77,22 @@ class TextFile {
  private:
   /// Adds to the pending text. At the file's end it makes sure of a last LF.
   void read_more();
+  /// Throws InputError for a line that is not UTF-8, or under the first rules converts it. Any
+  /// thread may call it.
+  void check_utf8(std::string& lines, std::uint64_t first_line);
+  /// Reads the next blocks, as many as are parsed side by side.
   void next_wave(const Boundary& boundary, std::vector<TextBlock>& wave);
 
   std::string name_;
   ByteStream bytes_;
-  std::optional<Recoder> recoder_;
-  /// The bytes of a character that was cut in two.
+  Encoding encoding_;
+  TextDecoder decoder_;
+  std::atomic<bool> mended_lines_ = false;
+  /// Bytes that the decoder has not yet taken, such as half a character.
   std::string undecoded_;
+  /// Text that is in no block yet. It starts on `line_`.
   std::string pending_;
   std::uint64_t line_ = 1;
-  bool started_ = false;
   bool ended_ = false;
   bool after_return_ = false;
 };

@@ -212,7 +212,7 @@ void apply_override(toml::table& root, const std::string& assignment) {
 }  // namespace
 
 Job read_job(const fs::path& file, const std::vector<std::string>& overrides) {
-  Job job = parse_job(to_utf8(as_text(read_file(file))), file, overrides);
+  Job job = parse_job(whole_text(as_text(read_file(file)), file.string()), file, overrides);
   check_names_data(job);
   return job;
 }

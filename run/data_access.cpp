@@ -39,7 +39,11 @@ DataAccess::DataAccess(DataOptions options, const HostOptions& host)
       cache_(host.cache, note_, loaders_->parallel_for(), std::bind_front(progress_, "", 0)) {}
 
 Source DataAccess::open(const SourcePaths& paths) const {
-  return open_source(paths, options_.format, false, cache_);
+  return open_source(paths, options_.format, false, cache_, {options_.encoding});
+}
+
+Source DataAccess::open(const SourcePaths& paths, const Schema& schema) const {
+  return open_source(paths, options_.format, false, cache_, encoding_for(options_, schema));
 }
 
 Source DataAccess::open_once(const std::filesystem::path& path, const Schema& schema) const {
@@ -48,7 +52,7 @@ Source DataAccess::open_once(const std::filesystem::path& path, const Schema& sc
       (is_table(schema.format) || schema.format == Format::libsvm)) {
     format = is_table(schema.format) ? Format::csv : schema.format;
   }
-  return open_source({{path}}, format, true, cache_);
+  return open_source({{path}}, format, true, cache_, encoding_for(options_, schema));
 }
 
 Reading DataAccess::reading(const std::string& task, Note note) const {

@@ -19,6 +19,8 @@ class DataAccess {
 
   const Cache& cache() const { return cache_; }
   Source open(const SourcePaths& paths) const;
+  /// For a trained model, whose encoding of text the files may share.
+  Source open(const SourcePaths& paths, const Schema& schema) const;
 
   /// Infers the schema, and encodes the training data by it.
   Dataset fit(const Source& source, const ModelNeeds& needs) const;

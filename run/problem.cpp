@@ -27,6 +27,10 @@ void check_keys_suit(const Source& source, const DataOptions& data) {
         "tables, or if it is one, set data.format = \"csv\"",
         source.name, name_of(source.format));
   }
+  if (!data.encoding.empty() && !is_table(source.format) && source.format != Format::libsvm) {
+    reject("data.encoding is for tables and LIBSVM files, but {} was read as {}", source.name,
+           name_of(source.format));
+  }
   if ((data.word_ngrams != usual.word_ngrams || data.buckets != usual.buckets) && data.text.empty())
     reject("data.word_ngrams and data.buckets need a column of data.text");
   if ((!data.image_size.empty() || data.image_channels) && source.format != Format::images) {

@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ cmake ninja-build libcaf-dev libcereal-dev libcli11-dev libfast-float-dev
   libfmt-dev libhwy-dev libpng-dev libprotozero-dev libssl-dev libtomlplusplus-dev libturbojpeg0-dev
-  libxxhash-dev nlohmann-json3-dev zlib1g-dev)
+  libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
 test_packages=(dataset-fashion-mnist iproute2 libgmock-dev libgtest-dev liblinear-tools)
 bench_packages=(dataset-fashion-mnist libbenchmark-dev libdnnl-dev libopenblas-serial-dev)
 

@@ -38,7 +38,7 @@ wolfepack_tests(cpu_tests cpu
 wolfepack_tests(unit_tests unit
   SOURCES actors/actors_test.cpp actors/reduction_test.cpp actors/simulation_test.cpp
           actors/net_test.cpp actors/wire_test.cpp core/core_test.cpp data/array_test.cpp
-          data/readers_test.cpp data/table_test.cpp
+          data/encoding_test.cpp data/readers_test.cpp data/table_test.cpp data/words_test.cpp
           optim/lbfgs_test.cpp run/batches_test.cpp job/job_test.cpp run/library_test.cpp
           run/minimize_test.cpp run/nist_test.cpp run/train_test.cpp training/trainer_test.cpp
           serialization/decoders_test.cpp serialization/files_test.cpp

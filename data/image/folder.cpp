@@ -7,7 +7,7 @@
 #include "data/batch.hpp"
 #include "data/labels.hpp"
 #include "data/reader.hpp"
-#include "data/text_encoding.hpp"
+#include "data/words.hpp"
 
 namespace wolfepack {
 

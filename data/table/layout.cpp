@@ -7,6 +7,7 @@
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "data/text_encoding.hpp"
+#include "data/words.hpp"
 
 namespace wolfepack {
 namespace {

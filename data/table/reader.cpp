@@ -9,6 +9,7 @@
 #include "data/batch.hpp"
 #include "data/table/column_survey.hpp"
 #include "data/table/survey.hpp"
+#include "data/words.hpp"
 
 namespace wolfepack {
 namespace {
@@ -38,9 +39,9 @@ struct TablePart {
 };
 
 /// Programs that save a table again turn 1.0 into 1, and True into TRUE.
-std::string respelled(std::string_view category) {
+std::string respelled(std::string_view category, ReadingRules rules) {
   const auto number = parse_number(category);
-  return number ? fmt::format("{}", *number) : lower_case(category);
+  return number ? fmt::format("{}", *number) : comparable(category, rules);
 }
 
 /// Where each of the schema's words and columns lies among the features.
@@ -51,7 +52,7 @@ struct FeatureIndex {
       for (const std::string& word : column.words) own.emplace(word, first_bucket + own.size());
       auto& loose = respellings.emplace_back();
       for (std::size_t i = 0; column.kind == ColumnKind::category && i < column.words.size(); ++i)
-        loose.emplace(respelled(column.words[i]), first_bucket + i);
+        loose.emplace(respelled(column.words[i], schema.rules), first_bucket + i);
       first_bucket += column.features();
     }
   }
@@ -155,7 +156,8 @@ class RowEncoder {
     const auto found = index_.words[i].find(missing ? "" : row.cells()[inputs_[i]]);
     if (found != index_.words[i].end()) return part.batch.set(found->second, 1);
     if (missing) return;
-    const auto alike = index_.respellings[i].find(respelled(row.cells()[inputs_[i]]));
+    const auto alike =
+        index_.respellings[i].find(respelled(row.cells()[inputs_[i]], schema_.rules));
     if (alike != index_.respellings[i].end()) return part.batch.set(alike->second, 1);
     ++part.tally.unseen[i];
   }
@@ -163,7 +165,7 @@ class RowEncoder {
   void add_text(TablePart& part, std::string_view cell, std::size_t i) const {
     part.features.clear();
     part.hashes.clear();
-    for_each_word(cell, [&](std::string_view word) {
+    for_each_word(cell, schema_.rules, [&](std::string_view word) {
       const auto found = index_.words[i].find(word);
       if (found != index_.words[i].end()) part.features.push_back(found->second);
       if (schema_.buckets == 0) return;
@@ -246,7 +248,7 @@ class TableReader final : public Reader {
     }
     const FeatureIndex index(schema);
     for (const Input& input : source.files) {
-      TableFile file(input, options, expected);
+      TableFile file(input, encoding_for(options, schema), options, expected);
       const RowEncoder encoder(file, schema, index, purpose, options.weight);
       Tally tally;
       const auto encode = [&](Records& row) {
@@ -259,6 +261,7 @@ class TableReader final : public Reader {
         tally.add(part.second);
         if (part.first.rows() > 0) sink(part.first);
       });
+      file.note_encoding(reading.note);
       report(tally, file, schema, reading.note);
     }
   }

@@ -4,6 +4,7 @@
 
 #include "core/errors.hpp"
 #include "data/table/column_survey.hpp"
+#include "data/words.hpp"
 
 namespace wolfepack {
 namespace {
@@ -76,7 +77,7 @@ std::vector<Field> fields_of(const TableFile& file, const DataOptions& options, 
 
 void survey_row(TableSurvey& part, const Records& row, const TableFile& file,
                 const std::vector<Field>& fields, const std::vector<std::size_t>& places,
-                const DataOptions& options) {
+                const DataOptions& options, ReadingRules rules) {
   for (std::size_t i = 0;
        i < fields.size() && (fields[i].is_label || options.missing == Missing::drop); ++i) {
     if (fields[i].kind != ColumnKind::text &&
@@ -94,7 +95,7 @@ void survey_row(TableSurvey& part, const Records& row, const TableFile& file,
     if (!std::isnan(number)) {
       column.add_number(number, fields[i].is_label);
     } else if (fields[i].kind == ColumnKind::text) {
-      for_each_word(cell, [&](std::string_view word) { column.add_word(word); });
+      for_each_word(cell, rules, [&](std::string_view word) { column.add_word(word); });
     } else if (means_missing(cell, options.missing_values, file.layout().numbers)) {
       column.add_missing();
     } else if (fields[i].kind) {
@@ -121,11 +122,12 @@ void check_words(const Field& field, const ColumnSurvey& column, const std::stri
       is_text ? "words" : "values, too many for categories; name it in data.ignore or data.text");
 }
 
-TableSurvey survey(const Source& source, const std::vector<Field>& fields, const Reading& reading) {
+TableSurvey survey(const Source& source, const std::vector<Field>& fields, const Encoding& encoding,
+                   const Reading& reading) {
   const auto make_part = [&] { return TableSurvey{0, std::vector<ColumnSurvey>(fields.size())}; };
   TableSurvey all = make_part();
   for (const Input& input : source.files) {
-    TableFile file(input, reading.options, {named_in(reading.options)});
+    TableFile file(input, encoding, reading.options, {named_in(reading.options)});
     std::vector<std::size_t> places;
     for (const Field& field : fields)
       places.push_back(file.column(field.name, source.files[0].name + " has"));
@@ -133,7 +135,8 @@ TableSurvey survey(const Source& source, const std::vector<Field>& fields, const
         reading,
         [&](Records& row) {
           TableSurvey part = make_part();
-          while (file.advance(row)) survey_row(part, row, file, fields, places, reading.options);
+          while (file.advance(row))
+            survey_row(part, row, file, fields, places, reading.options, encoding.rules);
           return part;
         },
         [&](TableSurvey& part) {
@@ -171,7 +174,7 @@ void warn_of_respellings(const std::vector<std::string>& values, const std::stri
                          const Note& note) {
   std::unordered_map<std::string, const std::string*> by_words;
   for (const std::string& value : values) {
-    std::string words = lower_case(value);
+    std::string words = comparable(value, kNewestReadingRules);
     std::erase_if(words, [](char letter) {
       return std::string_view(" ._").find(letter) != std::string_view::npos;
     });
@@ -225,7 +228,8 @@ void add_columns(Schema& schema, const std::vector<Field>& fields, const TableSu
 
 Inference infer_table(const Source& source, const ModelNeeds& needs, const Reading& reading) {
   const DataOptions& options = reading.options;
-  const TableFile first(source.files[0], options, {named_in(options)});
+  const Encoding encoding = encoding_for(options, needs);
+  const TableFile first(source.files[0], encoding, options, {named_in(options)});
   if (needs.labelled && options.label.empty()) {
     reject("{} is a table, so name its label's column with --label or data.label; its last is '{}'",
            source.name, printable(first.layout().names.back()));
@@ -233,15 +237,15 @@ Inference infer_table(const Source& source, const ModelNeeds& needs, const Readi
   std::vector<Field> fields = fields_of(first, options, reading.note);
   reading.note(fmt::format("Read {} as a table with {}", first.name(), describe(first.layout())));
   for (std::size_t i = 1; i < source.files.size(); ++i) {
-    const TableFile later(source.files[i], options, {named_in(options)});
+    const TableFile later(source.files[i], encoding, options, {named_in(options)});
     for (const std::string& name : later.layout().names) {
       if (!name.empty() && !first.find_column(name))
         reading.note(fmt::format("Warning: the column '{}' of {} is ignored, since {} lacks it",
                                  printable(name), later.name(), first.name()));
     }
   }
-  TableSurvey all = survey(source, fields, reading);
-  if (settle_kinds(fields, all, needs.loss)) all = survey(source, fields, reading);
+  TableSurvey all = survey(source, fields, encoding, reading);
+  if (settle_kinds(fields, all, needs.loss)) all = survey(source, fields, encoding, reading);
 
   Schema schema{.format = first.layout().dialect.separator == '\t' ? Format::tsv : Format::csv,
                 .type = needs.type,
@@ -254,7 +258,9 @@ Inference infer_table(const Source& source, const ModelNeeds& needs, const Readi
                 .quotes = options.quotes,
                 .decimal = first.layout().numbers.certain
                                ? std::string(1, first.layout().numbers.decimal)
-                               : ""};
+                               : "",
+                .rules = needs.rules,
+                .encoding = options.encoding};
   add_labels(schema, fields, all, needs, source.name, reading.note);
   add_columns(schema, fields, all, needs, reading.note);
   std::uint64_t features = schema.buckets;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
+#include "data/words.hpp"
 
 namespace wolfepack {
 
@@ -10,8 +11,9 @@ std::string CellPlace::text() const {
   return fmt::format("{}, line {}, column {} ({})", file, line, column + 1, printable(name));
 }
 
-TableFile::TableFile(const Input& input, const DataOptions& options, const Expectations& expected)
-    : text_(input), layout_(find_layout(text_.head(), input.name, options, expected)) {
+TableFile::TableFile(const Input& input, const Encoding& encoding, const DataOptions& options,
+                     const Expectations& expected)
+    : text_(input, encoding), layout_(find_layout(text_.head(), input.name, options, expected)) {
   text_.skip_lines(layout_.last_header_line);
   for (std::size_t i = 0; i < layout_.names.size(); ++i) {
     if (layout_.names[i].empty()) continue;
@@ -37,8 +39,13 @@ std::optional<std::size_t> TableFile::find_column(const std::string& name) const
 
 std::size_t TableFile::column(const std::string& name, std::string_view why) const {
   if (const auto found = find_column(name)) return *found;
-  reject("{} has no column '{}', which {}; the nearest is '{}'", this->name(), printable(name), why,
-         printable(nearest(name, layout_.names)));
+  const std::string_view encoding = text_.encoding();
+  reject("{} has no column '{}', which {}; the nearest is '{}'{}", this->name(), printable(name),
+         why, printable(nearest(name, layout_.names)),
+         encoding != "UTF-8"
+             ? fmt::format("; the file was read as {}, which data.encoding can change",
+                           printable(encoding))
+             : "");
 }
 
 bool TableFile::advance(Records& row) const {

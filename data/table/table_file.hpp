@@ -21,10 +21,12 @@ struct CellPlace {
 /// One CSV or TSV file, with its header read.
 class TableFile {
  public:
-  TableFile(const Input& input, const DataOptions& options, const Expectations& expected);
+  TableFile(const Input& input, const Encoding& encoding, const DataOptions& options,
+            const Expectations& expected);
 
   const std::string& name() const { return text_.name(); }
   const Layout& layout() const { return layout_; }
+  void note_encoding(const Note& note) const { text_.note_encoding(note); }
   /// By its exact name, or else in any letter case. Throws InputError if two have it.
   std::optional<std::size_t> find_column(const std::string& name) const;
   /// Throws InputError if there is none, saying that it is needed `why`.

@@ -71,8 +71,9 @@ class Model:
             return self._trained.predict_file(data)
         if not hasattr(data, "to_csv") or not self._trained.columns():
             return self._trained.predict(view_of(data))
-        # As a table, its columns are matched by name and its categories are encoded.
-        with tempfile.TemporaryFile("w", encoding="utf-8") as file:
+        # As a table, its columns are matched by name and its categories are encoded. The byte order
+        # mark makes it UTF-8, whatever the encoding of the training data was.
+        with tempfile.TemporaryFile("w", encoding="utf-8-sig") as file:
             data.to_csv(file, index=False)
             file.flush()
             path = f"/proc/self/fd/{file.fileno()}"

@@ -78,6 +78,40 @@ TEST_F(DataCliTest, ATableTrainsWithNoJobFileAndPredictsFromAPipe) {
   expect_error(run("train job.toml --data t.csv --out r"), 2, "does not go with a job file");
 }
 
+TEST_F(DataCliTest, APolishTableKeepsItsLettersWhenItsEncodingIsNamed) {
+  // "łódź" and "żółć" in Windows-1250.
+  folder().write("t.csv",
+                 "word,y\n\xb3\xf3\x64\x9f,\xb3\xf3\x64\x9f\n\xbf\xf3\xb3\xe6,\xbf\xf3\xb3\xe6\n");
+  const std::string train =
+      "train --data t.csv --label y --validation-fraction 0 --overwrite --out q";
+  const std::string key = " --set data.encoding=windows-1250";
+  const std::string note =
+      "Read t.csv as Windows-1252, since it is not UTF-8; if that is wrong, name its encoding in "
+      "data.encoding";
+  // The second run finds the conversion in the cache.
+  for (const std::string& command : {train, train, std::string("predict q t.csv"),
+                                     std::string("evaluate q t.csv"), std::string("inspect t.csv")})
+    EXPECT_THAT(run(command).err, HasSubstr(note)) << command;
+
+  EXPECT_THAT(run(train + key).err, testing::Not(HasSubstr("data.encoding")));
+  EXPECT_EQ(run("predict q t.csv" + key).out, "prediction\nłódź\nżółć\n");
+  const auto from_file = [] { dup2(open("t.csv", O_RDONLY), STDIN_FILENO); };
+  EXPECT_EQ(start("predict q -" + key, from_file).wait().out, "prediction\nłódź\nżółć\n");
+  EXPECT_EQ(nlohmann::json::parse(run("evaluate q t.csv" + key).out)["accuracy"], 1);
+  folder().write("unicode.csv", "word\nżółć\nłódź\n");
+  EXPECT_EQ(run("predict q unicode.csv").out, "prediction\nżółć\nłódź\n");
+  expect_error(run("inspect t.csv --set data.encoding=polish"), 2, "no encoding 'polish'");
+}
+
+TEST_F(DataCliTest, AJobFileIsInOneEncoding) {
+  folder().write("t.csv", "x,größe\n1,2.5\n2,4\n3,7\n");
+  const std::string job = "[data]\ntrain = 't.csv'\n";
+  folder().write("latin.toml", job + "label = 'gr\xf6\xdf\x65'\n");
+  EXPECT_EQ(run("train latin.toml --out a").status, 0);
+  folder().write("mixed.toml", job + "label = 'größe'\n# gr\xf6\xdf\x65\n");
+  expect_error(run("train mixed.toml --out b"), 2, "mixed.toml, line 4: this is not valid UTF-8");
+}
+
 TEST_F(DataCliTest, SeveralTargetsKeepTheirNames) {
   folder().write("t.csv", "x,=a.b,c\n1,2,3\n2,4,5\n3,6,7.5\n");
   quick("--data t.csv --label =a.b --label c --set model.l2=0");
@@ -164,6 +198,7 @@ TEST_F(DataCliTest, AKeyThatWouldDoNothingIsRefused) {
       {"train t.csv --out r", "name it with --data"},
       {job + "--set model.huber_delta=2", "does not apply"},
       {job + "--set data.separator=\\t", "keys for tables"},
+      {job + "--set data.encoding=latin2", "is for tables and LIBSVM files"},
       {job + "--set data.word_ngrams=2", "data.text"},
       {job + "--set stage.0x.history=3", "a position in the list"}};
   for (const auto& [command, words] : mistakes) expect_error(run(command), 2, words);

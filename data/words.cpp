@@ -1,0 +1,108 @@
+#include "data/words.hpp"
+
+#include <utf8proc.h>
+
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+#include "data/first_rules.hpp"
+#include "data/text_encoding.hpp"
+
+namespace wolfepack {
+namespace {
+
+constexpr utf8proc_int32_t kNotUtf8 = -1;
+constexpr utf8proc_int32_t kZeroWidthSpace = 0x200b;
+
+const utf8proc_uint8_t* utf8_bytes(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
+
+/// Moves the first character of `text` to `out` in lower case, and returns its code point.
+utf8proc_int32_t move_lowered(std::string_view& text, ReadingRules rules, std::string& out) {
+  utf8proc_int32_t code = utf8_bytes(text)[0];
+  const auto length = code < 0x80 ? 1 : utf8proc_iterate(utf8_bytes(text), std::ssize(text), &code);
+  if (length <= 1) {
+    out += code >= 'A' && code <= 'Z' ? static_cast<char>(code | 0x20) : text[0];
+    text.remove_prefix(1);
+    return length == 1 ? out.back() : kNotUtf8;
+  }
+  text.remove_prefix(length);
+  code = rules == ReadingRules::first ? first_rules::to_lower(code) : utf8proc_tolower(code);
+  std::array<utf8proc_uint8_t, 4> encoded{};
+  out.append(encoded.begin(), encoded.begin() + utf8proc_encode_char(code, encoded.data()));
+  return code;
+}
+
+std::string lowered(std::string_view text, ReadingRules rules) {
+  std::string out;
+  while (!text.empty()) move_lowered(text, rules, out);
+  return out;
+}
+
+/// `text` in NFC if the rules ask for that. The result may point into `storage`.
+std::string_view composed(std::string_view text, ReadingRules rules, std::string& storage) {
+  if (rules == ReadingRules::first || ascii_length(text) == text.size()) return text;
+  utf8proc_uint8_t* result = nullptr;
+  const auto length = utf8proc_map(utf8_bytes(text), std::ssize(text), &result, UTF8PROC_COMPOSE);
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
+  if (length == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
+  if (length < 0) return text;
+  return storage.assign(reinterpret_cast<const char*>(result), length);
+}
+
+/// What a character does to the word that is being collected.
+enum class WordRole : std::uint8_t { letter, mark, invisible, separator };
+
+WordRole word_role(utf8proc_int32_t lower, ReadingRules rules) {
+  if (lower < 0x80) {
+    const bool is_letter = (lower >= 'a' && lower <= 'z') || (lower >= '0' && lower <= '9');
+    return is_letter ? WordRole::letter : WordRole::separator;
+  }
+  if (rules == ReadingRules::first)
+    return first_rules::is_letter_or_digit(lower) ? WordRole::letter : WordRole::separator;
+  switch (utf8proc_category(lower)) {
+    case UTF8PROC_CATEGORY_LU:
+    case UTF8PROC_CATEGORY_LL:
+    case UTF8PROC_CATEGORY_LT:
+    case UTF8PROC_CATEGORY_LM:
+    case UTF8PROC_CATEGORY_LO:
+    case UTF8PROC_CATEGORY_ND:
+    case UTF8PROC_CATEGORY_NL: return WordRole::letter;
+    case UTF8PROC_CATEGORY_MN:
+    case UTF8PROC_CATEGORY_MC:
+    case UTF8PROC_CATEGORY_ME: return WordRole::mark;
+    // Thai and Khmer, which have no spaces, part their words with the zero-width one.
+    case UTF8PROC_CATEGORY_CF:
+      return lower == kZeroWidthSpace ? WordRole::separator : WordRole::invisible;
+    default: return WordRole::separator;
+  }
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view text) { return lowered(text, kNewestReadingRules); }
+
+std::string comparable(std::string_view text, ReadingRules rules) {
+  std::string storage;
+  return lowered(composed(text, rules, storage), rules);
+}
+
+void for_each_word(std::string_view text, ReadingRules rules,
+                   const std::function<void(std::string_view)>& visit) {
+  std::string storage;
+  std::string word;
+  for (text = composed(text, rules, storage); !text.empty();) {
+    const std::size_t length = word.size();
+    const WordRole role = word_role(move_lowered(text, rules, word), rules);
+    if (role == WordRole::letter || (role == WordRole::mark && length > 0)) continue;
+    word.resize(length);
+    if (role != WordRole::separator || word.empty()) continue;
+    visit(word);
+    word.clear();
+  }
+  if (!word.empty()) visit(word);
+}
+
+}  // namespace wolfepack
