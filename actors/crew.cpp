@@ -11,7 +11,7 @@ Crew::Crew(caf::actor_system& system, const Objective& objective, const CrewOpti
     : evaluators_(options.evaluators.size()),
       backend_(options.adding_backend([this](std::size_t count, const auto& body) {
         const auto loop = std::make_shared<SharedLoop>(count, body);
-        // The calling thread stands in for one, though it cannot tell whose core it is on.
+        // The calling thread takes part too, so a single evaluator is not asked to help.
         for (std::size_t i = 0; i < std::min(count, threads_.size()) && threads_.size() > 1; ++i) {
           caf::anon_send(threads_[i], payload(Help{loop}));
         }

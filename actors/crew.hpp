@@ -15,13 +15,13 @@ class Crew {
   Crew& operator=(const Crew&) = delete;
   ~Crew();
 
-  /// It spreads long operations over the evaluators' threads.
+  /// The backend spreads long operations over the evaluators' threads.
   Backend& backend() { return *backend_; }
   std::vector<Evaluator> evaluators() const;
 
  private:
   std::size_t evaluators_;
-  /// The evaluators. With none, some that only help with vector work.
+  /// The evaluators, or in a process that has none, actors that only help with vector work.
   std::vector<LocalEvaluator> threads_;
   std::unique_ptr<Backend> backend_;
 };

@@ -12,7 +12,7 @@
 namespace wolfepack {
 
 Config::Config(Threads threads, bool networked) {
-  // Never parse(), which would read caf-application.ini from the working folder.
+  // parse() is never called, since it would read caf-application.ini from the working folder.
   // Work stealing polls. With every busy actor detached, one sleeping scheduler thread is enough.
   set("scheduler.policy", threads == Threads::own ? caf::atom("sharing") : caf::atom("testing"));
   set("scheduler.max-threads", 1);

@@ -17,7 +17,7 @@ namespace wolfepack {
 using SaveCheckpoint = std::function<void(const Checkpoint&)>;
 
 struct CrewOptions {
-  /// One per evaluator.
+  /// Makes the backend of each evaluator.
   std::vector<BackendMaker> evaluators;
   std::function<std::unique_ptr<Backend>(ParallelFor)> adding_backend;
   SumBudget budget;
@@ -31,7 +31,7 @@ struct Admission {
   std::vector<ConstBuffer> blobs;
   bool share_memory = true;
   double timeout_seconds = 30;
-  /// No pass starts until this many have joined.
+  /// No pass starts until this many nodes have joined.
   std::size_t wait_for = 0;
 };
 
@@ -50,8 +50,8 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  /// The reducer's, which spreads long operations over the evaluators' threads. The caller may use
-  /// it except during run().
+  /// The reducer's backend, which spreads long operations over the evaluators' threads. The caller
+  /// may use it except during run().
   Backend& backend();
 
   /// Runs one program to its end, once, and throws the first failure of any actor. Meanwhile it

@@ -14,7 +14,8 @@ class Loaders {
   Loaders& operator=(const Loaders&) = delete;
   ~Loaders();
 
-  /// For one thread at a time, which takes part. It must not outlive this object.
+  /// Runs loops on the loaders and the calling thread. One thread at a time may use the result,
+  /// which must not outlive this object.
   ParallelFor parallel_for();
 
  private:

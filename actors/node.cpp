@@ -10,20 +10,20 @@
 namespace wolfepack {
 namespace {
 
-// Until the trainer has named its own.
+// The link's timeout until the trainer has named its own.
 constexpr double kFirstTimeoutSeconds = 30;
 constexpr std::uint64_t kPieceBytes = 4 << 20;
 constexpr std::uint64_t kPiecesInFlight = 3;
 
-/// Unwinds a visit whose connection has ended.
-struct Parted {
+/// Thrown to leave whatever the node was doing when its connection ended.
+struct ConnectionEnded {
   Farewell farewell;
 };
 
-/// One connection's life, on the calling thread.
-class Visit {
+/// Serves a trainer on the calling thread, for as long as one connection lasts.
+class TrainerConnection {
  public:
-  Visit(const std::shared_ptr<Channel>& trainer, const NodeParts& parts)
+  TrainerConnection(const std::shared_ptr<Channel>& trainer, const NodeParts& parts)
       : parts_(parts),
         link_(spawn_link(system_, {trainer, Role::node, caf::actor_cast<LinkOwner>(self_),
                                    std::make_shared<Slots>(), std::make_shared<Traffic>(),
@@ -33,7 +33,7 @@ class Visit {
     try {
       prepare();
       work();
-    } catch (const Parted& end) {
+    } catch (const ConnectionEnded& end) {
       return end.farewell;
     } catch (...) {
       self_->send(link_, payload(Farewell{Parting::failed, Failure::current("it").sentence}));
@@ -53,14 +53,14 @@ class Visit {
       if (parts_.interrupted()) {
         end = {Parting::paused, "it was asked to stop"};
         self_->send(link_, payload(*end));
-        throw Parted{*end};
+        throw ConnectionEnded{*end};
       }
       self_->receive([&](const Payload<Letter>& letter) { event = letter; },
                      [&](const Payload<Report>& report) { event = report; },
                      [&](const Payload<Farewell>& farewell) { end = *farewell; },
                      [](const caf::error&) {},  // A bounce from a link that has just ended.
                      caf::after(std::chrono::milliseconds(50)) >> [] {});
-      if (end) throw Parted{*end};
+      if (end) throw ConnectionEnded{*end};
     }
     return *event;
   }
@@ -96,9 +96,10 @@ class Visit {
       hello.probe = place_of(probe = shared_buffer(1));
     }
     send(hello);
-    prepared_ = parts_.prepare(welcome, expect<Terms>(),
-                               {std::bind_front(&Visit::fetch, this, std::cref(welcome)),
-                                [&](const std::string& sentence) { send(Remark{sentence}); }});
+    prepared_ =
+        parts_.prepare(welcome, expect<Terms>(),
+                       {std::bind_front(&TrainerConnection::fetch, this, std::cref(welcome)),
+                        [&](const std::string& sentence) { send(Remark{sentence}); }});
   }
 
   [[noreturn]] void work() {
@@ -147,7 +148,7 @@ class Visit {
 }  // namespace
 
 Farewell attend(const std::shared_ptr<Channel>& trainer, const NodeParts& parts) {
-  return Visit(trainer, parts).run();
+  return TrainerConnection(trainer, parts).run();
 }
 
 }  // namespace wolfepack

@@ -22,7 +22,7 @@ using Receiver = caf::typed_actor<caf::reacts_to<Payload<Contents>>...>;
 /// Sums portions, and answers every assignment once, also when it fails.
 using Evaluator = caf::typed_actor<caf::replies_to<Payload<Assignment>>::with<Payload<Report>>>;
 
-/// Holds a pointer into the sender's stack.
+/// Asks an actor to run iterations of a loop. The loop points into the sender's stack.
 struct Help {
   std::shared_ptr<SharedLoop> loop;
 };
@@ -30,7 +30,7 @@ struct Help {
 /// Takes iterations of a loop that parses or decodes data.
 using Loader = Receiver<Help>;
 
-/// One in the reducer's process also lends its thread to the reducer's vector work.
+/// An evaluator in the reducer's process also lends its thread to the reducer's vector work.
 using LocalEvaluator = Evaluator::extend<caf::reacts_to<Payload<Help>>>;
 
 /// Writes a checkpoint, and answers when it is on the disk.
@@ -59,7 +59,8 @@ struct Interrupt {};
 /// An actor's reminder to itself.
 struct Tick {};
 
-/// With no sender: a tick that named its own actor could keep it alive from its mailbox.
+/// Ticks are sent anonymously, since one that named its own actor could keep it alive from its
+/// mailbox.
 template <class Handle>
 void tick_after(auto* self, auto delay) {
   caf::delayed_anon_send(caf::actor_cast<Handle>(self), delay, payload(Tick{}));

@@ -27,7 +27,7 @@ struct ReducerParts {
   std::vector<Evaluator> evaluators;
   Checkpointer checkpointer;
   std::shared_ptr<Roster> roster;
-  /// If so, it waits when it has no worker. Otherwise that is a failure.
+  /// Whether nodes may join. If so, a reducer with no worker waits for one, and otherwise it fails.
   bool takes_nodes = false;
   std::size_t wait_for = 0;
   /// Called once, after the last save. The reducer touches nothing afterwards.
@@ -36,11 +36,12 @@ struct ReducerParts {
   std::size_t cores = 0;
 };
 
-/// With `linger`, it stays awake for a moment after each message. That needs a core of its own.
+/// With `linger`, the evaluator stays awake for a moment after each message. That needs a core of
+/// its own.
 LocalEvaluator spawn_evaluator(caf::actor_system& system, Threads threads,
                                std::shared_ptr<PortionWorker> worker, bool linger);
 Checkpointer spawn_checkpointer(caf::actor_system& system, Threads threads, SaveCheckpoint save);
-/// It starts on the program at once.
+/// The reducer starts to run its program at once.
 Reducer spawn_reducer(caf::actor_system& system, Threads threads, ReducerParts parts);
 
 /// The next message usually comes sooner than a sleeping core can be woken, above all in a virtual

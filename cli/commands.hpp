@@ -13,7 +13,7 @@
 
 namespace wolfepack::cli {
 
-/// Stands in for a job file.
+/// The flags of `train` that describe a job when there is no job file.
 struct QuickJob {
   std::vector<std::filesystem::path> data;
   std::vector<std::filesystem::path> labels;
@@ -45,9 +45,9 @@ struct ReadArguments {
   std::filesystem::path cache;
 };
 
-/// Its notes go to standard error.
+/// Reads data by the keys of --set, and prints notes to standard error.
 DataAccess data_access(const ReadArguments& arguments);
-/// It takes only the keys that say how a file is written.
+/// Like data_access(), but refuses every key except those that say how a file is written.
 DataAccess data_access_for_model(const ReadArguments& arguments);
 
 struct ModelArguments {

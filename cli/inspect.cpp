@@ -63,7 +63,7 @@ Json describe_summary(const fs::path& path) {
   return json;
 }
 
-/// Goes on past a damaged file, and leaves the first such sentence in `damage`.
+/// Goes on past a damaged file, and leaves the first error's message in `damage`.
 Json describe_run(const RunFiles& files, std::string& damage) {
   const auto attempt = [&](Json (*describe)(const fs::path&), const fs::path& path) -> Json {
     try {

@@ -199,7 +199,7 @@ void reject_unknown_command(const CLI::App& app, const std::string& word) {
   reject("unknown command '{}'; did you mean '{}'?", printable(word), nearest(word, names));
 }
 
-/// Each node takes two descriptors.
+/// Raises the limit on open files, since each node that joins takes two descriptors.
 void allow_more_files() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

@@ -1,4 +1,4 @@
-// `node` and `certs`.
+// The commands `node` and `certs`.
 
 #include <fmt/core.h>
 

@@ -21,7 +21,7 @@ std::string csv_cell(const std::string& text) {
 }
 
 /// A leading apostrophe keeps a spreadsheet from running the name as a formula.
-std::string defused(const std::string& name) {
+std::string safe_for_spreadsheets(const std::string& name) {
   double number = NAN;
   const char* end = name.data() + name.size();
   const char* first = name.data() + (name.starts_with('+') ? 1 : 0);
@@ -53,7 +53,7 @@ int predict_command(const ModelArguments& arguments) {
   const Source source = access.open_once(arguments.data, model.schema);
   const bool with_files = source.format == Format::images;
   const auto cell_of = [&](const std::string& name) {
-    return csv_cell(arguments.raw ? name : defused(name));
+    return csv_cell(arguments.raw ? name : safe_for_spreadsheets(name));
   };
   std::vector<std::string> names;
   for (const std::string& name : model.schema.classes) {

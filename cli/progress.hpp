@@ -17,7 +17,7 @@ class ProgressDisplay {
   ~ProgressDisplay() { end_line(); }
 
   void show(const Iteration& record);
-  /// Nothing is shown of a task that ends within a moment.
+  /// Shows the share of a task that is done, unless the task ends within a moment.
   void show(const std::string& task, double share);
   void note(const std::string& text);
   /// Leaves the latest iteration on the screen.

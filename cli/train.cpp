@@ -37,7 +37,7 @@ Job quick_job(const QuickJob& quick, const std::vector<std::string>& overrides) 
 std::string result_text(const Summary& summary, const RunFiles& files) {
   std::string text = fmt::format("{} ({}): {}\n", summary.success ? "Finished" : "Stopped",
                                  to_string(summary.stop_reason), summary.message);
-  // A first epoch that was cut short has none.
+  // A run that stopped within its first epoch has not measured the objective.
   const std::string objective =
       std::isnan(summary.objective) ? "unmeasured" : fmt::format("{:.7g}", summary.objective);
   text += fmt::format("Objective {} after {}, {} and {:.2f} s\n", objective,

@@ -33,7 +33,7 @@ enum class Blame : std::uint8_t {
   /// Another host might have succeeded.
   host,
   input,
-  /// It is not one of ours, and so comes from the code that is being minimised.
+  /// The exception is not one of wolfepack's, and so comes from the code that is being minimised.
   objective,
 };
 
@@ -44,7 +44,7 @@ struct Failure {
   std::string sentence;
   Blame blame = Blame::host;
 
-  /// Describes the exception being handled. `place` prefixes those that do not name their own.
+  /// Describes the exception being handled. `place` goes before a message that names no place.
   static Failure current(const std::string& place);
   [[noreturn]] void raise() const;
 };

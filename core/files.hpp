@@ -53,7 +53,7 @@ struct Mapping {
   void operator()(void* start) const;
 };
 
-/// All of a regular file. Throws InputError.
+/// Maps all of a regular file. Throws InputError.
 Buffer map_file(File file, Access access);
 
 /// Maps a regular file, or reads a pipe to its end. Throws InputError.
@@ -67,7 +67,7 @@ class FileWatch {
   FileWatch() = default;
   explicit FileWatch(const std::filesystem::path& path);
 
-  /// Throws Error if it has been.
+  /// Throws Error if the file has been written since the watch began.
   void check() const;
 
  private:
@@ -78,7 +78,7 @@ class FileWatch {
   Stamp first_{};
 };
 
-/// Within what the umask allows.
+/// Who may read a new file, within what the umask allows.
 enum class Readers : std::uint8_t { anyone, owner };
 
 /// A file that appears whole, at commit(), or not at all.

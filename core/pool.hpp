@@ -20,11 +20,11 @@ class BufferPool {
   void trim();
 
  private:
-  struct Shelf;
+  struct Blocks;
 
   Device device_;
   Allocator allocator_;
-  std::shared_ptr<Shelf> shelf_;
+  std::shared_ptr<Blocks> blocks_;
 };
 
 }  // namespace wolfepack

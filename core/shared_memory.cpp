@@ -31,7 +31,7 @@ Buffer shared_buffer(std::size_t bytes) {
   File file =
       File::adopt(memfd_create("wolfepack", MFD_CLOEXEC | MFD_ALLOW_SEALING), "shared memory");
   const int descriptor = file.descriptor();
-  // Sealed, so that nobody can cut it short under a reader.
+  // The file is sealed, so that nobody can shorten it while it is being read.
   if (!file.is_open() || fchmod(descriptor, S_IRUSR | S_IWUSR) != 0 ||
       ftruncate(descriptor, static_cast<off_t>(std::max<std::size_t>(bytes, 1))) != 0 ||
       fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
@@ -63,7 +63,8 @@ std::optional<Buffer> map_shared(const SharedPlace& place, Access access) {
     return S_ISREG(status.st_mode) && status.st_size > 0 && status.st_dev == place.device &&
            status.st_ino == place.inode;
   };
-  // Checked before as well as after, since opening a stranger's pipe or device may do harm.
+  // The file is checked before it is opened as well as after, since opening a stranger's pipe or
+  // device may do harm.
   if (place.host != this_host() || stat(path.c_str(), &status) != 0 || !is_the_file()) {
     return std::nullopt;
   }

@@ -73,7 +73,8 @@ std::string printable(std::string_view text) {
 }
 
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates) {
-  // A word that is cut short, or has lost its table's name, is nearer than its length suggests.
+  // A word that is cut short, or has lost a prefix such as "data.", is nearer than its length
+  // suggests.
   const auto distance = [&](const std::string& candidate) {
     const bool contains = word.size() > 2 && candidate.find(word) != std::string::npos;
     const std::size_t edits = edit_distance(word.substr(0, 100), candidate.substr(0, 100));

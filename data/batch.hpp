@@ -25,7 +25,7 @@ class Batch {
       values_.push_back(value);
     }
   }
-  /// A class's index, or one of the row's values.
+  /// Adds the row's class index, or for regression one of its target values.
   void add_target(double target) { targets_.push_back(target); }
   void add_weight(double weight) { weights_.push_back(weight); }
 

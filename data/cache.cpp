@@ -26,7 +26,7 @@ fs::path default_folder() {
   return fs::path(environment("XDG_CACHE_HOME").value_or(home / ".cache")) / "wolfepack";
 }
 
-/// A new release may convert differently.
+/// The label includes the version, since a new release may convert differently.
 std::string label_of(const CacheKey& key) {
   return fmt::format("{}\n{}\n{}\n" WOLFEPACK_VERSION, key.source, key.way, key.stamp);
 }
@@ -45,7 +45,7 @@ std::int64_t sign_of_life(const File& lock) {
 }
 
 /// Touches a lock's file each second, to show those who wait that its holder is not stopped.
-void show_life(const std::stop_token& stop, const File& lock) {
+void keep_lock_fresh(const std::stop_token& stop, const File& lock) {
   std::mutex mutex;
   std::unique_lock guard(mutex);
   std::condition_variable_any wake;
@@ -99,7 +99,7 @@ std::optional<Sections> Cache::find(const CacheKey& key) const { return open(key
 
 void Cache::make_folder() const {
   std::error_code ignored;
-  // It holds copies of data that may be private.
+  // Only its owner may read the folder, since it holds copies of data that may be private.
   if (fs::create_directories(folder_, ignored))
     fs::permissions(folder_, fs::perms::owner_all, ignored);
 }
@@ -158,9 +158,9 @@ Sections Cache::get(const CacheKey& key, const std::function<void(CacheWriter&)>
     if (held.is_open()) unlink(held.path().c_str());
   });
   if (auto found = open(key, true)) return *found;
-  if (held.is_open()) unlink(path.c_str());  // Its space may be needed.
+  if (held.is_open()) unlink(path.c_str());  // The new entry may need the old one's space.
 
-  const std::jthread pulse(show_life, std::cref(held));
+  const std::jthread pulse(keep_lock_fresh, std::cref(held));
   const CacheFile entry = make();
   if (held.is_open()) entry.link_as(path);
   return entry.sections();

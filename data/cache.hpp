@@ -18,7 +18,8 @@ struct CacheKey {
   std::string way;
   /// The state of the source. An entry with another stamp is replaced.
   std::string stamp;
-  /// Otherwise the source cannot be known again, and the entry lasts only as long as its buffers.
+  /// False for a source that cannot be identified again, such as a pipe. Its entry lasts only as
+  /// long as its buffers.
   bool keep = true;
 };
 
@@ -55,7 +56,8 @@ class Cache {
  private:
   std::filesystem::path path_of(const CacheKey& key) const;
   std::optional<Sections> open(const CacheKey& key, bool note_damage) const;
-  /// Not open if the folder is unwritable, or the holder is stopped.
+  /// Waits for an entry's lock. The result is not open if the folder is unwritable, or if the
+  /// process that holds the lock is stopped.
   File lock(const std::filesystem::path& path, const CacheKey& key) const;
   void make_folder() const;
 

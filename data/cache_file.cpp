@@ -56,15 +56,15 @@ std::optional<CacheFile> CacheFile::open(File file) {
   const std::uint64_t length = take_word(trailer);
   if (length > all.size() - 2 * kWord) return std::nullopt;
   entry.blocks_ = entry.bytes_.slice(0, all.size() - 2 * kWord - length);
-  std::string_view table = all.substr(entry.blocks_.size, length);
-  if (take_word(trailer) != hash_bytes(table.data(), table.size())) return std::nullopt;
+  std::string_view index = all.substr(entry.blocks_.size, length);
+  if (take_word(trailer) != hash_bytes(index.data(), index.size())) return std::nullopt;
 
-  const std::uint64_t count = take_word(table);
-  if (count > table.size()) return std::nullopt;
+  const std::uint64_t count = take_word(index);
+  if (count > index.size()) return std::nullopt;
   for (std::uint64_t i = 0; i < count; ++i) {
-    const std::uint64_t type = take_word(table);
-    const std::uint64_t offset = take_word(table);
-    const std::uint64_t bytes = take_word(table);
+    const std::uint64_t type = take_word(index);
+    const std::uint64_t offset = take_word(index);
+    const std::uint64_t bytes = take_word(index);
     if (type >= names_of(DType{}).size() || offset > entry.blocks_.size ||
         offset % kAlignment != 0 || bytes > entry.blocks_.size - offset) {
       return std::nullopt;
@@ -72,8 +72,8 @@ std::optional<CacheFile> CacheFile::open(File file) {
     entry.sections_.push_back(entry.bytes_.slice(offset, bytes).as_type(static_cast<DType>(type)));
   }
   entry.hashes_.resize(divide_up(entry.blocks_.size, kBlockBytes));
-  for (std::uint64_t& hash : entry.hashes_) hash = take_word(table);
-  entry.label_ = table;
+  for (std::uint64_t& hash : entry.hashes_) hash = take_word(index);
+  entry.label_ = index;
   return entry;
 }
 
@@ -190,12 +190,12 @@ CacheFile CacheWriter::finish(std::string_view label, const ParallelFor& paralle
   }
   const auto hashes = block_hashes(file_.map().slice(0, blocks_end), parallel_for);
   words.insert(words.end(), hashes.begin(), hashes.end());
-  std::string table(reinterpret_cast<const char*>(words.data()), words.size() * kWord);
-  table += label;
-  const std::array<std::uint64_t, 2> trailer = {table.size(),
-                                                hash_bytes(table.data(), table.size())};
-  table.append(reinterpret_cast<const char*>(trailer.data()), sizeof trailer);
-  write_at(blocks_end, table.data(), table.size());
+  std::string index(reinterpret_cast<const char*>(words.data()), words.size() * kWord);
+  index += label;
+  const std::array<std::uint64_t, 2> trailer = {index.size(),
+                                                hash_bytes(index.data(), index.size())};
+  index.append(reinterpret_cast<const char*>(trailer.data()), sizeof trailer);
+  write_at(blocks_end, index.data(), index.size());
   return CacheFile::open(std::move(file_)).value();
 }
 

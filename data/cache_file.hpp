@@ -9,8 +9,8 @@
 
 // An entry of the cache. Numbers are u64 in the host's order, since entries do not travel.
 //
-//   magic | sections, each aligned | table | the table's length | the table's XXH3
-//   table: sections | (type, offset, size) each | XXH3 of each block before it | label
+//   magic | sections, each aligned | index | the index's length | the index's XXH3
+//   index: sections | (type, offset, size) each | XXH3 of each block before it | label
 //
 // It is not synchronised to the disk: what a power cut tears fails its checksums and is made again.
 
@@ -23,13 +23,13 @@ std::vector<std::uint64_t> block_hashes(ConstSpan bytes, const ParallelFor& para
 
 class CacheFile {
  public:
-  /// Reads the table alone. Empty if that is damaged.
+  /// Reads only the entry's index, and returns nothing if that is damaged.
   static std::optional<CacheFile> open(File file);
 
   std::string_view label() const { return label_; }
   const Sections& sections() const { return sections_; }
   bool is_whole(const ParallelFor& parallel_for) const;
-  /// Gives a file with no name this one, if it can. The caller holds the entry's lock.
+  /// Tries to give the entry's unnamed file the name `path`. The caller holds the entry's lock.
   void link_as(const std::filesystem::path& path) const;
 
  private:
@@ -42,7 +42,7 @@ class CacheFile {
 
 class CacheWriter {
  public:
-  /// `source` is for messages.
+  /// `source` names the converted data in messages.
   CacheWriter(File file, std::string source);
 
   /// Throws Error, with the sizes, unless this much is free.

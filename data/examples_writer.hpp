@@ -11,9 +11,9 @@ class ExamplesWriter {
   ExamplesWriter(CacheWriter& writer, const Cache& cache);
 
   std::uint64_t rows() const { return rows_; }
-  /// Some of the rows of `examples`.
+  /// Adds the given rows of `examples`.
   void append(const Examples& examples, Range rows);
-  /// Other sections may be added after this, and not before.
+  /// Writes the remaining sections. The caller may add sections of its own only after this.
   void finish();
 
   /// Takes the examples off the front of `sections`.
@@ -32,7 +32,7 @@ class ExamplesWriter {
   std::uint64_t entries_ = 0;
   std::uint64_t sparse_width_ = 0;
   double input_scale_ = 1;
-  /// The inputs' values go straight to the entry, and these wait for their turn.
+  /// The inputs' values go straight to the entry. These parts are held until finish().
   Part starts_;
   Part indices_;
   Part targets_;

@@ -19,13 +19,13 @@ struct Input {
   void keep(const Cache& cache);
 
   std::filesystem::path path;
-  /// For messages.
+  /// What messages call the input.
   std::string name;
   std::shared_ptr<const File> copy;
 };
 
-/// Knows files by inode, size and times. Small ones can change faster than their times tell, so
-/// their content counts too.
+/// Identifies files by inode, size and times. Small ones can change faster than their times tell,
+/// so their content counts too.
 CacheKey key_of(std::span<const Input> files, std::string way);
 
 /// An input's bytes, unpacked if they are gzipped. Throws InputError.
@@ -36,7 +36,7 @@ class ByteStream {
   /// Adds `count` bytes to `bytes`, or all that are left. Returns false if those were fewer.
   bool append_to(std::string& bytes, std::size_t count);
   bool is_gzipped() const;
-  /// Of the file, or 0 if its size is not known.
+  /// The share of the file that has been read, or 0 if its size is not known.
   double share_read() const;
 
  private:

@@ -30,7 +30,7 @@ std::string_view take_token(std::string_view& text) {
   return {first, last};
 }
 
-/// The first line, without its comment.
+/// Takes the first line off `text`, and returns it without its comment.
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find('\n'));
   text.remove_prefix(std::min(line.size() + 1, text.size()));
@@ -38,14 +38,14 @@ std::string_view take_line(std::string_view& text) {
 }
 
 std::optional<SvmEntry> parse_entry(std::string_view token) {
-  std::uint64_t index = UINT64_MAX;  // It stays if the digits overflow.
+  std::uint64_t index = UINT64_MAX;  // from_chars leaves this if the digits overflow.
   const char* colon = std::from_chars(token.begin(), token.end(), index).ptr;
   if (colon == token.begin() || colon == token.end() || *colon != ':') return std::nullopt;
   const auto value = parse_number({colon + 1, token.end()});
   return value ? std::optional(SvmEntry{index, *value}) : std::nullopt;
 }
 
-/// Throws InputError, without the place.
+/// Throws InputError, to which the caller adds the file and line.
 void parse_line(std::string_view text, SvmLine& line) {
   line.label.reset();
   line.entries.clear();
@@ -69,7 +69,7 @@ void parse_line(std::string_view text, SvmLine& line) {
   if (twice != line.entries.end()) reject("the index {} stands twice", twice->index);
 }
 
-/// Adds the place to what `visit` throws.
+/// Visits each row of the block, and adds the file and line to any InputError.
 template <class Visit>
 void for_each_svm_line(const TextBlock& block, const std::string& name, bool labelled,
                        const Visit& visit) {

@@ -18,7 +18,7 @@ struct NumberStyle {
   bool doubtful = false;
 };
 
-/// NaN unless all of `text` is one finite number.
+/// The number in `text`, or NaN unless all of `text` is one finite number.
 double number_in(std::string_view text, const NumberStyle& style);
 
 /// Inline, since an optional that is returned through memory stalls the processor for each cell.
@@ -30,7 +30,7 @@ inline std::optional<double> parse_number(std::string_view text, const NumberSty
 /// The decimal mark that `text` must have if it is a number, or 0 if either would do.
 char decimal_mark_in(std::string_view text);
 
-/// One of `words`, or the same number as one: -999.0 is -999.
+/// Whether `text` is one of `words`, or the same number as one: -999.0 is -999.
 bool is_spelling_of(std::string_view text, const std::vector<std::string>& words,
                     const NumberStyle& style);
 
@@ -39,12 +39,13 @@ inline bool is_listed(std::string_view text, const std::vector<std::string>& wor
   return !words.empty() && is_spelling_of(text, words, style);
 }
 
-/// Empty, or one of `spellings`. If there are none: NA, N/A, #N/A, NaN, NULL, <NA>, \N or ?, in any
-/// case.
+/// Whether `text` is empty or one of `spellings`. With no spellings, those are NA, N/A, #N/A, NaN,
+/// NULL, <NA>, \N or ?, in any case.
 bool means_missing(std::string_view text, const std::vector<std::string>& spellings,
                    const NumberStyle& style);
 
-/// Digits among signs, currencies and marks, or an infinity: meant as a number, though not one.
+/// Whether `text` seems meant as a number: digits among signs, currencies and marks, or an
+/// infinity.
 bool resembles_number(std::string_view text);
 
 }  // namespace wolfepack

@@ -15,7 +15,7 @@ struct Reading {
   const Cache& cache;
   ParallelFor parallel_for = serial_for;
   Note note = [](const std::string&) {};
-  /// Is told the share that has been read.
+  /// Receives the share of the file that has been read.
   std::function<void(double)> progress = [](double) {};
 };
 
@@ -26,7 +26,7 @@ struct ModelNeeds {
   bool standardize = false;
   /// Set if the first layer is an embedding: its number of ids, or 0 to take that from the data.
   std::optional<std::uint64_t> embedded_ids = std::nullopt;
-  /// Otherwise the data is only described.
+  /// False if no labels are needed, as when `inspect` only describes the data.
   bool labelled = true;
   bool averaged = false;
   ReadingRules rules = kNewestReadingRules;
@@ -49,11 +49,11 @@ struct Inference {
 };
 
 enum class Purpose : std::uint8_t {
-  /// With labels and weights.
+  /// Rows come with their labels and weights.
   train,
-  /// With labels.
+  /// Rows come with their labels, but no weights.
   score,
-  /// With no labels, and no row left out.
+  /// Rows come without labels, and none is left out.
   predict,
 };
 

@@ -38,37 +38,38 @@ struct Column {
 /// How files become examples. It is inferred from the training data, and kept in the model.
 struct Schema {
   Format format = Format::npy;
-  /// Of one row's features.
+  /// The shape of one row's features.
   std::vector<std::uint64_t> shape = {};
   bool sparse = false;
   /// The features are 8-bit pixels, scaled to [0, 1].
   bool pixels = false;
-  /// Of numbers that are read from text.
+  /// The type in which numbers that are read from text are stored.
   DType type = DType::f32;
 
-  /// A table's, in the order of their features: numbers, categories, then text.
+  /// A table's columns, in the order of their features: numbers, categories, then text.
   std::vector<Column> columns = {};
   Missing missing = Missing::mean;
   std::vector<std::string> missing_values = {};
   std::uint64_t word_ngrams = 1;
   /// The last features, into which runs of words are hashed.
   std::uint64_t buckets = 0;
-  /// Otherwise a word counts once in a row.
+  /// Whether a word counts each time that it occurs in a row, and not just once.
   bool counts_repeats = false;
   /// A sparse row's values are divided by their count.
   bool averaged = false;
-  /// The training files' form, which other files are taken to share. They may show another mark.
+  /// How the training files were written. Other files are taken to be alike, except that their
+  /// numbers may show another decimal mark.
   bool headerless = false;
   bool quotes = true;
   std::string decimal = {};
 
-  /// Of a LIBSVM file's first feature.
+  /// The index of the first feature in a LIBSVM file: 0 or 1.
   std::uint64_t index_base = 0;
 
   Loss loss = Loss::squared;
   /// The labels' columns, or their numbers from 0 if they have no names.
   std::vector<std::string> labels = {};
-  /// In order. Empty for regression.
+  /// The classes' names, in order. Empty for regression.
   std::vector<std::string> classes = {};
 
   ReadingRules rules = kNewestReadingRules;

@@ -13,7 +13,7 @@ namespace wolfepack {
 namespace fs = std::filesystem;
 namespace {
 
-/// Formats that people will try, by their first bytes.
+/// Knows common unsupported formats by their first bytes, and tells the user what to do instead.
 void refuse_foreign(std::string_view start, const std::string& name) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kForeign = {
       {{"PK\x03\x04",

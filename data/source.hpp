@@ -9,7 +9,7 @@
 
 namespace wolfepack {
 
-/// A job's keys for one data set.
+/// The files that a job names for one data set.
 struct SourcePaths {
   std::vector<std::filesystem::path> rows;
   std::vector<std::filesystem::path> labels = {};
@@ -19,7 +19,7 @@ struct SourcePaths {
 /// One data set, recognised but not yet read.
 struct Source {
   Format format = Format::npy;
-  /// For messages.
+  /// What messages call the data set.
   std::string name;
   /// Its absolute paths, for the cache's listing.
   std::string place = {};
@@ -27,7 +27,7 @@ struct Source {
   std::vector<Input> files = {};
   /// The folder that holds each image.
   std::vector<std::string> image_classes = {};
-  /// Other files in the images' folders.
+  /// Files in the images' folders that are not images.
   std::vector<std::string> skipped = {};
   /// Arrays have their labels and weights apart: none, or one array for each.
   std::vector<Array> arrays = {};
@@ -35,7 +35,7 @@ struct Source {
   std::vector<Array> weights = {};
 };
 
-/// The views must outlive it. Throws InputError.
+/// The views must outlive the result. Throws InputError.
 Source source_in_memory(const ArrayView& rows, const ArrayView& labels = {},
                         const ArrayView& weights = {});
 

@@ -73,7 +73,7 @@ std::string to_utf8(std::string_view bytes, const Encoding& encoding = {});
 /// A whole small file in the default encoding, as UTF-8 with LF. Throws InputError, with the line.
 std::string whole_text(std::string_view bytes, const std::string& file);
 
-/// Without spaces, tabs and no-break spaces at its ends.
+/// `text` without the spaces, tabs and no-break spaces at its ends.
 std::string_view trimmed(std::string_view text);
 
 }  // namespace wolfepack

@@ -31,7 +31,7 @@ void take(const nb::dict& given, const char* key, T& value) {
     throw InputError(std::string(key) + " cannot be " + nb::repr(given[key]).c_str());
 }
 
-/// It is borrowed, so that copying it needs no lock.
+/// The result is a borrowed reference, so that copying it does not need the interpreter's lock.
 nb::handle function_in(const nb::dict& given, const char* key) {
   return given.contains(key) && !given[key].is_none() ? nb::handle(given[key].ptr()) : nb::handle();
 }

@@ -6,17 +6,18 @@
 #include "wolfepack/minimize.hpp"
 #include "wolfepack/train.hpp"
 
-// Between Python's objects and the public API's. All of these need the interpreter's lock.
+// Conversions between Python's objects and the public API's. All of these need the interpreter's
+// lock.
 
 namespace wolfepack::python {
 
 namespace nb = nanobind;
 
-/// From None, an array, or a tuple of starts, indices, values and the count of columns. The object
-/// must outlive the view.
+/// Makes a view of None, an array, or a tuple of starts, indices, values and the count of columns.
+/// The object must outlive the view.
 ArrayView view_of(nb::handle object);
 
-/// It shares the memory, and must not outlive it.
+/// The array shares the given memory, and must not outlive it.
 template <class T>
 nb::object borrowed_array(std::span<T> values) {
   return nb::cast(nb::ndarray<nb::numpy, T>(values.data(), {values.size()}),
@@ -59,7 +60,8 @@ class UnlockedCall {
   }
 
  private:
-  /// On any thread. Returns true if Python has raised, now or before, or if `body` does.
+  /// Runs `body` under the lock, on any thread. Returns true if Python has raised, now or before,
+  /// or if `body` does.
   bool call(const std::function<bool()>& body);
 
   std::exception_ptr raised_;

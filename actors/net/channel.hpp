@@ -16,7 +16,7 @@ class Channel {
  public:
   enum class Fault : std::uint8_t {
     other,
-    /// Either side refused the other's.
+    /// One side refused the other's certificate.
     certificate,
     not_tls,
   };

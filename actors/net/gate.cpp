@@ -9,14 +9,15 @@
 namespace wolfepack {
 namespace {
 
-// The oldest makes room for a newcomer, so silent strays cannot lock nodes out.
+// Beyond this many unfinished handshakes the oldest is dropped, so that silent connections cannot
+// lock nodes out.
 constexpr std::size_t kMostPending = 256;
 constexpr std::size_t kAcceptsAtOnce = 32;
 constexpr std::size_t kMostRefusalsTold = 20;
 
-/// Each turn earns a rest, so that a flood of strays takes little of a core. Some rest may stay
-/// owed, so that a few nodes join without waiting.
-class Pacer {
+/// Sleeps after each round of work, so that a flood of connections takes little of a core. Some
+/// sleep may stay owed, so that a few nodes join without waiting.
+class RateLimiter {
  public:
   void rest_after(double busy_seconds) {
     const double now = clock_.seconds();
@@ -50,7 +51,7 @@ Gate::~Gate() {
 }
 
 void Gate::run() {
-  Pacer pacer;
+  RateLimiter limiter;
   while (true) {
     std::vector<pollfd> watched = {{stop_.descriptor(), POLLIN, 0},
                                    {listener_->descriptor(), POLLIN, 0}};
@@ -65,7 +66,7 @@ void Gate::run() {
     }
     pending_ = std::move(waiting);
     if (watched[1].revents != 0) accept_waiting();
-    pacer.rest_after(busy.seconds());
+    limiter.rest_after(busy.seconds());
   }
 }
 

@@ -8,7 +8,7 @@
 namespace wolfepack {
 
 /// Accepts connections on a thread of its own, and passes on only those that prove to be nodes.
-/// So strays never reach CAF, whose own TLS spins on a silent connection.
+/// So other connections never reach CAF, whose own TLS spins on a silent connection.
 class Gate {
  public:
   struct Events {
@@ -24,7 +24,7 @@ class Gate {
  private:
   void run();
   void accept_waiting();
-  /// Returns whether it is over.
+  /// Returns whether the handshake has ended, in success or failure.
   bool advance(Handshake& handshake);
 
   std::shared_ptr<const File> listener_;

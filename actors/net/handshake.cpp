@@ -92,7 +92,7 @@ Handshake::State Handshake::judge() {
 Handshake::State Handshake::advance() {
   if (choose_transport()) {
     if (peer_uses_tls_ && !tls_) {
-      std::array<char, 4096> unread{};  // Closing on these would reset the connection.
+      std::array<char, 4096> unread{};  // Closing with unread bytes would reset the connection.
       channel_->read(unread);
       write_greeting();
       return end(State::refused, kOnlyNodeUsesTls);

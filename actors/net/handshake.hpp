@@ -10,11 +10,12 @@
 
 namespace wolfepack {
 
-/// What a trainer and a node must have in common. The number changes with the letters.
+/// What a trainer and a node must have in common. The number changes with the messages in
+/// letters.hpp.
 inline constexpr std::string_view kWireVersion = WOLFEPACK_VERSION "/1";
 
 /// The start of a connection: TLS if it is wanted, then a greeting of fixed size each way. It
-/// takes no memory on a stranger's word and never blocks, so one thread can vet many sockets.
+/// never allocates a size that the peer names and never blocks, so one thread can vet many sockets.
 class Handshake {
  public:
   enum class State : std::uint8_t {

@@ -8,11 +8,11 @@
 #include "core/hash.hpp"
 #include "core/shared_memory.hpp"
 
-// What a trainer and a node say to each other, in the order of a connection's life.
+// The messages between a trainer and a node, called letters, in the order of a connection's life.
 
 namespace wolfepack {
 
-/// Some of the objective's data.
+/// Describes one buffer of the objective's data, which a node may then ask for.
 struct Blob {
   DType type = DType::u8;
   std::uint64_t size = 0;
@@ -27,7 +27,7 @@ struct Blob {
 
 /// Trainer to node: what is being minimised.
 struct Welcome {
-  /// The actors pass it on unread.
+  /// The bytes from which a node builds the objective. The actors pass them on unread.
   std::string recipe;
   std::vector<Blob> blobs;
   double timeout_seconds = 0;
@@ -35,11 +35,11 @@ struct Welcome {
   std::optional<SharedPlace> probe;
 };
 
-/// Node to trainer.
+/// Node to trainer: the answer to a Welcome.
 struct Hello {
   std::string name;
 
-  /// Set only if it opened the trainer's.
+  /// Memory for the trainer to open in turn. It is set only if the node opened the trainer's probe.
   std::optional<SharedPlace> probe;
 };
 
@@ -64,7 +64,7 @@ struct Remark {
   std::string sentence;
 };
 
-/// Node to trainer: it has the data.
+/// Node to trainer: the node has the data, and can take work.
 struct Ready {
   std::uint64_t evaluators = 0;
   std::vector<std::string> kernel_paths;

@@ -12,10 +12,11 @@ namespace wolfepack {
 namespace {
 
 constexpr auto kTick = std::chrono::milliseconds(200);
-// How long a farewell may take to be heard.
+// How many ticks a link waits for its farewell to reach the peer.
 constexpr int kPartingTicks = 5;
 
-// Memory may be short just when a link opens.
+// The limit on a letter's size is never below this, since memory may be short just when a link
+// opens.
 constexpr std::uint64_t kLeastLetterLimit = 1 << 30;
 
 using Broker = Link::extend_with<caf::io::connection_handler, Receiver<Tick>>;

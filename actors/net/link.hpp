@@ -26,7 +26,7 @@ struct LinkParts {
 
 void add_network(caf::actor_system_config& config);
 
-/// A broker on CAF's network thread, which no computing can keep from its heartbeats. CAF's own
+/// Starts a broker on CAF's network thread, where no computing can delay its heartbeats. CAF's own
 /// protocol between nodes is not used: it trusts a peer with every actor and with any size that it
 /// announces, has no back-pressure, and hangs at exit on a frozen peer.
 Link spawn_link(caf::actor_system& system, LinkParts parts);

@@ -19,7 +19,7 @@ std::shared_ptr<Slots::Loan> Slots::lend(const ConstBuffer& buffer) {
     const ConstBuffer& source = slot.loan->source;
     if (source.data == buffer.data && source.bytes() == buffer.bytes()) return slot.loan;
   }
-  // Pages that are never touched cost nothing, so few sizes serve all.
+  // Sizes are rounded up so that slots can be reused. Pages that are never touched cost nothing.
   const std::size_t capacity = std::bit_ceil(buffer.bytes());
   auto slot = std::ranges::find_if(
       slots_, [&](const Slot& other) { return !other.loan && other.memory.size == capacity; });

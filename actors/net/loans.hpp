@@ -13,12 +13,13 @@
 
 namespace wolfepack {
 
-/// A process's slots. Its links share it, on one thread, so all of them lend one copy of a buffer.
+/// The segments of shared memory that a process lends buffers in. Its links share this object, on
+/// one thread, so all of them lend one copy of a buffer.
 class Slots {
  public:
   /// A slot is free again once the last reference to its loan has gone.
   struct Loan {
-    /// Held so that its address goes on meaning the same values.
+    /// The original, which is held so that no other buffer can get its address.
     ConstBuffer source;
     ConstBuffer shared;
     bool reusable = true;

@@ -16,7 +16,7 @@ struct Dismiss {
 using Proxy = NodeProxy::extend_with<LinkOwner, Receiver<Dismiss>>;
 
 /// What all proxies have in common. They share one thread.
-struct Desk {
+struct ProxyContext {
   Admission admission;
   Reducer reducer;
   std::shared_ptr<Roster> roster;
@@ -31,16 +31,16 @@ bool is_same(const ConstBuffer& a, const ConstBuffer& b) {
 
 class ProxyState {
  public:
-  ProxyState(Proxy::pointer self, std::shared_ptr<const Desk> desk,
+  ProxyState(Proxy::pointer self, std::shared_ptr<const ProxyContext> context,
              const std::shared_ptr<Channel>& channel)
       : self_(self),
-        desk_(std::move(desk)),
+        context_(std::move(context)),
         name_("at " + channel->socket().path().string()),
         link_kind_(channel->is_secure() ? "tls" : "tcp") {
     try {
-      link_ = spawn_link(self->system(), {channel, Role::trainer, self, desk_->slots, traffic_,
-                                          desk_->admission.timeout_seconds});
-      send(desk_->welcome);
+      link_ = spawn_link(self->system(), {channel, Role::trainer, self, context_->slots, traffic_,
+                                          context_->admission.timeout_seconds});
+      send(context_->welcome);
     } catch (...) {
       on(Farewell{Parting::lost, Failure::current("admitting it").sentence});
     }
@@ -54,7 +54,8 @@ class ProxyState {
       on(Dismiss{{Parting::failed, Failure::current("the node's proxy").sentence}});
     }
     if (!entry_) return;
-    desk_->roster->add_traffic(*entry_, traffic_->sent.exchange(0), traffic_->received.exchange(0));
+    context_->roster->add_traffic(*entry_, traffic_->sent.exchange(0),
+                                  traffic_->received.exchange(0));
   }
 
   void on(const Assignment& assignment) {
@@ -76,9 +77,9 @@ class ProxyState {
 
   void on(const Farewell& farewell) {
     const bool failed = farewell.parting == Parting::failed || farewell.parting == Parting::lost;
-    if (entry_) desk_->roster->mark_gone(*entry_, failed);
+    if (entry_) context_->roster->mark_gone(*entry_, failed);
     const char* verb = farewell.parting == Parting::lost ? "was lost" : failed ? "failed" : "left";
-    desk_->roster->note(fmt::format("Node {} {}: {}", name_, verb, farewell.reason));
+    context_->roster->note(fmt::format("Node {} {}: {}", name_, verb, farewell.reason));
     self_->quit();
   }
 
@@ -87,16 +88,17 @@ class ProxyState {
 
   void read(const Hello& hello) {
     name_ = without_controls(hello.name.substr(0, 300));
-    Terms terms{desk_->welcome.probe && hello.probe && map_shared(*hello.probe, Access::write), {}};
+    Terms terms{context_->welcome.probe && hello.probe && map_shared(*hello.probe, Access::write),
+                {}};
     if (terms.share_memory) {
-      terms.blobs = desk_->admission.blobs;
+      terms.blobs = context_->admission.blobs;
       link_kind_ = "shared memory";
     }
     send(std::move(terms));
   }
 
   void read(const Want& want) {
-    const auto& blobs = desk_->admission.blobs;
+    const auto& blobs = context_->admission.blobs;
     if (want.blob >= blobs.size() || want.values.end > blobs[want.blob].size) {
       fail("it asked for data that the run does not have");
     }
@@ -104,15 +106,15 @@ class ProxyState {
   }
 
   void read(const Remark& remark) {
-    desk_->roster->note(fmt::format("Node {}: {}", name_, without_controls(remark.sentence)));
+    context_->roster->note(fmt::format("Node {}: {}", name_, without_controls(remark.sentence)));
   }
 
   void read(const Ready& ready) {
     if (entry_ || ready.evaluators == 0) fail("it said that it was ready when it was not");
-    entry_ = desk_->roster->enrol(name_, ready.evaluators, link_kind_);
-    desk_->roster->note(fmt::format("Node {} joined with {}, over {}", name_,
-                                    counted(ready.evaluators, "evaluator"), link_kind_));
-    self_->send(desk_->reducer,
+    entry_ = context_->roster->enrol(name_, ready.evaluators, link_kind_);
+    context_->roster->note(fmt::format("Node {} joined with {}, over {}", name_,
+                                       counted(ready.evaluators, "evaluator"), link_kind_));
+    self_->send(context_->reducer,
                 payload(Joined{self_, {ready.evaluators, true}, *entry_, ready.kernel_paths}));
   }
 
@@ -122,30 +124,30 @@ class ProxyState {
     if (report.failure) {
       report.failure->sentence = fmt::format("on node {}: {}", name_, report.failure->sentence);
     }
-    self_->send(desk_->reducer, payload(std::move(report)));
+    self_->send(context_->reducer, payload(std::move(report)));
   }
 
   static void read(const auto& /*letter*/) { fail("it sent a letter that only a trainer sends"); }
 
   Proxy::pointer self_;
-  std::shared_ptr<const Desk> desk_;
+  std::shared_ptr<const ProxyContext> context_;
   std::string name_;
   std::string link_kind_;
   std::shared_ptr<Traffic> traffic_ = std::make_shared<Traffic>();
   Link link_;
   std::optional<std::size_t> entry_;
   std::optional<std::uint64_t> worker_;
-  /// Held so that an equal address means equal values.
+  /// The last point that was sent. It is held so that no other buffer can get its addresses.
   Point sent_;
 };
 
-Proxy::behavior_type proxy(Proxy::pointer self, const std::shared_ptr<const Desk>& desk,
+Proxy::behavior_type proxy(Proxy::pointer self, const std::shared_ptr<const ProxyContext>& context,
                            const std::shared_ptr<Channel>& channel) {
-  const auto state = std::make_shared<ProxyState>(self, desk, channel);
+  const auto state = std::make_shared<ProxyState>(self, context, channel);
   return {
       [state](const Payload<Assignment>& assignment) {
         state->handle([&] { state->on(*assignment); });
-        return caf::delegated<Payload<Report>>();  // It comes as a letter.
+        return caf::delegated<Payload<Report>>();  // The report will come over the link.
       },
       guarded<Abandon>(state),
       guarded<Letter>(state),
@@ -154,22 +156,22 @@ Proxy::behavior_type proxy(Proxy::pointer self, const std::shared_ptr<const Desk
   };
 }
 
-std::shared_ptr<const Desk> make_desk(Desk desk) {
-  const Admission& admission = desk.admission;
-  desk.welcome = {admission.recipe, {}, admission.timeout_seconds, std::nullopt};
-  for (const ConstBuffer& blob : admission.blobs) desk.welcome.blobs.push_back(Blob::of(blob));
-  if (admission.share_memory) desk.welcome.probe = place_of(desk.probe = shared_buffer(1));
-  return std::make_shared<Desk>(std::move(desk));
+std::shared_ptr<const ProxyContext> make_context(ProxyContext context) {
+  const Admission& admission = context.admission;
+  context.welcome = {admission.recipe, {}, admission.timeout_seconds, std::nullopt};
+  for (const ConstBuffer& blob : admission.blobs) context.welcome.blobs.push_back(Blob::of(blob));
+  if (admission.share_memory) context.welcome.probe = place_of(context.probe = shared_buffer(1));
+  return std::make_shared<ProxyContext>(std::move(context));
 }
 
 }  // namespace
 
 Reception::Reception(caf::actor_system& system, const Admission& admission, const Reducer& reducer,
                      const std::shared_ptr<Roster>& roster) {
-  const auto admit = [this, &system, desk = make_desk({admission, reducer, roster})](
+  const auto admit = [this, &system, context = make_context({admission, reducer, roster})](
                          const std::shared_ptr<Channel>& channel) {
     std::erase_if(proxies_, [](const auto& known) { return !caf::actor_cast<Proxy>(known); });
-    proxies_.push_back(system.spawn(proxy, desk, channel).address());
+    proxies_.push_back(system.spawn(proxy, context, channel).address());
   };
   gate_.emplace(admission.listener, admission.tls,
                 Gate::Events{admit, std::bind_front(&Roster::note, roster)});

@@ -18,11 +18,11 @@ class Reception {
   Reception& operator=(const Reception&) = delete;
   ~Reception() { close({Parting::paused, "the trainer stopped"}); }
 
-  /// Admits no more, and dismisses those that are there.
+  /// Stops admitting nodes, and dismisses those that have joined.
   void close(const Farewell& farewell);
 
  private:
-  std::vector<caf::actor_addr> proxies_;  // The gate's thread has these until it ends.
+  std::vector<caf::actor_addr> proxies_;  // Only the gate's thread uses these while it runs.
   std::optional<Gate> gate_;
 };
 

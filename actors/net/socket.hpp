@@ -30,16 +30,16 @@ struct Endpoint {
   bool is_loopback() const;
 };
 
-/// Throws Error if there is none.
+/// Looks up an address's endpoints, and throws Error if there is none.
 std::vector<Endpoint> resolve(const Address& address);
 
 // All sockets are non-blocking.
 
-/// Throws InputError.
+/// Throws InputError if the endpoint cannot be listened on.
 File listen_on(const Endpoint& endpoint);
 /// An address at which other processes can reach a listening socket.
 Address reachable_address(const File& listener);
-/// Not open if nobody is waiting. Its path() is the peer's host.
+/// The next connection, whose path() is the peer's host. It is not open if nobody is waiting.
 File accept_from(const File& listener);
 /// Only starts to connect: a failure shows when the socket is used. Throws Error.
 File connect_to(const Endpoint& endpoint);

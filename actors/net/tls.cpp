@@ -43,7 +43,7 @@ std::uint64_t random_number() {
   return number >> 1;
 }
 
-/// With no issuer, it signs itself.
+/// Makes a key and its certificate. With no issuer, the certificate is self-signed.
 Identity issue(const std::string& name, const Extensions& extensions, const Identity* issuer) {
   Identity made{{EVP_EC_gen("P-256"), EVP_PKEY_free}, {X509_new(), X509_free}};
   require(made.key && made.certificate);
@@ -51,7 +51,7 @@ Identity issue(const std::string& name, const Extensions& extensions, const Iden
   const Identity& signer = issuer != nullptr ? *issuer : made;
   X509_set_version(certificate, X509_VERSION_3);
   ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), random_number());
-  X509_gmtime_adj(X509_getm_notBefore(certificate), -kDaySeconds);  // Clocks differ.
+  X509_gmtime_adj(X509_getm_notBefore(certificate), -kDaySeconds);  // Other clocks may lag.
   X509_gmtime_adj(X509_getm_notAfter(certificate), kValidDays * kDaySeconds);
   X509_set_pubkey(certificate, made.key.get());
   X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,

@@ -18,7 +18,7 @@ constexpr std::size_t kMostInlineBytes = 64 << 10;
 struct Parcel {
   DType type = DType::u8;
   std::uint64_t size = 0;
-  /// Empty if its bytes follow in chunks.
+  /// Where a lent buffer lies. It is empty if the buffer's bytes follow in chunks.
   std::optional<SharedPlace> place;
 };
 

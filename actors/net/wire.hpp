@@ -22,14 +22,16 @@ class Wire {
   static constexpr std::size_t kChunksInFlight = 16;
   using Arrival = std::variant<std::monostate, Letter, Farewell>;
 
-  /// `access` is to buffers that the peer lends. A letter of over `most_bytes` is refused.
+  /// `access` says whether buffers that the peer lends may be written. A letter of over
+  /// `most_bytes` is refused.
   Wire(ByteSink out, std::shared_ptr<Slots> slots, Access access, std::uint64_t most_bytes);
 
-  /// Its buffers must be on the host. Terms that share memory take effect as they pass.
+  /// The letter's buffers must be on the host. Terms that share memory take effect once sent or
+  /// received.
   void send(const Letter& letter);
-  /// Overtakes whatever has not yet been written.
+  /// A farewell overtakes whatever has not yet been written.
   void send(const Farewell& farewell);
-  /// Shows that this side is alive.
+  /// Sends a heartbeat, which shows that this side is alive.
   void beat();
 
   /// The size of the next argument to receive().
@@ -61,7 +63,7 @@ class Wire {
   Lender lender_;
   Borrower borrower_;
   bool sharing_ = false;
-  /// Only by what this side has sent, so that a peer cannot have it map a file unasked.
+  /// Only a letter that this side sent sets this, so that a peer cannot make it map a file unasked.
   bool may_borrow_ = false;
   std::uint64_t most_bytes_;
 

@@ -12,15 +12,15 @@ namespace wolfepack {
 /// The numbers in a data file, or in a caller's memory. All of them are finite.
 struct Array {
   std::string name;
-  /// Such as "int64".
+  /// The type of the values at their source, such as "int64".
   std::string stored_type;
   bool is_integer = false;
   /// Empty if a row is one number.
   std::vector<std::uint64_t> row_shape;
-  /// One of these is empty.
+  /// The values are in either `rows` or `sparse`, and the other is empty.
   DenseRows rows;
   CompressedRows sparse = {};
-  /// Idle unless `rows` maps the file itself.
+  /// Notices writes to the file. It does nothing unless `rows` maps the file itself.
   FileWatch watch = {};
 
   std::uint64_t count() const { return rows.count + sparse.count; }

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::uint64_t kArrayBatchValues = 1 << 18;
 
-/// Unsigned bytes in rows of two or more dimensions.
+/// An array holds images if it has unsigned bytes in rows of two or more dimensions.
 bool holds_images(const Array& inputs) {
   return inputs.stored_type == "uint8" && inputs.row_shape.size() >= 2;
 }
@@ -28,7 +28,7 @@ void check_same_rows(const Array& inputs, const Array& other) {
          grouped(other.count()));
 }
 
-/// Rows may also come flattened.
+/// Throws InputError unless the rows have the schema's shape, or that shape flattened.
 void check_shape(const Array& inputs, const Schema& schema) {
   const auto without_ones = [](std::vector<std::uint64_t> sizes) {
     std::erase(sizes, 1);
@@ -99,7 +99,8 @@ DenseRows encode_weights(const Array& weights, const Cache& cache) {
   return {out.finish(DType::f64), rows.count, 1};
 }
 
-/// For ids, and for numbers that the model met in a table or as sparse rows.
+/// Copies rows into the schema's form. Ids need that, and so do numbers that the model was trained
+/// on as a table or as sparse rows.
 Examples recode(const Array& inputs, Range rows, const Schema& schema) {
   Batch batch(schema);
   const std::uint64_t features = schema.features();

@@ -5,7 +5,7 @@
 
 namespace wolfepack {
 
-/// `name` is for messages. Throws InputError.
+/// The caller's memory as an Array, which messages call `name`. Throws InputError.
 Array array_in(const ArrayView& view, const std::string& name);
 
 }  // namespace wolfepack

@@ -38,7 +38,7 @@ Image read_png(std::string_view file, const std::string& name, std::uint64_t cha
   image.shape.channels = channels;
   image.values.resize(image.shape.values());
   png.format = channels == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY;
-  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;  // Or 16-bit values would be taken as linear light.
+  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;  // Else 16-bit values count as linear light.
   const png_color white{255, 255, 255};
   if (png_image_finish_read(&png, &white, image.values.data(), 0, nullptr) == 0)
     reject_image(name, png.message);
@@ -53,7 +53,7 @@ Image read_jpeg(std::string_view file, const std::string& name, std::uint64_t ch
   int height = 0;
   int sampling = 0;
   int colours = 0;
-  // It also fails on a rare subsampling that it cannot name, but can decode.
+  // TurboJPEG also reports failure for a rare subsampling that it cannot name, but can decode.
   if (tjDecompressHeader3(decoder.get(), bytes, file.size(), &width, &height, &sampling,
                           &colours) != 0 &&
       width == 0) {

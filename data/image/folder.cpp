@@ -14,7 +14,7 @@ namespace wolfepack {
 namespace fs = std::filesystem;
 namespace {
 
-// A batch holds about this much, and each loader one whole image beside it.
+// A batch of images has about this many bytes. Each loader also holds one image at full size.
 constexpr std::uint64_t kImageBatchBytes = 16 << 20;
 constexpr std::uint64_t kMostBatchImages = 1024;
 

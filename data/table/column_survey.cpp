@@ -4,9 +4,9 @@
 #include <cmath>
 
 namespace wolfepack {
-void ColumnSurvey::add_oddity(std::string_view cell, const std::function<CellPlace()>& place) {
-  if (oddities_++ == 0)
-    first_oddity_ = std::make_shared<std::pair<CellPlace, std::string>>(place(), cell);
+void ColumnSurvey::add_non_number(std::string_view cell, const std::function<CellPlace()>& place) {
+  if (non_numbers_++ == 0)
+    first_non_number_ = std::make_shared<std::pair<CellPlace, std::string>>(place(), cell);
   if (resembles_number(cell)) ++near_numbers_;
   add_word(cell);
 }
@@ -22,8 +22,8 @@ void ColumnSurvey::add(ColumnSurvey&& later) {
   numbers_ += later.numbers_;
   labels_.add(later.labels_);
 
-  if (oddities_ == 0) first_oddity_ = later.first_oddity_;
-  oddities_ += later.oddities_;
+  if (non_numbers_ == 0) first_non_number_ = later.first_non_number_;
+  non_numbers_ += later.non_numbers_;
   near_numbers_ += later.near_numbers_;
   words_.merge(later.words_);
   any_missing_ = any_missing_ || later.any_missing_;
@@ -32,8 +32,9 @@ void ColumnSurvey::add(ColumnSurvey&& later) {
 void ColumnSurvey::check_is_not_numeric(std::string_view remedy) const {
   // Many numbers and one word are numbers with a mark for missing ones.
   const bool one_word = words_.size() == 1 && numbers_ >= kFirstNumbers;
-  if (oddities_ == 0 || (numbers_ + near_numbers_ < oddities_ - near_numbers_ && !one_word)) return;
-  reject_number(first_oddity_->first, first_oddity_->second, remedy);
+  if (non_numbers_ == 0 || (numbers_ + near_numbers_ < non_numbers_ - near_numbers_ && !one_word))
+    return;
+  reject_number(first_non_number_->first, first_non_number_->second, remedy);
 }
 
 Column ColumnSurvey::as_number(std::string name, bool standardize) const {

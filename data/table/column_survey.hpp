@@ -27,7 +27,7 @@ class ColumnSurvey {
     if (is_label) labels_.add(value);
   }
   /// A cell that is not a number, in a column that may yet prove to be of numbers.
-  void add_oddity(std::string_view cell, const std::function<CellPlace()>& place);
+  void add_non_number(std::string_view cell, const std::function<CellPlace()>& place);
   void add_word(std::string_view word) {
     if (!words_.contains(word)) words_.emplace(word);
   }
@@ -35,28 +35,29 @@ class ColumnSurvey {
   /// `later` covers rows that follow this one's.
   void add(ColumnSurvey&& later);
 
-  bool has_oddities() const { return oddities_ > 0; }
-  /// Throws InputError if it has oddities, but at least half of its cells are or resemble numbers.
+  bool has_non_numbers() const { return non_numbers_ > 0; }
+  /// Throws InputError if some cells are not numbers, but at least half are or resemble numbers.
   void check_is_not_numeric(std::string_view remedy) const;
 
   Column as_number(std::string name, bool standardize) const;
-  /// Sorted, and first the empty one if a cell was missing.
+  /// The different words, sorted. If a cell was missing, the empty word comes first.
   std::vector<std::string> sorted_words() const;
 
  private:
-  // Their median is the shift. Unlike the mean, a sentinel such as 1e30 cannot drag it away.
+  // The median of this many first numbers is the column's shift. Unlike the mean, a sentinel such
+  // as 1e30 cannot drag it away.
   static constexpr std::size_t kFirstNumbers = 15;
 
   std::uint64_t numbers_ = 0;
-  /// Of the numbers, less the first of them.
+  /// Sums of each number's distance from the first, and of that distance squared.
   double sum_ = 0;
   double squares_ = 0;
   std::vector<double> first_numbers_;
   NumericLabels labels_;
 
-  std::uint64_t oddities_ = 0;
+  std::uint64_t non_numbers_ = 0;
   std::uint64_t near_numbers_ = 0;
-  std::shared_ptr<const std::pair<CellPlace, std::string>> first_oddity_;
+  std::shared_ptr<const std::pair<CellPlace, std::string>> first_non_number_;
   std::unordered_set<std::string, TextHash, std::equal_to<>> words_;
   bool any_missing_ = false;
 };

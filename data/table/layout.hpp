@@ -25,7 +25,7 @@ struct Expectations {
   std::vector<std::string> names;
   /// The columns of numbers, if they are known.
   std::optional<std::vector<std::string>> numeric = std::nullopt;
-  /// For a file that shows no sign of its own. It may be empty.
+  /// The decimal mark to assume if the file's numbers show none. It may be empty.
   std::string decimal = {};
 };
 

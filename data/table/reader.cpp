@@ -14,15 +14,15 @@
 namespace wolfepack {
 namespace {
 
-/// What was not as the schema has it.
-struct Tally {
+/// Counts of the rows that were left out, and of the cells that were missing or unknown.
+struct Irregularities {
   std::uint64_t unlabelled = 0;
   std::uint64_t dropped = 0;
-  /// By the schema's column.
+  /// The keys are indices into the schema's columns.
   std::map<std::size_t, std::uint64_t> missing;
   std::map<std::size_t, std::uint64_t> unseen;
 
-  void add(const Tally& other) {
+  void add(const Irregularities& other) {
     unlabelled += other.unlabelled;
     dropped += other.dropped;
     for (const auto& [column, count] : other.missing) missing[column] += count;
@@ -32,13 +32,14 @@ struct Tally {
 
 struct TablePart {
   Batch batch;
-  Tally tally = {};
-  /// For one text cell.
+  Irregularities irregular = {};
+  /// Scratch space for one text cell, kept to save allocations.
   std::vector<std::uint64_t> features = {};
   std::vector<std::uint64_t> hashes = {};
 };
 
-/// Programs that save a table again turn 1.0 into 1, and True into TRUE.
+/// The form in which an unknown category is looked up again. Programs that save a table again
+/// turn 1.0 into 1, and True into TRUE.
 std::string respelled(std::string_view category, ReadingRules rules) {
   const auto number = parse_number(category);
   return number ? fmt::format("{}", *number) : comparable(category, rules);
@@ -81,7 +82,7 @@ class RowEncoder {
   }
 
   void add(TablePart& part, const Records& row) const {
-    if (leaves_out(part.tally, row)) return;
+    if (leaves_out(part.irregular, row)) return;
     part.batch.begin_row();
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       const ColumnKind kind = schema_.columns[i].kind;
@@ -110,13 +111,13 @@ class RowEncoder {
     return means_missing(row.cells()[place], schema_.missing_values, file_.layout().numbers);
   }
 
-  bool leaves_out(Tally& tally, const Records& row) const {
+  bool leaves_out(Irregularities& irregular, const Records& row) const {
     for (const std::size_t place : targets_) {
-      if (lacks(row, place)) return ++tally.unlabelled > 0;
+      if (lacks(row, place)) return ++irregular.unlabelled > 0;
     }
     for (std::size_t i = 0; drops_ && i < inputs_.size(); ++i) {
       if (schema_.columns[i].kind != ColumnKind::text && lacks(row, inputs_[i]))
-        return ++tally.dropped > 0;
+        return ++irregular.dropped > 0;
     }
     return false;
   }
@@ -133,7 +134,7 @@ class RowEncoder {
       reject("{}: the value is missing, and data.missing is \"error\"",
              file_.place(row, inputs_[i]).text());
     }
-    return ++part.tally.missing[i] > 0;
+    return ++part.irregular.missing[i] > 0;
   }
 
   /// Numbers come first, so a column's place is its feature's.
@@ -159,7 +160,7 @@ class RowEncoder {
     const auto alike =
         index_.respellings[i].find(respelled(row.cells()[inputs_[i]], schema_.rules));
     if (alike != index_.respellings[i].end()) return part.batch.set(alike->second, 1);
-    ++part.tally.unseen[i];
+    ++part.irregular.unseen[i];
   }
 
   void add_text(TablePart& part, std::string_view cell, std::size_t i) const {
@@ -207,21 +208,22 @@ std::string by_column(const std::map<std::size_t, std::uint64_t>& counts, const 
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-void report(const Tally& tally, const TableFile& file, const Schema& schema, const Note& note) {
+void report(const Irregularities& irregular, const TableFile& file, const Schema& schema,
+            const Note& note) {
   const auto left_out = [&](std::uint64_t rows, const char* why) {
     if (rows > 0)
       note(fmt::format("Left out {} of {} with {}", counted(rows, "row"), file.name(), why));
   };
   left_out(file.empty_rows(), "every cell empty");
-  left_out(tally.unlabelled, "no label, or one that data.missing_values takes as missing");
-  left_out(tally.dropped, "a missing cell");
-  if (!tally.missing.empty()) {
+  left_out(irregular.unlabelled, "no label, or one that data.missing_values takes as missing");
+  left_out(irregular.dropped, "a missing cell");
+  if (!irregular.missing.empty()) {
     note(fmt::format("Missing cells in {} take the mean, or a category of their own: {}",
-                     file.name(), by_column(tally.missing, schema)));
+                     file.name(), by_column(irregular.missing, schema)));
   }
-  if (!tally.unseen.empty()) {
+  if (!irregular.unseen.empty()) {
     note(fmt::format("Categories in {} that training did not see count as unknown: {}", file.name(),
-                     by_column(tally.unseen, schema)));
+                     by_column(irregular.unseen, schema)));
   }
 }
 
@@ -250,19 +252,19 @@ class TableReader final : public Reader {
     for (const Input& input : source.files) {
       TableFile file(input, encoding_for(options, schema), options, expected);
       const RowEncoder encoder(file, schema, index, purpose, options.weight);
-      Tally tally;
+      Irregularities irregular;
       const auto encode = [&](Records& row) {
         TablePart part{Batch(schema)};
         if (purpose == Purpose::predict) row.keep_empty_rows();
         while (file.advance(row)) encoder.add(part, row);
-        return std::pair(part.batch.finish(), part.tally);
+        return std::pair(part.batch.finish(), part.irregular);
       };
-      file.for_each_part(reading, encode, [&](const std::pair<Examples, Tally>& part) {
-        tally.add(part.second);
+      file.for_each_part(reading, encode, [&](const std::pair<Examples, Irregularities>& part) {
+        irregular.add(part.second);
         if (part.first.rows() > 0) sink(part.first);
       });
       file.note_encoding(reading.note);
-      report(tally, file, schema, reading.note);
+      report(irregular, file, schema, reading.note);
     }
   }
 };

@@ -9,7 +9,7 @@
 namespace wolfepack {
 
 struct Dialect {
-  /// 0 in a table of one column.
+  /// The separator is 0 in a table of one column.
   char separator = ',';
   bool quotes = true;
 };
@@ -26,20 +26,20 @@ class Records {
       : rest_(text), next_line_(first_line), dialect_(dialect) {}
 
   bool next();
-  /// Rows of nothing but separators then count.
+  /// Makes next() stop at rows of nothing but separators too.
   void keep_empty_rows() { keeps_empty_ = true; }
-  /// They last until the next record.
+  /// The record's cells, which are valid until next() is called again.
   std::span<const std::string_view> cells() const { return cells_; }
   std::uint64_t line() const { return line_; }
   std::uint64_t last_line() const { return next_line_ - 1; }
-  /// Its quotes make no sense, so the cells are a guess.
+  /// Whether the record's quotes make no sense, so that its cells are a guess.
   bool is_garbled() const { return garbled_; }
-  /// Rows of nothing but separators, so far.
+  /// How many rows of nothing but separators have been skipped.
   std::uint64_t empty_rows() const { return empty_rows_; }
 
  private:
   void split_plain(std::string_view line);
-  /// Returns whether it had a quoted cell.
+  /// Returns whether the record had a quoted cell.
   bool split_quoted();
   std::string_view unescaped(std::string_view cell);
 

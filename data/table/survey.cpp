@@ -15,7 +15,7 @@ constexpr std::size_t kMostWholeClasses = 20;
 
 struct Field {
   std::string name;
-  /// Empty until its cells have shown it.
+  /// Empty while the column is taken to hold numbers.
   std::optional<ColumnKind> kind;
   bool is_label = false;
 };
@@ -101,7 +101,7 @@ void survey_row(TableSurvey& part, const Records& row, const TableFile& file,
     } else if (fields[i].kind) {
       column.add_word(cell);
     } else {
-      column.add_oddity(cell, [&] { return file.place(row, places[i]); });
+      column.add_non_number(cell, [&] { return file.place(row, places[i]); });
     }
   }
 }
@@ -161,7 +161,7 @@ bool settle_kinds(std::vector<Field>& fields, const TableSurvey& all, std::optio
   for (std::size_t i = 0; i < fields.size(); ++i) {
     Field& field = fields[i];
     const ColumnSurvey& column = all.columns[i];
-    if (!column.has_oddities()) continue;
+    if (!column.has_non_numbers()) continue;
     if (!field.is_label || !loss || !is_for_classes(*loss))
       column.check_is_not_numeric(remedy_for(field));
     field.kind = ColumnKind::category;

@@ -27,9 +27,9 @@ class TableFile {
   const std::string& name() const { return text_.name(); }
   const Layout& layout() const { return layout_; }
   void note_encoding(const Note& note) const { text_.note_encoding(note); }
-  /// By its exact name, or else in any letter case. Throws InputError if two have it.
+  /// Finds a column by its exact name, or else in any letter case. Throws InputError if two match.
   std::optional<std::size_t> find_column(const std::string& name) const;
-  /// Throws InputError if there is none, saying that it is needed `why`.
+  /// Like find_column(), but throws InputError if there is none. `why` says what needs the column.
   std::size_t column(const std::string& name, std::string_view why) const;
 
   CellPlace place(const Records& row, std::size_t column) const {
@@ -54,13 +54,13 @@ class TableFile {
   /// Moves to the next row, and throws InputError unless it has a cell for each name.
   bool advance(Records& row) const;
 
-  /// Rows of nothing but separators, which were passed over.
+  /// How many rows of nothing but separators were skipped.
   std::uint64_t empty_rows() const { return empty_rows_; }
 
  private:
   TextFile text_;
   Layout layout_;
-  /// The names beyond these are empty, and their cells may be left out.
+  /// The count of columns up to the last that has a name. A row may leave out the later cells.
   std::size_t named_ = 0;
   std::unordered_multimap<std::string, std::size_t> by_lowered_name_;
   std::uint64_t empty_rows_ = 0;

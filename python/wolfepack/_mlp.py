@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from ._estimator import Array, Classifier, Estimator
 from ._options import PathLike
 
-# By scikit-learn's name: ours, and the function.
+# For scikit-learn's name of each activation: wolfepack's name, and the function.
 _ACTIVATIONS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "identity": ("none", lambda x: x),
     "logistic": ("sigmoid", expit),

@@ -24,7 +24,7 @@ class WorkerError(Exception):
 
 
 class Objective:
-    """Keeps the first exception, which cannot cross the library's threads but as text."""
+    """Calls the user's function and keeps its first exception: the library carries only text."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Objective:
 
 @contextmanager
 def one_thread_each() -> Iterator[None]:
-    """Threads in the function would fight the processes for cores, and change its sums' bits."""
+    """Limits the user's function to one thread, as more would fight for cores and alter sums."""
     torch = sys.modules.get("torch")
     threads = torch.get_num_threads() if torch else 0
     if torch:
@@ -168,5 +168,5 @@ class Workers:
 
 def default_processes() -> int:
     if multiprocessing.current_process().daemon:
-        return 1  # It may have no children.
+        return 1  # A daemon process may not start others.
     return thread_limit() or len(os.sched_getaffinity(0))

@@ -53,7 +53,7 @@ def toml_of(value: object) -> str:
 
 
 def assignments(keys: Mapping[str, object]) -> list[str]:
-    """As the command's --set takes them. None leaves a key at its default."""
+    """KEY=VALUE strings, as the command's --set takes them. None leaves a key at its default."""
     return [f"{key}={toml_of(value)}" for key, value in keys.items() if value is not None]
 
 
@@ -63,7 +63,7 @@ def check_known(options: Mapping[str, object], known: frozenset[str]) -> None:
 
 
 def thread_limit() -> int | None:
-    """joblib limits its workers through this variable."""
+    """The limit on threads in the environment, which joblib sets for its workers."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(int(limit), len(os.sched_getaffinity(0))) if limit.isdigit() and int(limit) else None
 

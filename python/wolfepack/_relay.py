@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import Any
 
-# Longer than the library takes to notice an interrupt.
+# This is longer than the library takes to notice an interrupt.
 _PATIENCE_SECONDS = 0.1
 
 
