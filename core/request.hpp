@@ -51,7 +51,7 @@ struct Request {
   Range positions;
   /// Keys the random numbers, with each row's position. 0 turns dropout off.
   std::uint64_t noise = 0;
-  /// See optim/local_steps.hpp.
+  /// How many steps of SGD the worker takes by itself, and their rate; see optim/local_steps.hpp.
   std::uint64_t local_steps = 1;
   double local_rate = 0;
 };

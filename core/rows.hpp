@@ -15,7 +15,7 @@ struct DenseRows {
   double at(std::uint64_t row, std::uint64_t column = 0) const {
     return value_at(values, row * width + column);
   }
-  /// Empty if this is.
+  /// Some of the rows, or none if there are no values.
   DenseRows part(Range rows) const {
     return empty() ? *this
                    : DenseRows{values.slice(rows.begin * width, rows.size() * width), rows.size(),

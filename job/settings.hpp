@@ -12,7 +12,7 @@ namespace wolfepack {
 struct Setting {
   /// Such as "stage.0.history".
   std::string key;
-  /// As TOML writes it. Empty if the key is unset.
+  /// The value as TOML writes it. Empty if the key is unset.
   std::string text;
   std::optional<double> number;
   KeyRule rule;
@@ -20,7 +20,7 @@ struct Setting {
 
 enum class Paths : std::uint8_t { absolute, as_given };
 
-/// In the order of a job file.
+/// Every key that applies to the job, in the order of a job file.
 std::vector<Setting> settings_of(const Job& job, Paths paths = Paths::absolute);
 
 /// Throws InputError for the first value that is out of range.
@@ -29,7 +29,7 @@ void check_names_data(const Job& job);
 
 void fill_defaults(StageOptions& stage, std::uint64_t parameters, DefaultLimits limits);
 
-/// In any stage.
+/// Whether any stage uses the preconditioner.
 bool is_preconditioned(const Job& job);
 
 /// A job file that reads back as `job`, from any folder.

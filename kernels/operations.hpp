@@ -66,7 +66,7 @@ struct Window {
   constexpr std::uint64_t taps() const { return channels * area(); }
 };
 
-/// Its window has no padding.
+/// One tile of pooling, whose window has no padding.
 struct PoolTile {
   Window window;
   /// Whether it takes each window's largest value, rather than its mean.
@@ -79,7 +79,7 @@ struct PoolTile {
 struct Mask {
   double rate = 0;
   std::uint64_t key = 0;
-  /// Of the tile's first row of data.
+  /// The position of the tile's first row of data.
   std::uint64_t first_position = 0;
 
   constexpr double factor(std::size_t feature, std::size_t row, std::size_t features) const {

@@ -20,7 +20,7 @@ class IndexMap {
     }
   }
 
-  /// By place.
+  /// The index that has each place.
   std::span<const std::uint32_t> indices() const { return indices_; }
   void clear();
 

@@ -11,7 +11,7 @@ namespace wolfepack {
 
 /// The statistics of the training rows.
 struct DataSummary {
-  /// Without the outlier rows.
+  /// The moments of the rows that are not outliers.
   Moments typical;
   Moments all;
   /// The dense block of covariance_pass(), or empty.
@@ -20,15 +20,15 @@ struct DataSummary {
   bool scales_by_outliers = false;
 };
 
-/// Each vector has a value for each input, or is empty.
+/// What follows for the inputs. All of it is empty for a network that does not scale them.
 struct InputScales {
-  /// Positive.
+  /// The positive factor by which steps in its weights are scaled.
   std::vector<double> scales;
-  /// As in Constants.
+  /// See Constants::deviations.
   std::vector<double> deviations;
-  /// As in Setup.
+  /// See Setup::idle_inputs.
   std::vector<std::uint32_t> idle;
-  /// As in Scaling::Block.
+  /// See Scaling::Block::triangle.
   std::vector<double> triangle;
 };
 

@@ -7,7 +7,7 @@
 
 namespace wolfepack {
 
-/// Indexed by Split.
+/// The rows of each Split, in its order.
 using Splits = std::array<Examples, names_of(Split{}).size()>;
 
 inline const Examples& examples_of(const Splits& splits, Split split) {

@@ -28,7 +28,7 @@ class History final : public Curvature {
     ConstBuffer y;
     double s_dot_g = 0;
     double y_dot_g = 0;
-    /// With this pair's y, then each newer pair's.
+    /// The products with this pair's y, then with each newer pair's.
     std::vector<double> s_dot_y;
     std::vector<double> y_dot_y;
   };

@@ -29,11 +29,11 @@ class DataAccess {
   /// Leaves in `data` the rows to train on, and returns those to validate on.
   Examples split(const Source& source, Dataset& data, std::uint64_t seed) const;
 
-  /// For prediction, which reads a pipe as it comes.
+  /// Opens data for prediction, which reads a pipe as it comes.
   Source open_once(const std::filesystem::path& path, const Schema& schema) const;
   void stream(const Source& source, const Schema& schema, const BatchSink& sink) const;
 
-  /// Of the values, whatever file they came from.
+  /// A hash of the values, whatever file they came from.
   std::uint64_t content_hash(std::initializer_list<ConstBuffer> buffers) const;
 
  private:

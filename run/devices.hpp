@@ -13,7 +13,7 @@ struct Placement {
   /// The reducer's.
   Device device;
   std::vector<Device> evaluators;
-  /// For each device that is used.
+  /// The free memory of each device that is used.
   std::vector<std::pair<Device, std::uint64_t>> free_bytes;
   bool tf32 = false;
   std::vector<std::string> kernel_paths;

@@ -8,14 +8,14 @@ namespace wolfepack {
 struct MemoryFacts {
   std::uint64_t free_bytes = 0;
   Device device;
-  /// Those on this device.
+  /// How many evaluators are on this device.
   std::size_t evaluators = 1;
   std::uint64_t portions = 1;
 };
 
 struct MemoryBudget {
   SumBudget sums;
-  /// For keeping data on a GPU.
+  /// What is left for keeping data on a GPU.
   std::uint64_t resident_data_bytes = 0;
 };
 

@@ -11,7 +11,7 @@ class Foreman {
  public:
   struct Step {
     std::vector<Assignment> assignments;
-    /// For the reducer, with its sums on the host.
+    /// The answer for the reducer, if one is due. Its sums are on the host.
     std::optional<Report> report;
   };
 
@@ -32,10 +32,10 @@ class Foreman {
   const Objective& objective_;
   Backend& backend_;
   Reduction reduction_;
-  /// The reducer's latest, less its point.
+  /// The reducer's latest assignment, without its point.
   Assignment share_;
   bool open_ = false;
-  /// Each evaluator's, in this share.
+  /// The time that each evaluator has spent on this share.
   std::vector<double> seconds_;
 };
 

@@ -24,7 +24,7 @@ class Pace {
   explicit Pace(WorkerTraits traits) : traits_(traits) {}
 
   const WorkerTraits& traits() const { return traits_; }
-  /// On one lane, or 0 if it has not been timed.
+  /// How long a portion takes on one lane, or 0 if it has not been timed.
   double portion_seconds(Workload work) const { return work.rows * row_seconds_.at(index(work)); }
   /// What a share takes beyond its computing: messages, and the vectors in them.
   double overhead() const { return overhead_; }

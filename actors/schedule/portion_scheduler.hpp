@@ -35,7 +35,7 @@ class PortionScheduler {
   std::optional<Share> next(std::size_t worker, double now, bool may_branch);
   /// `seconds` is the time spent computing, or empty if the share was abandoned.
   void finish(std::size_t worker, double now, std::optional<double> seconds);
-  /// With a share of this round.
+  /// Whether any worker has a share of this round.
   bool anyone_busy() const;
   /// When a busy worker will be so late that the idle ones should repeat its work.
   std::optional<double> next_deadline();
@@ -47,7 +47,7 @@ class PortionScheduler {
     double start = 0;
     double expected = 0;
     Workload work;
-    /// Its work has been offered to the others.
+    /// Whether its work has been offered to the others.
     bool written_off = false;
   };
 

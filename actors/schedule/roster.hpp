@@ -18,7 +18,7 @@ class Roster {
  public:
   explicit Roster(Note note = [](const std::string&) {}) : note_(std::move(note)) {}
 
-  /// Those of a checkpoint, before any other.
+  /// Enters a checkpoint's workers. It is called before any other is enrolled.
   void restore(const std::vector<WorkerSummary>& earlier);
   void note(const std::string& sentence) const { note_(sentence); }
   /// Returns the worker's entry, which is the same each time that it joins.

@@ -18,7 +18,7 @@ struct HostOptions {
   /// A folder from make_certificates(). Beyond loopback it is required, unless `insecure`.
   std::filesystem::path tls;
   bool insecure = false;
-  /// With processes on the same host.
+  /// Whether to share memory with processes on the same host.
   bool shared_memory = true;
 
   std::function<void(const std::string&)> on_note;

@@ -80,7 +80,7 @@ void serve(const ServedFunctions& functions, const NodeOptions& options);
 struct GradientError {
   std::size_t coordinate = 0;
   double given = 0;
-  /// By central differences.
+  /// The slope that central differences give.
   double measured = 0;
 };
 

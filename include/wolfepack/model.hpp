@@ -30,7 +30,7 @@ class Model {
 
   /// Empty for regression.
   const std::vector<std::string>& classes() const;
-  /// Those that it needs, if it was trained on a table.
+  /// The names of the columns that it needs, if it was trained on a table.
   std::vector<std::string> columns() const;
   /// "layers.N.weight" and "layers.N.bias" for each layer that has them, in the data's own units.
   std::vector<Tensor> weights() const;

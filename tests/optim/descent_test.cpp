@@ -38,8 +38,9 @@ TEST_P(BackendTest, EachStochasticMethodFollowsItsFormula) {
         want[i] -= rate * m[i] / (1 - std::pow(0.9, step)) /
                    (std::sqrt(v[i] / (1 - std::pow(0.999, step))) + 1e-8);
       }
-      EXPECT_EQ(optimizer->observe({1, on_device(backend(), host_buffer(type(), gradient)), {}, 1}),
-                step % 2 == 0);
+      EXPECT_EQ(
+          optimizer->observe({1, on_device(backend(), host_buffer(type(), gradient)), {}, 1, 1}),
+          step % 2 == 0);
     }
     EXPECT_TRUE(all_near(download(optimizer->iterate().point), want, 16 * epsilon()))
         << name_of(method);
