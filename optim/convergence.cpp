@@ -32,6 +32,7 @@ void Convergence::record(double objective, double gradient_norm, double inverse_
   gradient_norm_ = gradient_norm;
   if (inverse_curvature > 0 && std::isfinite(inverse_curvature)) {
     // One step into a wall must not make every direction look steep, so flatter ones fade slowly.
+    // The rate is not critical: 0, 0.5, 0.8, 0.95 and 1 solve the same of NIST's 54 starts.
     inverse_curvature_ = std::max(inverse_curvature, 0.8 * inverse_curvature_);
   }
 
