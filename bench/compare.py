@@ -9,6 +9,7 @@ from importlib.metadata import version
 from batches import asynchrony, embed
 from cluster import links, nodes, sharing
 from contenders import PROGRAMS, in_turn, our_step, ours, peer, run
+from linear import linear, linear_shapes
 from processes import processes
 from tables import row, table
 from text import reading, sparse
@@ -121,6 +122,8 @@ def main() -> None:
         passes,
         shapes,
         results,
+        linear,
+        linear_shapes,
         sparse,
         embed,
         asynchrony,
