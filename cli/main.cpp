@@ -74,7 +74,8 @@ void add_node(CLI::App& app, NodeArguments& arguments, int& status) {
 }
 
 void add_quick_job(CLI::App& command, QuickJob& quick) {
-  const auto add = [&](const char* flag, auto& value, const char* type, const char* purpose) {
+  const auto add = [&](const char* flag, auto& value, const char* type,
+                       const std::string& purpose) {
     return command.add_option(flag, value, purpose)
         ->type_name(type)
         ->allow_extra_args(false)
@@ -89,8 +90,7 @@ void add_quick_job(CLI::App& command, QuickJob& quick) {
   add("--hidden", quick.hidden, "N,N", "Hidden layers of ReLU units; default: a linear model")
       ->delimiter(',')
       ->check(CLI::Range(1, 1'000'000'000).description(""));
-  add("--loss", quick.loss, "NAME",
-      "cross_entropy, squared, huber or poisson; default: from the labels");
+  add("--loss", quick.loss, "NAME", one_of(names_of(Loss{})) + "; default: from the labels");
   add("--validation-fraction", quick.validation_fraction, "SHARE",
       "The rows to hold out; default 0.1");
 }

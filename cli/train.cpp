@@ -7,7 +7,7 @@
 #include "cli/progress.hpp"
 #include "cli/signals.hpp"
 #include "core/errors.hpp"
-#include "core/stop.hpp"
+#include "core/stop_reason.hpp"
 #include "core/text.hpp"
 #include "job/file.hpp"
 #include "run/run_folder.hpp"

@@ -64,6 +64,12 @@ double value_at(ConstSpan values, std::size_t index) {
 }
 
 std::vector<double> to_doubles(ConstSpan values) {
+  if (is_real(values.type) && !values.empty()) {
+    assert(values.device.is_host());
+    return with_real(values.type, [&]<class T>(T) {
+      return std::vector<double>(values.as<T>(), values.as<T>() + values.size);
+    });
+  }
   std::vector<double> result(values.size);
   for (std::size_t i = 0; i < values.size; ++i) result[i] = value_at(values, i);
   return result;

@@ -4,13 +4,15 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "core/embedding_table.hpp"
+#include "core/hessian.hpp"
 #include "core/request.hpp"
 #include "core/scaling.hpp"
 #include "core/sum.hpp"
 
-// The first of the two contracts: what is minimised.
+// The contract of what is minimised.
 
 namespace wolfepack {
 
@@ -42,6 +44,19 @@ struct Evaluation {
   std::uint64_t batch_rows = 0;
   /// For RequestKind::step_statistics.
   ConstBuffer statistics = {};
+
+  // The curvature includes the L2 penalty's. A parameter that is held fixed has a gradient of 0,
+  // and is cut off from the others.
+
+  /// For RequestKind::curvature_matrix.
+  std::shared_ptr<const Hessian> hessian = nullptr;
+  /// For both that and RequestKind::curvature_diagonal.
+  ConstBuffer diagonal = {};
+  /// For RequestKind::curvature_diagonal: how far above its minimum the objective can be at most,
+  /// by the strength of its penalties. It is infinite if they prove nothing.
+  std::function<double()> gap_bound = {};
+  /// For RequestKind::curvature_product.
+  ConstBuffer product = {};
 };
 
 /// What an objective derives from its data before training. Its buffers are on the host.
@@ -80,6 +95,8 @@ struct WorkPlan {
   bool takes_any_order = true;
   /// About how much one replica allocates, its sums aside.
   std::uint64_t replica_bytes = 0;
+  /// The size of one sum, if that can be more than a gradient's.
+  std::uint64_t sum_bytes = 0;
 };
 
 /// Bounds, and the weights of an L1 term, which the optimiser adds to the objective. Each is empty,
@@ -95,12 +112,38 @@ struct Kinks {
 /// Turns the total of a RequestKind::step_statistics pass into the next parameters, as in EM.
 using GlobalStep = std::function<void(ConstSpan statistics, Span parameters)>;
 
+/// What a convex linear model tells its solver. Such an objective answers requests for curvature.
+struct ConvexStructure {
+  /// The parameters end with this many biases.
+  std::uint64_t outputs = 1;
+  /// If the input is sparse, the parameters start with a row of `outputs` weights for each feature.
+  std::uint64_t sparse_features = 0;
+  /// Whether the whole Hessian is cheap enough to form and factor.
+  bool forms_matrix = false;
+  /// The iterations of L-BFGS that are worth trying before Newton's method.
+  std::uint64_t quasi_newton_iterations = 0;
+  /// Whether products in f32 are the faster, since the data needs no converting.
+  bool has_narrow_products = false;
+  /// Whether adding one number to all the biases changes nothing, as under a softmax.
+  bool biases_shift_freely = false;
+  /// Whether a row's curvature can fade without limit as its output moves, as an exponential does.
+  bool curvature_fades = false;
+  bool takes_smoothing = false;
+  bool can_be_negative = false;
+  double l2 = 0;
+  /// The usual size of a sparse value, or 0.
+  double typical_value = 0;
+  /// Says which form of Newton's method follows from all this, in a few words.
+  std::string description;
+};
+
 /// What only some objectives have. Each part is empty in an objective that lacks it.
 struct ObjectiveParts {
-  /// Is given the setup's constants, and answers on the host.
+  /// Returns the bounds and L1 weights for a setup's constants, in host memory.
   std::function<Kinks(const ConstBuffer& constants)> kinks = {};
   EmbeddingTable embedding = {};
   GlobalStep global_step = {};
+  std::optional<ConvexStructure> convex = std::nullopt;
 
   Kinks kinks_at(const ConstBuffer& constants) const { return kinks ? kinks(constants) : Kinks{}; }
 };

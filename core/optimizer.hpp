@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/objective.hpp"
-#include "core/stop.hpp"
+#include "core/stop_reason.hpp"
 
-// The second of the two contracts: how it is minimised.
+// The contract of how an objective is minimised.
 
 namespace wolfepack {
 
@@ -41,6 +41,8 @@ struct Iterate {
   double objective = 0;
   double gradient_norm = 0;
   double step = 0;
+  /// The point in f64, if rounding it to the objective's type would lose the optimum.
+  ConstBuffer precise_point = {};
 };
 
 /// What an optimiser needs to know next.
@@ -48,6 +50,10 @@ struct Query {
   RequestKind kind = RequestKind::gradient;
   /// Without the embedding table, if the optimiser owns one.
   ConstBuffer point;
+  /// These three are those of Point and Request.
+  ConstBuffer direction = {};
+  ConstBuffer working_set = {};
+  double smoothing = 0;
 };
 
 /// A state machine that names a query and is told the answer. It knows no

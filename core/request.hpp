@@ -18,6 +18,12 @@ enum class RequestKind : std::uint8_t {
   data_statistics,
   /// The loss, and what a GlobalStep makes the next parameters from.
   step_statistics,
+  /// The loss, its gradient and the whole Hessian.
+  curvature_matrix,
+  /// The loss, its gradient and the Hessian's diagonal.
+  curvature_diagonal,
+  /// The Hessian times Point::direction.
+  curvature_product,
 };
 
 enum class Split : std::uint8_t {
@@ -28,8 +34,12 @@ enum class Split : std::uint8_t {
 };
 
 constexpr auto names_of(RequestKind /*tag*/) {
-  return words("gradient", "loss", "data_statistics", "step_statistics");
+  return words("gradient", "loss", "data_statistics", "step_statistics", "curvature_matrix",
+               "curvature_diagonal", "curvature_product");
 }
+
+/// These may be asked at a point in f64, whatever the objective's type.
+constexpr bool is_curvature(RequestKind kind) { return kind >= RequestKind::curvature_matrix; }
 constexpr auto names_of(Split /*tag*/) {
   return words("train", "validation", "train_without_outliers");
 }
@@ -54,6 +64,11 @@ struct Request {
   /// How many steps of SGD the worker takes by itself, and their rate; see optim/local_steps.hpp.
   std::uint64_t local_steps = 1;
   double local_rate = 0;
+  /// See LossTile::smoothing.
+  double smoothing = 0;
+  /// Requests for curvature with one number are about one matrix, so a replica may keep its rows'
+  /// curvatures from one to the next.
+  std::uint64_t matrix_number = 0;
 };
 
 /// Where a request is evaluated.
@@ -65,6 +80,11 @@ struct Point {
   /// If set, the rows of the embedding table that the request touches. `parameters` then holds
   /// only what follows that table.
   std::optional<SparseRows> embedding_rows = std::nullopt;
+  /// The vector of a RequestKind::curvature_product. The product has its type and size.
+  ConstBuffer direction = {};
+  /// If not empty, the direction and the product have weights for only these sparse features, and
+  /// then the biases. They are u32, ascending and on the host.
+  ConstBuffer working_set = {};
 };
 
 inline constexpr std::uint64_t kMostPortions = 65536;

@@ -18,4 +18,12 @@ bool CompressedRows::is_sound() const {
                              [&](std::uint32_t index) { return index < width; });
 }
 
+double Examples::input_at(std::uint64_t row, std::uint64_t feature) const {
+  if (!is_sparse()) return inputs.at(row, feature);
+  double total = 0;
+  for (auto k = sparse.entries(row).begin; k < sparse.entries(row).end; ++k)
+    total += sparse.indices.as<std::uint32_t>()[k] == feature ? value_at(sparse.values, k) : 0;
+  return total;
+}
+
 }  // namespace wolfepack

@@ -33,6 +33,8 @@ struct CompressedRows {
   ConstBuffer values;
   std::uint64_t count = 0;
   std::uint64_t width = 0;
+  /// If set, every value is known to be 1, and need not be read.
+  bool all_ones = false;
 
   Range entries(std::uint64_t row) const {
     if (starts.type == DType::u32)
@@ -54,9 +56,16 @@ struct Examples {
   /// One per row, or empty for equal weights.
   DenseRows weights;
   CompressedRows sparse = {};
+  /// Whether the network takes the sparse rows as dense ones, so that only their storage is sparse.
+  bool unpacks = false;
 
   bool is_sparse() const { return sparse.width > 0; }
   std::uint64_t rows() const { return is_sparse() ? sparse.count : inputs.count; }
+
+  /// 0 if the network takes sparse rows.
+  std::uint64_t dense_width() const { return unpacks ? sparse.width : inputs.width; }
+  DType input_type() const { return is_sparse() ? sparse.values.type : inputs.values.type; }
+  double input_at(std::uint64_t row, std::uint64_t feature) const;
 };
 
 }  // namespace wolfepack

@@ -6,7 +6,7 @@ namespace wolfepack {
 
 void Batch::begin_row() {
   starts_.push_back(indices_.size());
-  if (!schema_.sparse) values_.resize(values_.size() + width_);
+  if (!schema_.is_stored_sparsely()) values_.resize(values_.size() + width_);
 }
 
 Examples Batch::finish() {
@@ -17,7 +17,7 @@ Examples Batch::finish() {
   };
   Examples examples{
       {}, 1, rows_from(target_type(schema_), targets_), rows_from(DType::f64, weights_)};
-  if (schema_.sparse) {
+  if (schema_.is_stored_sparsely()) {
     starts_.push_back(indices_.size());
     for (std::uint64_t row = 0; schema_.averaged && row < rows; ++row) {
       for (auto k = starts_[row]; k < starts_[row + 1]; ++k)

@@ -18,7 +18,7 @@ class Batch {
   }
   void begin_row();
   void set(std::uint64_t feature, double value) {
-    if (!schema_.sparse) {
+    if (!schema_.is_stored_sparsely()) {
       values_[values_.size() - width_ + feature] = value;
     } else if (value != 0) {
       indices_.push_back(static_cast<std::uint32_t>(feature));

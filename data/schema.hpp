@@ -76,6 +76,10 @@ struct Schema {
   /// The data.encoding of training. Other files have it too, unless they are Unicode or the key
   /// is set again.
   std::string encoding = {};
+  /// Whether dense features are stored as sparse rows, because that is smaller.
+  bool packed = false;
+
+  bool is_stored_sparsely() const { return sparse || packed; }
 
   std::uint64_t features() const;
   /// The leading features that measure something, and so can be standardised.

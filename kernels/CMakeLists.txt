@@ -1,6 +1,6 @@
 # Highway includes each of these once for every instruction set.
 set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/descend.cpp cpu/gemm.cpp cpu/loss.cpp
-               cpu/paths.cpp cpu/sparse.cpp cpu/vector.cpp cpu/window.cpp)
+               cpu/paths.cpp cpu/softmax_curvature.cpp cpu/sparse.cpp cpu/vector.cpp cpu/window.cpp)
 set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 wolfepack_library(kernels

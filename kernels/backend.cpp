@@ -22,6 +22,13 @@ void scale(Backend& backend, ConstMatrix in, ConstSpan factors, bool by_row, Mat
                    out);
 }
 
+ConstBuffer converted(Backend& backend, const ConstBuffer& buffer, DType type) {
+  if (buffer.type == type || buffer.empty()) return buffer;
+  const Buffer out = backend.allocate(type, buffer.size);
+  backend.combine(std::array{Term{1, buffer}}, out);
+  return out;
+}
+
 Buffer zeros(Backend& backend, DType type, std::size_t size) {
   Buffer out = backend.allocate(type, size);
   backend.zero(out);

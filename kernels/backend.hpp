@@ -66,7 +66,8 @@ class Backend {
                                    std::span<const ConstSpan> right) = 0;
   /// out = the sum of the terms, rounded once. `out` may be one of them, or of the other type.
   virtual void combine(std::span<const Term> terms, Span out) = 0;
-  /// out = a * b, element by element. `b` may repeat a row or a column, and `out` may be `a`.
+  /// out = a * b, element by element. Rows are contiguous, but `b` may repeat a row or a column.
+  /// `out` may be `a`.
   virtual void multiply(ConstMatrix a, ConstMatrix b, Matrix out) = 0;
   virtual void at_kinks(const KinkTile& tile) = 0;
   virtual void descend(const DescentRule& rule, const DescentTile& tile) = 0;
@@ -74,6 +75,10 @@ class Backend {
   virtual void gather(const SparseTile& x, ConstMatrix weights, Matrix out) = 0;
   /// weights += x^T rows, in the order of the rows, which may be a transposed view.
   virtual void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) = 0;
+  /// For each row of data and each pair of its entries, adds their product times that row of `rows`
+  /// to the pair's row of `sums`. Both are f64, and `rows` may be a transposed view.
+  virtual void add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) = 0;
+
   /// The product a b. Either may be a transposed view; the rows of `c` are contiguous.
   virtual void gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) = 0;
 
@@ -98,6 +103,8 @@ class Backend {
   virtual void pool_backward(const PoolTile& tile, ConstMatrix deltas, Matrix below) = 0;
   /// Adds the tile's weighted loss to totals[0] and its weight to totals[1], which are f64.
   virtual void loss(const LossTile& tile, Span totals) = 0;
+  /// Writes that part of the Hessians to `values`, a column for each row of data.
+  virtual void softmax_curvature(SoftmaxPart part, ConstMatrix curvatures, Matrix values) = 0;
 };
 
 // Shorthands over the operations above.
@@ -108,6 +115,9 @@ Buffer combination(Backend& backend, std::span<const Term> terms);
 Buffer combination(Backend& backend, std::initializer_list<Term> terms);
 /// Multiplies each column of `in`, or each row, by its factor.
 void scale(Backend& backend, ConstMatrix in, ConstSpan factors, bool by_row, Matrix out);
+/// The buffer itself if it has this type already, and otherwise a copy that has.
+ConstBuffer converted(Backend& backend, const ConstBuffer& buffer, DType type);
+
 Buffer zeros(Backend& backend, DType type, std::size_t size);
 
 /// The buffer itself if it is on `device` already, and otherwise a copy there. `device` is the

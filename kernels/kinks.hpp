@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/names.hpp"
 #include "core/span.hpp"
 
 // Where bounds and an L1 penalty bend an objective. Both backends run these lines for each element.
@@ -20,6 +21,10 @@ enum class KinkStep : std::uint8_t {
   /// a: a change of gradient; b: the step. Parameters that rest at a kink teach no curvature.
   moved_only,
 };
+
+constexpr auto names_of(KinkStep /*tag*/) {
+  return words("steepest", "release", "stop", "moving_slope", "penalty_slope", "moved_only");
+}
 
 struct KinkTile {
   KinkStep step = KinkStep::steepest;
@@ -49,7 +54,7 @@ struct KinkValues {
             values(tile.upper), values(tile.l1), tile.out.as<T>()};
   }
 
-  constexpr void apply(KinkStep step, std::size_t i) const {
+  [[gnu::always_inline]] constexpr void apply(KinkStep step, std::size_t i) const {
     const T penalty = l1 != nullptr ? l1[i] : 0;
     const bool at_lower = lower != nullptr && x[i] <= lower[i];
     const bool at_upper = upper != nullptr && x[i] >= upper[i];

@@ -131,6 +131,33 @@ struct LossTile {
   /// Under a softmax it receives c = weight x probabilities, and a row's Hessian is
   /// diag(c) - c c^T / sum(c).
   Matrix curvatures = {};
+  /// Where a loss is a straight line, it reports this share of the curvature of the parabola that
+  /// bounds it from above. 0 gives the true derivative.
+  double smoothing = 0;
+};
+
+/// What to take of each row's softmax Hessian, which LossTile::curvatures defines.
+enum class SoftmaxPart : std::uint8_t {
+  /// Its product with the values that are there.
+  times,
+  diagonal,
+  /// Its lower triangle, row by row.
+  triangle,
+};
+
+/// Where the products of pairs of sparse features are summed. The features from `shared` on are
+/// exclusive: a row of data has at most one entry among them.
+///
+/// For two shared features, the sum is cell(a, b) + cell(b, a), also if they are the same. For an
+/// exclusive feature e, it is cell(e, b) with a shared one, and cell(e, shared) with itself.
+struct GramLayout {
+  std::uint64_t features = 0;
+  std::uint64_t shared = 0;
+
+  constexpr std::uint64_t cell(std::uint64_t row, std::uint64_t column) const {
+    return row * (shared + 1) + column;
+  }
+  constexpr std::uint64_t cells() const { return cell(features, 0); }
 };
 
 }  // namespace wolfepack

@@ -22,6 +22,7 @@ double huber_curvature(const LabelSummary& labels) {
 
 constexpr LossDescriptor kHuber{.targets = TargetKind::residuals,
                                 .baseline = huber_baseline,
-                                .typical_curvature = huber_curvature};
+                                .typical_curvature = huber_curvature,
+                                .has_straight_parts = true};
 
 }  // namespace wolfepack

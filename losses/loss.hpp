@@ -43,6 +43,9 @@ struct LossDescriptor {
   double (*typical_curvature)(const LabelSummary&) = [](const LabelSummary&) { return 1.0; };
   /// Whether a row far from the others still bends the objective once it has been fitted.
   bool curves_everywhere = false;
+  /// Whether it is a straight line in places, where its kernel takes LossTile::smoothing.
+  bool has_straight_parts = false;
+  bool can_be_negative = false;
 };
 
 // A new loss adds itself to these three lists, which are in the order of `Loss`.

@@ -20,6 +20,7 @@ constexpr LossDescriptor kPoisson{
     .link = [](double mean) { return std::log(std::max(mean, kLeastMeanCount)); },
     .inverse_link = [](double output) { return std::exp(output); },
     .typical_curvature =
-        [](const LabelSummary& labels) { return std::max(labels.mean, kLeastMeanCount); }};
+        [](const LabelSummary& labels) { return std::max(labels.mean, kLeastMeanCount); },
+    .can_be_negative = true};
 
 }  // namespace wolfepack

@@ -5,4 +5,6 @@ wolfepack_library(model
           network_replica.cpp outlier_rows.cpp penalty.cpp preparation.cpp scores.cpp
           starting_point.cpp statistics.cpp tensors.cpp trained_model.cpp user_objective.cpp
           workspace.cpp ${layers}
+          linear/curvature_replica.cpp linear/curvature_totals.cpp linear/feature_order.cpp
+          linear/linear_inputs.cpp linear/linear_shape.cpp linear/separation.cpp
   PUBLIC wolfepack_data wolfepack_kernels)

@@ -6,7 +6,8 @@ namespace wolfepack {
 
 ExampleReader::ExampleReader(Backend& backend, const Examples& examples, DType type,
                              std::size_t tile, std::size_t window)
-    : input_scale_(examples.input_scale),
+    : backend_(backend),
+      input_scale_(examples.input_scale),
       target_width_(examples.targets.width),
       sparse_(examples.sparse),
       values_(host_buffer(type, 0)) {
@@ -30,31 +31,66 @@ void ExampleReader::seek(RowOrder order, Range positions) {
 }
 
 void ExampleReader::read_inputs(std::size_t offset, const Centring& centring, Matrix out) {
-  inputs_->read(offset, centring, out);
+  inputs_ ? inputs_->read(offset, centring, out) : unpack(offset, centring, out);
+}
+
+void ExampleReader::unpack(std::size_t offset, const Centring& centring, Matrix out) {
+  const Buffer empty_row = zeros(backend_, out.type, out.cols);
+  if (!centring.centres.empty())
+    backend_.combine(std::array{Term{-1, centring.centres}}, empty_row);
+  backend_.copy_masked({}, empty_row.repeated(out.rows), out);
+  // To the scatter, each value of `out` is a row of its own, and each entry is added to one.
+  const SparseTile rows = read_sparse(offset, out.rows);
+  std::vector<std::uint32_t> places(rows.indices.size());
+  for (std::size_t row = 0; row < out.rows; ++row) {
+    for (auto k = rows.starts[row]; k < rows.starts[row + 1]; ++k)
+      places[k] = row * out.row_stride + rows.indices[k];
+  }
+  const Buffer one = on_device(backend_, host_buffer(out.type, std::vector{1.0}));
+  backend_.scatter({{}, places, rows.values}, one.repeated(places.size()),
+                   {out.data, out.type, out.rows * out.row_stride, 1, 1});
+}
+
+/// Converts the values of these entries, to `place` in the tile's own.
+void ExampleReader::copy_values(Range entries, std::size_t place) {
+  if (sparse_.all_ones || entries.empty()) return;
+  if (place + entries.size() > values_.size) {
+    const Buffer larger = host_buffer(values_.type, 2 * (place + entries.size()));
+    std::copy_n(values_.data, values_.subspan(0, place).bytes(), larger.data);
+    values_ = larger;
+  }
+  with_real(values_.type, [&]<class T>(T) {
+    with_real(sparse_.values.type, [&]<class Stored>(Stored) {
+      std::copy_n(sparse_.values.as<Stored>() + entries.begin, entries.size(),
+                  values_.as<T>() + place);
+    });
+  });
 }
 
 SparseTile ExampleReader::read_sparse(std::size_t offset, std::size_t rows) {
-  starts_.assign(1, 0);
+  const auto* stored = sparse_.indices.as<std::uint32_t>();
+  const auto own_values = [&] { return values_.subspan(0, sparse_.all_ones ? 0 : starts_.back()); };
+  starts_.assign(rows + 1, 0);
+  if (order_.is_stored()) {
+    // The entries are used where they lie.
+    const std::uint64_t first = first_ + offset;
+    const Range entries{sparse_.entries(first).begin, sparse_.entries(first + rows - 1).end};
+    for (std::size_t i = 0; i < rows; ++i)
+      starts_[i + 1] = sparse_.entries(first + i).end - entries.begin;
+    const std::span indices(stored + entries.begin, entries.size());
+    if (!sparse_.all_ones && sparse_.values.type == values_.type)
+      return {starts_, indices, sparse_.values.subspan(entries.begin, entries.size())};
+    copy_values(entries, 0);
+    return {starts_, indices, own_values()};
+  }
   indices_.clear();
   for (std::size_t i = 0; i < rows; ++i) {
     const Range entries = sparse_.entries(order_.row(first_ + offset + i, sparse_.count));
-    const std::size_t before = indices_.size();
-    const auto* stored = sparse_.indices.as<std::uint32_t>();
+    copy_values(entries, indices_.size());
     indices_.insert(indices_.end(), stored + entries.begin, stored + entries.end);
-    starts_.push_back(indices_.size());
-    if (indices_.size() > values_.size) {
-      const Buffer larger = host_buffer(values_.type, 2 * indices_.size());
-      std::copy_n(values_.data, values_.subspan(0, before).bytes(), larger.data);
-      values_ = larger;
-    }
-    with_real(values_.type, [&]<class T>(T) {
-      with_real(sparse_.values.type, [&]<class Stored>(Stored) {
-        std::copy_n(sparse_.values.as<Stored>() + entries.begin, entries.size(),
-                    values_.as<T>() + before);
-      });
-    });
+    starts_[i + 1] = indices_.size();
   }
-  return {starts_, indices_, values_.subspan(0, indices_.size())};
+  return {starts_, indices_, own_values()};
 }
 
 Matrix ExampleReader::read_targets(std::size_t offset, std::size_t rows, const Centring& centring) {

@@ -15,8 +15,9 @@ class ExampleReader {
   double input_scale() const { return input_scale_; }
 
   void seek(RowOrder order, Range positions);
+  /// Reads dense rows, or sparse ones with their zeros filled in. Those come from the host.
   void read_inputs(std::size_t offset, const Centring& centring, Matrix out);
-  /// For sparse inputs. It is valid until the next read.
+  /// Reads sparse rows as they are. The tile is valid until the next read.
   SparseTile read_sparse(std::size_t offset, std::size_t rows);
   /// A matrix row per row of data. Like the weights, it is valid until the next read.
   Matrix read_targets(std::size_t offset, std::size_t rows, const Centring& centring = {});
@@ -24,6 +25,10 @@ class ExampleReader {
   Span read_weights(std::size_t offset, std::size_t rows);
 
  private:
+  void unpack(std::size_t offset, const Centring& centring, Matrix out);
+  void copy_values(Range entries, std::size_t place);
+
+  Backend& backend_;
   double input_scale_;
   std::size_t target_width_;
   std::unique_ptr<RowReader> inputs_;

@@ -14,6 +14,12 @@ struct FitOptions {
   double l1 = 0;
   /// If false, the output layer's bias stays 0, and nothing is centred.
   bool intercept = true;
+  /// How many of the first sparse features are a table's numbers, which may have outliers.
+  std::uint64_t numbers = 0;
+  /// How many of the last sparse features never share a row.
+  std::uint64_t exclusive = 0;
+  /// Whether any optimiser will use the scales of sparse features.
+  bool needs_scales = true;
 };
 
 }  // namespace wolfepack

@@ -76,12 +76,18 @@ std::vector<double> inverse_factor(ConstSpan covariance, const std::vector<doubl
 
 }  // namespace
 
+bool needs_sparse_moments(const Network& network, const FitOptions& options) {
+  if (options.standardized > 0) return true;
+  // An embedding starts the same whatever its ids' frequencies.
+  return network.has_layer(LayerType::embedding) ? options.precondition : options.needs_scales;
+}
+
 InputScales input_scales(const Network& network, const FitOptions& options, const DataSummary& data,
                          double curvature) {
   const bool sparse = network.architecture().sparse;
   std::vector<Spread> spreads;
   if (network.is_centred()) spreads = dense_spreads(data, options.intercept);
-  if (sparse && (!data.all.sparse.empty() || !network.has_layer(LayerType::embedding)))
+  if (sparse && needs_sparse_moments(network, options))
     spreads = sparse_spreads(data, network.inputs());
 
   InputScales found;

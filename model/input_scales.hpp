@@ -32,6 +32,8 @@ struct InputScales {
   std::vector<double> triangle;
 };
 
+bool needs_sparse_moments(const Network& network, const FitOptions& options);
+
 /// `curvature` is the loss's typical second derivative by the first layer's outputs.
 InputScales input_scales(const Network& network, const FitOptions& options, const DataSummary& data,
                          double curvature);

@@ -90,6 +90,10 @@ bool Network::has_layer(LayerType type) const {
   return std::ranges::count(architecture_.hidden, type, &LayerOptions::type) > 0;
 }
 
+bool Network::has_random_layer() const {
+  return std::ranges::any_of(layers_, [](const auto& layer) { return layer->is_random(); });
+}
+
 Weights Network::weights_in(ConstSpan parameters) const {
   const std::uint64_t first = embedding_table_.size();
   return {embedding_table_.of(parameters), parameters.subspan(first, parameters.size - first)};

@@ -53,6 +53,7 @@ class Network {
   /// Whether only the output layer has parameters, which makes the objective convex.
   bool is_linear() const { return first_trained_ + 1 == layers_.size(); }
   bool has_layer(LayerType type) const;
+  bool has_random_layer() const;
   /// Whether it has convolution or pooling.
   bool is_spatial() const { return spatial_; }
   /// Whether each input has a centre subtracted, which the first biases make up for.

@@ -4,7 +4,10 @@
 #include <bit>
 
 #include "core/errors.hpp"
+#include "data/weights.hpp"
 #include "kernels/sort.hpp"
+#include "model/linear/curvature_replica.hpp"
+#include "model/linear/curvature_totals.hpp"
 #include "model/penalty.hpp"
 #include "model/preparation.hpp"
 #include "model/workspace.hpp"
@@ -19,8 +22,9 @@ std::uint64_t full_pass_portions(const Network& network, const Examples& train,
   // Sparse sums overlap, and more of them cost more, unless each meets every feature many times.
   const CompressedRows& sparse = train.sparse;
   const std::uint64_t most =
-      sparse.width > 0 ? std::clamp<std::uint64_t>(sparse.indices.size / (4 * sparse.width), 8, 64)
-                       : 64;
+      network.architecture().sparse
+          ? std::clamp<std::uint64_t>(sparse.indices.size / (4 * sparse.width), 8, 64)
+          : 64;
   return std::bit_floor(std::clamp<std::uint64_t>(train.rows() / least_rows, 1, most));
 }
 
@@ -41,10 +45,16 @@ ConstBuffer features_in(const CompressedRows& sparse, const Request& request) {
 NetworkObjective::NetworkObjective(Architecture architecture, const Examples& train,
                                    const Examples& validation, FitOptions options)
     : network_(std::move(architecture)),
-      outliers_(find_outlier_rows(train, network_.loss().targets != TargetKind::classes)),
+      outliers_(find_outlier_rows(train, options.numbers,
+                                  network_.loss().targets != TargetKind::classes)),
       splits_{train, validation, train},
       options_(options) {
   if (outliers_.count > 0) splits_.back().weights = outliers_.other_weights;
+  for (Examples& split : splits_)
+    split.unpacks = split.is_sparse() && !network_.architecture().sparse;
+  if (!network_.architecture().hidden.empty()) return;
+  linear_.emplace(network_, train, options.exclusive);
+  total_weight_ = total_weight(train);
 }
 
 WorkPlan NetworkObjective::work_plan(Device device) const {
@@ -53,6 +63,17 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
   const std::uint64_t dense = parameter_count() - network_.embedding_table().size();
   WorkPlan plan{.portions = full_pass_portions(network_, train, tile),
                 .replica_bytes = tile * Workspace::bytes_per_row(network_, device)};
+  if (linear_) {
+    const bool matrix = structure_of(*linear_, network_.loss(), options_).forms_matrix;
+    plan.sum_bytes =
+        sizeof(double) * curvature_sum_size(*linear_, matrix ? RequestKind::curvature_matrix
+                                                             : RequestKind::curvature_diagonal);
+    plan.replica_bytes +=
+        matrix ? 0 : std::min(kKeptCurvatureBytes, 16 * train.rows() * linear_->outputs);
+    if (linear_->sparse)
+      plan.portions = std::bit_floor(std::clamp<std::uint64_t>(
+          train.rows() / std::max<std::uint64_t>(tile, 256), 1, most_portions(*linear_, matrix)));
+  }
   if (device.is_host()) {
     // A batch's portion should outweigh its message and its own gradient.
     constexpr std::uint64_t kLeastMultiplies = 1 << 21;
@@ -76,9 +97,12 @@ ObjectiveParts NetworkObjective::parts() const {
               [this](const ConstBuffer& constants) {
                 return Kinks{{}, {}, l1_factors(network_, options_, constants)};
               },
-          .embedding = {table.rows, table.cols, options_.l2, [this](const Request& request) {
+          .embedding = {table.rows, table.cols, options_.l2,
+                        [this](const Request& request) {
                           return features_in(examples(request.split).sparse, request);
-                        }}};
+                        }},
+          .convex = linear_ ? std::optional(structure_of(*linear_, network_.loss(), options_))
+                            : std::nullopt};
 }
 
 std::unique_ptr<Preparation> NetworkObjective::prepare() const {
@@ -86,7 +110,7 @@ std::unique_ptr<Preparation> NetworkObjective::prepare() const {
 }
 
 std::unique_ptr<Replica> NetworkObjective::make_replica(Backend& backend) const {
-  return make_network_replica(backend, network_, splits_);
+  return make_network_replica(backend, network_, linear_ ? &*linear_ : nullptr, splits_);
 }
 
 double NetworkObjective::loss(const Sum& total) const {
@@ -107,6 +131,10 @@ void NetworkObjective::check_fits(const Sum& total) const {
 
 Evaluation NetworkObjective::finish(Backend& backend, RequestKind kind, const Point& point,
                                     const Sum& total) const {
+  if (linear_ && is_curvature(kind)) {
+    return finish_curvature(backend, {network_, *linear_, options_, total_weight_}, kind, point,
+                            total);
+  }
   check_fits(total);
   const double mean = total.scalars.at(1) > 0 ? 1 / total.scalars[1] : 0;
   const MatrixSlice table = network_.embedding_table();

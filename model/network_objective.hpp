@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/fit_options.hpp"
+#include "model/linear/linear_shape.hpp"
 #include "model/network_replica.hpp"
 #include "model/outlier_rows.hpp"
 
@@ -43,6 +44,9 @@ class NetworkObjective final : public Objective {
   OutlierRows outliers_;
   Splits splits_;
   FitOptions options_;
+  /// Set if the network has no hidden layer.
+  std::optional<LinearShape> linear_;
+  double total_weight_ = 0;
 };
 
 }  // namespace wolfepack

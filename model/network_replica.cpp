@@ -5,6 +5,7 @@
 #include "core/errors.hpp"
 #include "model/constants.hpp"
 #include "model/example_reader.hpp"
+#include "model/linear/curvature_replica.hpp"
 #include "model/statistics.hpp"
 #include "model/workspace.hpp"
 
@@ -13,9 +14,11 @@ namespace {
 
 class NetworkReplica final : public Replica {
  public:
-  NetworkReplica(Backend& backend, const Network& network, const Splits& splits)
+  NetworkReplica(Backend& backend, const Network& network, const LinearShape* linear,
+                 const Splits& splits)
       : backend_(backend),
         network_(network),
+        linear_(linear),
         splits_(splits),
         on_host_(backend.device().is_host()),
         workspace_(network, backend, splits[0].rows()),
@@ -34,9 +37,16 @@ class NetworkReplica final : public Replica {
       case RequestKind::data_statistics:
         return sum_statistics(backend_, examples(request.split), request,
                               on_device(backend_, point.constants), cancel);
+      case RequestKind::curvature_matrix:
+      case RequestKind::curvature_diagonal:
+      case RequestKind::curvature_product:
+        if (linear_ == nullptr || request.split != Split::train) break;
+        if (!curvature_)
+          curvature_ = make_curvature_replica(backend_, network_, *linear_, examples(Split::train));
+        return curvature_->sum(request, point, cancel);
       case RequestKind::step_statistics: break;
     }
-    fail("a network has no {}", name_of(request.kind));
+    fail("this network has no {}", name_of(request.kind));
   }
 
  private:
@@ -68,8 +78,8 @@ class NetworkReplica final : public Replica {
       };
       reader.seek(request.order, {first, first + rows});
       // Sparse tiles and dropout's keys come from the host, and differ each time.
-      const bool varies = network_.architecture().sparse ||
-                          (request.noise != 0 && network_.has_layer(LayerType::dropout));
+      const bool varies = examples(request.split).is_sparse() ||
+                          (request.noise != 0 && network_.has_random_layer());
       varies ? add_window() : replayer_->run(shape_of(request, rows), std::cref(add_window));
     }
     if (!on_host_) backend_.copy(gradient, sum.dense);
@@ -124,7 +134,7 @@ class NetworkReplica final : public Replica {
     const Architecture& architecture = network_.architecture();
     workspace_.load(reader, rows, constants.centres, noise);
     const std::optional<SparseRows>& sent = point.embedding_rows;
-    if (sent) workspace_.renumber(places_);
+    if (sent) workspace_.renumber([&](std::uint32_t feature) { return places_.place_of(feature); });
     if (sent && places_.indices().size() > sent->indices.size)
       fail("a point lacks some of the rows that its request touches");
     const Matrix targets =
@@ -141,6 +151,7 @@ class NetworkReplica final : public Replica {
 
   Backend& backend_;
   const Network& network_;
+  const LinearShape* linear_;
   const Splits& splits_;
   bool on_host_;
   std::array<std::optional<ExampleReader>, std::tuple_size_v<Splits>> readers_;
@@ -155,13 +166,14 @@ class NetworkReplica final : public Replica {
   Buffer constants_;
   std::optional<std::uint64_t> version_;
   std::unique_ptr<Replayer> replayer_;
+  std::unique_ptr<Replica> curvature_;
 };
 
 }  // namespace
 
 std::unique_ptr<Replica> make_network_replica(Backend& backend, const Network& network,
-                                              const Splits& splits) {
-  return std::make_unique<NetworkReplica>(backend, network, splits);
+                                              const LinearShape* linear, const Splits& splits) {
+  return std::make_unique<NetworkReplica>(backend, network, linear, splits);
 }
 
 }  // namespace wolfepack

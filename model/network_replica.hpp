@@ -3,7 +3,7 @@
 #include <array>
 
 #include "core/objective.hpp"
-#include "model/network.hpp"
+#include "model/linear/linear_shape.hpp"
 
 namespace wolfepack {
 
@@ -15,8 +15,9 @@ inline const Examples& examples_of(const Splits& splits, Split split) {
 }
 
 /// Its sums hold the weighted loss and the total weight as scalars, the embedding table's gradient
-/// as sparse rows, and the rest of it as the dense block. The arguments must outlive it.
+/// as sparse rows, and the rest of it as the dense block. With `linear` it answers requests for
+/// curvature too. The arguments must outlive it.
 std::unique_ptr<Replica> make_network_replica(Backend& backend, const Network& network,
-                                              const Splits& splits);
+                                              const LinearShape* linear, const Splits& splits);
 
 }  // namespace wolfepack

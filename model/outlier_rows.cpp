@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 
 #include "core/random.hpp"
@@ -15,6 +16,8 @@ constexpr double kFar = 1000;
 struct Fence {
   double median = 0;
   double reach = INFINITY;
+
+  bool excludes(double value) const { return std::abs(value - median) > reach; }
 };
 
 double quantile(std::vector<double>& values, double share) {
@@ -23,9 +26,13 @@ double quantile(std::vector<double>& values, double share) {
   return *place;
 }
 
-Fence fence_of(const DenseRows& rows, std::uint64_t column, std::span<const std::uint64_t> sample) {
+/// Each outlier row's first column that is far out, and whether that is a label's.
+using Found = std::map<std::uint64_t, std::pair<std::uint64_t, bool>>;
+
+Fence fence_of(std::uint64_t rows, const std::function<double(std::uint64_t row)>& value_in) {
   std::vector<double> values;
-  for (const std::uint64_t row : sample) values.push_back(rows.at(row, column));
+  for (std::uint64_t i = 0; i < std::min(rows, kSampleRows); ++i)
+    values.push_back(value_in(RowOrder::shuffled(0, 0).row(i, rows)));
   const double median = quantile(values, 0.5);
   for (double& value : values) value = std::abs(value - median);
   // A column that is mostly one value is measured by its other values.
@@ -33,33 +40,45 @@ Fence fence_of(const DenseRows& rows, std::uint64_t column, std::span<const std:
   return {median, values.empty() ? INFINITY : kFar * quantile(values, 0.9)};
 }
 
-/// Adds each outlier row to `found`, with its first column that is far out.
-void scan(const DenseRows& rows, std::uint64_t first_column,
-          std::map<std::uint64_t, std::uint64_t>& found) {
+void scan(const DenseRows& rows, bool are_labels, Found& found) {
   if (size_of(rows.values.type) < 4) return;  // Narrow types have no room for such values.
-  std::vector<std::uint64_t> sample(std::min(rows.count, kSampleRows));
-  for (std::size_t i = 0; i < sample.size(); ++i) {
-    sample[i] = RowOrder::shuffled(0, 0).row(i, rows.count);
-  }
-  std::vector<Fence> fences(rows.width);
-  for (std::uint64_t j = 0; j < rows.width; ++j) fences[j] = fence_of(rows, j, sample);
+  std::vector<Fence> fences;
+  for (std::uint64_t j = 0; j < rows.width; ++j)
+    fences.push_back(fence_of(rows.count, [&](std::uint64_t row) { return rows.at(row, j); }));
   with_real(rows.values.type, [&]<class T>(T) {
     const T* value = rows.values.as<T>();
     for (std::uint64_t row = 0; row < rows.count; ++row) {
       for (std::uint64_t j = 0; j < rows.width; ++j, ++value) {
-        if (std::abs(*value - fences[j].median) > fences[j].reach)
-          found.emplace(row, first_column + j);
+        if (fences[j].excludes(*value)) found.try_emplace(row, j, are_labels);
       }
     }
   });
 }
 
+/// A table's numbers are stored less a median, so one that has no entry is no outlier.
+void scan_sparse(const Examples& examples, std::uint64_t numbers, Found& found) {
+  const CompressedRows& rows = examples.sparse;
+  std::vector<Fence> fences;
+  for (std::uint64_t j = 0; j < numbers; ++j)
+    fences.push_back(
+        fence_of(rows.count, [&](std::uint64_t row) { return examples.input_at(row, j); }));
+  for (std::uint64_t row = 0; row < rows.count && numbers > 0; ++row) {
+    for (auto k = rows.entries(row).begin; k < rows.entries(row).end; ++k) {
+      const std::uint32_t j = rows.indices.as<std::uint32_t>()[k];
+      if (j < numbers && fences[j].excludes(value_at(rows.values, k)))
+        found.try_emplace(row, j, false);
+    }
+  }
+}
+
 }  // namespace
 
-OutlierRows find_outlier_rows(const Examples& examples, bool include_targets) {
-  std::map<std::uint64_t, std::uint64_t> found;
-  scan(examples.inputs, 0, found);
-  if (include_targets) scan(examples.targets, examples.inputs.width, found);
+OutlierRows find_outlier_rows(const Examples& examples, std::uint64_t sparse_numbers,
+                              bool include_targets) {
+  Found found;
+  examples.is_sparse() ? scan_sparse(examples, sparse_numbers, found)
+                       : scan(examples.inputs, false, found);
+  if (include_targets) scan(examples.targets, true, found);
   const std::uint64_t rows = examples.rows();
   // Many such rows are not accidents, but what the data is like.
   if (found.empty() || found.size() > rows / 10) return {};
@@ -70,7 +89,8 @@ OutlierRows find_outlier_rows(const Examples& examples, bool include_targets) {
   if (std::ranges::max(weights) == 0) return {};
   return {found.size(),
           found.begin()->first,
-          found.begin()->second,
+          found.begin()->second.first,
+          found.begin()->second.second,
           {host_buffer(DType::f64, weights), rows, 1}};
 }
 

@@ -9,13 +9,16 @@ namespace wolfepack {
 /// would then round the other rows away, and the preconditioner would hide their gradient.
 struct OutlierRows {
   std::uint64_t count = 0;
-  /// The first of them, and its column. The labels' columns follow the inputs'.
+  /// The first of them, and its column among the inputs or the labels.
   std::uint64_t row = 0;
   std::uint64_t column = 0;
+  bool is_label = false;
   /// The examples' weights, with 0 for each outlier row. Empty if there are none.
   DenseRows other_weights;
 };
 
-OutlierRows find_outlier_rows(const Examples& examples, bool include_targets);
+/// Of sparse inputs, it looks at only the first `sparse_numbers`.
+OutlierRows find_outlier_rows(const Examples& examples, std::uint64_t sparse_numbers,
+                              bool include_targets);
 
 }  // namespace wolfepack

@@ -31,14 +31,11 @@ class NetworkPreparation final : public Preparation {
   }
 
   std::optional<Pass> next_pass() override {
+    const bool with_sparse = needs_sparse_moments(network_, options_);
     switch (step_) {
-      case Step::typical_moments: {
-        // An embedding starts the same whatever its ids' frequencies.
-        const bool with_inputs = options_.precondition || options_.standardized > 0 ||
-                                 !network_.has_layer(LayerType::embedding);
-        return moments_pass(typical_rows(), Split::train_without_outliers, with_inputs);
-      }
-      case Step::all_moments: return moments_pass(all_rows(), Split::train);
+      case Step::typical_moments:
+        return moments_pass(typical_rows(), Split::train_without_outliers, with_sparse);
+      case Step::all_moments: return moments_pass(all_rows(), Split::train, with_sparse);
       case Step::covariance:
         if (!options_.precondition || !network_.is_centred()) break;
         if (data_.scales_by_outliers)
@@ -80,7 +77,7 @@ class NetworkPreparation final : public Preparation {
 
     std::vector<double> constants;
     if (network_.is_centred())
-      add_centres(constants, centres_of(data_.typical.inputs), all_rows().inputs.values.type);
+      add_centres(constants, centres_of(data_.typical.inputs), all_rows().input_type());
     constants.insert(constants.end(), inputs.deviations.begin(), inputs.deviations.end());
     if (residuals)
       add_centres(constants, centres_of(data_.typical.targets), all_rows().targets.values.type);

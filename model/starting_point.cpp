@@ -1,7 +1,7 @@
 #include "model/starting_point.hpp"
 
+#include <algorithm>
 #include <cmath>
-#include <cstring>
 
 namespace wolfepack {
 namespace {
@@ -35,6 +35,17 @@ double root_mean_square(const ColumnMoments& columns) {
   return square > 0 ? std::sqrt(square) : 1;
 }
 
+/// The best constant output, where the targets' means tell it and centring has not taken it out.
+double starting_bias(const Network& network, const ColumnMoments& targets, std::uint64_t output) {
+  const LossDescriptor& loss = network.loss();
+  if (loss.targets == TargetKind::linked) return loss.link(targets.means[output]);
+  if (loss.targets != TargetKind::classes || !network.is_linear() ||
+      network.architecture().outputs > 1)
+    return 0;
+  const double share = std::clamp(targets.means[0], 1e-6, 1 - 1e-6);
+  return loss.link(share) - loss.link(1 - share);
+}
+
 }  // namespace
 
 Buffer starting_point(const Network& network, const FitOptions& options, const Moments& moments,
@@ -49,9 +60,8 @@ Buffer starting_point(const Network& network, const FitOptions& options, const M
     };
     const double unit = 1 / std::sqrt(static_cast<double>(block.fan_in));
     if (&block == &network.output_biases()) {
-      const bool linked = network.loss().targets == TargetKind::linked && options.intercept;
       fill_block(values, block, [&](std::uint64_t k) {
-        return linked ? network.loss().link(moments.targets.means[k]) : 0;
+        return options.intercept ? starting_bias(network, moments.targets, k) : 0;
       });
     } else if (network.is_linear() || block.start == StartRule::constant) {
       // A linear model is convex, so it needs no random start.

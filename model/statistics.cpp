@@ -20,9 +20,10 @@ std::vector<double> reference_row(const Examples& examples) {
   std::uint64_t row = 0;
   while (!examples.weights.empty() && examples.weights.at(row) == 0) ++row;
   std::vector<double> values;
-  for (const DenseRows* rows : {&examples.inputs, &examples.targets}) {
-    for (std::uint64_t j = 0; j < rows->width; ++j) values.push_back(rows->at(row, j));
-  }
+  for (std::uint64_t j = 0; j < examples.dense_width(); ++j)
+    values.push_back(examples.input_at(row, j));
+  for (std::uint64_t k = 0; k < examples.targets.width; ++k)
+    values.push_back(examples.targets.at(row, k));
   return values;
 }
 
@@ -62,7 +63,7 @@ double mean_of(const std::vector<double>& values) {
 
 Pass moments_pass(const Examples& examples, Split split, bool with_sparse) {
   return statistics_pass(with_sparse ? kMoments : kDenseMoments, split, {}, examples.rows(),
-                         reference_row(examples), examples.is_sparse() ? 8 : 64);
+                         reference_row(examples), examples.dense_width() == 0 ? 8 : 64);
 }
 
 Moments moments_from(const Examples& examples, const Sum& total) {
@@ -71,7 +72,7 @@ Moments moments_from(const Examples& examples, const Sum& total) {
   const double weight = sums[shifts.size()];
   Moments moments{{}, {}, total.sparse, weight};
   for (std::size_t j = 0; j < shifts.size(); ++j) {
-    const bool is_input = j < examples.inputs.width;
+    const bool is_input = j < examples.dense_width();
     const double scale = is_input ? examples.input_scale : 1;
     const double offset = sums[j] / weight;
     const double variance = sums[shifts.size() + 1 + j] / weight - offset * offset;
@@ -90,7 +91,8 @@ std::optional<Pass> covariance_pass(const Examples& examples, Split split,
                                     const std::vector<double>& centres, std::uint64_t seed) {
   // The factor has width^2 values, and each evaluation multiplies by it twice.
   constexpr std::uint64_t kWidest = 4096;
-  const auto [values, rows, width] = examples.inputs;
+  const std::uint64_t rows = examples.rows();
+  const std::uint64_t width = examples.dense_width();
   if (width > std::clamp<std::uint64_t>(rows, 1024, kWidest)) return std::nullopt;
   // Enough rows to estimate every direction, and more while they cost no more than a few passes.
   const std::uint64_t sample =
@@ -103,7 +105,7 @@ std::optional<Pass> covariance_pass(const Examples& examples, Split split,
 std::optional<Sum> sum_statistics(Backend& backend, const Examples& examples,
                                   const Request& request, ConstSpan constants,
                                   const CancelFlag& cancel) {
-  const std::size_t width = examples.inputs.width;
+  const std::size_t width = examples.dense_width();
   const std::size_t target_width = examples.targets.width;
   const bool moments = request.topic != kCovariance;
   // On the host the moments' tile stays in a cache. A GPU wants few launches.
@@ -127,7 +129,7 @@ std::optional<Sum> sum_statistics(Backend& backend, const Examples& examples,
     const Span read = reader.read_weights(0, rows);
     const Span weights = read.empty() ? ones.subspan(0, rows) : read;
     const Matrix inputs = tiles.matrix(rows, width);
-    if (examples.is_sparse() && request.topic == kMoments)
+    if (width == 0 && request.topic == kMoments)
       add_sparse_moments(reader.read_sparse(0, rows), weights, features);
     if (width > 0) {
       reader.read_inputs(0, {moments ? 1 : examples.input_scale, constants.subspan(0, width)},

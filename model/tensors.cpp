@@ -16,6 +16,21 @@ std::uint64_t parameter_of(const ParameterBlock& block, std::uint64_t index) {
          (block.is_transposed ? index % slice.rows * slice.cols + index / slice.rows : index);
 }
 
+/// The parameters with a row of the embedding table for every feature.
+ConstBuffer all_parameters(const TrainedModel& model, const Network& network) {
+  if (model.features.empty()) return model.parameters;
+  const Buffer all = host_buffer(network.type(), network.parameter_count());
+  const std::size_t row = network.embedding_table().cols * size_of(all.type);
+  const std::size_t rest = all.bytes() - network.inputs() * row;
+  std::fill_n(all.data, all.bytes(), std::byte{});
+  for (std::size_t i = 0; i < model.features.size; ++i)
+    std::copy_n(model.parameters.data + i * row, row,
+                all.data + model.features.as<std::uint32_t>()[i] * row);
+  std::copy_n(model.parameters.data + model.parameters.bytes() - rest, rest,
+              all.data + all.bytes() - rest);
+  return all;
+}
+
 /// With `sign` 1 from the network's units to the data's, and with -1 back.
 void change_units(const TrainedModel& model, std::vector<Tensor>& tensors, double sign) {
   for (std::size_t k = 0; k < model.offsets.size; ++k)
@@ -24,8 +39,13 @@ void change_units(const TrainedModel& model, std::vector<Tensor>& tensors, doubl
   const std::uint64_t measured = columns.empty() ? 0 : model.schema.measured_features();
   const std::vector<double> origins = input_origins(model);
   if (origins.empty()) return;
-  if (!tensors[1].name.ends_with("bias"))
-    reject("an embedding of a table's numbers has no form outside wolfepack");
+  // A column's shift goes into the biases that follow the weights on it.
+  const Network network(model.architecture);
+  if (network.input_weights() == nullptr || network.blocks()[1].start != StartRule::biases) {
+    reject(
+        "{} of a table's numbers has no form outside wolfepack",
+        network.has_layer(LayerType::embedding) ? "an embedding" : "a first layer with no biases");
+  }
   const std::uint64_t inputs = tensors[0].shape[1];
   for (std::uint64_t j = 0; j < origins.size(); ++j) {
     const double scale = j < measured ? columns[j].scale : 1;
@@ -53,11 +73,12 @@ std::vector<double> input_origins(const TrainedModel& model) {
 std::vector<Tensor> tensors_of(const TrainedModel& model) {
   std::vector<Tensor> tensors;
   const Network network(model.architecture);
+  const ConstBuffer parameters = all_parameters(model, network);
   for (const ParameterBlock& block : network.blocks()) {
     Tensor& tensor = tensors.emplace_back(
         Tensor{block.name, block.shape, std::vector<double>(block.slice.size())});
     for (std::uint64_t i = 0; i < tensor.values.size(); ++i)
-      tensor.values[i] = value_at(model.parameters, parameter_of(block, i));
+      tensor.values[i] = value_at(parameters, parameter_of(block, i));
   }
   change_units(model, tensors, 1);
   return tensors;

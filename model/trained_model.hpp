@@ -20,7 +20,13 @@ struct TrainedModel {
   ConstBuffer parameters;
   /// Added to the outputs, in f64. Empty if there is nothing to add.
   ConstBuffer offsets = {};
+  /// Empty, or the only sparse features that have weights: u32, ascending. The embedding table then
+  /// has their rows, and a last row of zeros for all the other features.
+  ConstBuffer features = {};
 };
+
+/// The network that the model's parameters are laid out for.
+Network stored_network(const TrainedModel& model);
 
 /// The network's raw outputs for one row of data.
 using OutputVisitor = std::function<void(std::uint64_t row, std::span<const double> outputs)>;

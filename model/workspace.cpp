@@ -58,6 +58,8 @@ Workspace::Workspace(const Network& network, Backend& backend, std::uint64_t row
     return backend.allocate(network.type(), features * padded(capacity_));
   };
   input_ = backend.allocate(network.type(), capacity_ * padded(dense_inputs(network)));
+  if (!network.layers()[0]->takes_any_strides())
+    transposed_input_ = allocate(dense_inputs(network));
   for (const auto& layer : network.layers()) {
     outputs_.push_back(allocate(layer->outputs()));
     scratch_.push_back(allocate(layer->scratch_rows(backend_.device())));
@@ -76,13 +78,14 @@ Matrix Workspace::view(const Buffer& buffer, std::size_t features) const {
 
 LayerTile Workspace::tile(std::size_t layer, const Weights& weights) const {
   const auto& layers = network_.layers();
-  return {
-      weights,
-      layer == 0 ? input().transposed() : view(outputs_[layer - 1], layers[layer - 1]->outputs()),
-      view(outputs_[layer], layers[layer]->outputs()),
-      view(scratch_[layer], layers[layer]->scratch_rows(backend_.device())),
-      &sparse_,
-      noise_};
+  const Matrix data =
+      transposed_input_.empty() ? input().transposed() : view(transposed_input_, network_.inputs());
+  return {weights,
+          layer == 0 ? data : view(outputs_[layer - 1], layers[layer - 1]->outputs()),
+          view(outputs_[layer], layers[layer]->outputs()),
+          view(scratch_[layer], layers[layer]->scratch_rows(backend_.device())),
+          &sparse_,
+          noise_};
 }
 
 void Workspace::load(ExampleReader& reader, Range rows, ConstSpan centres, Noise noise) {
@@ -93,13 +96,9 @@ void Workspace::load(ExampleReader& reader, Range rows, ConstSpan centres, Noise
     sparse_ = reader.read_sparse(rows.begin, rows_);
   } else {
     reader.read_inputs(rows.begin, {reader.input_scale(), centres}, input());
+    if (!transposed_input_.empty())
+      backend_.copy_masked({}, input().transposed(), view(transposed_input_, network_.inputs()));
   }
-}
-
-void Workspace::renumber(IndexMap& map) {
-  places_.clear();
-  for (const std::uint32_t index : sparse_.indices) places_.push_back(map.place_of(index));
-  sparse_.indices = places_;
 }
 
 Matrix Workspace::forward(const Weights& weights) {

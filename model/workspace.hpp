@@ -20,8 +20,13 @@ class Workspace {
   std::size_t capacity() const { return capacity_; }
   /// Starts a tile, with these rows of the reader's window.
   void load(ExampleReader& reader, Range rows, ConstSpan centres, Noise noise = {});
-  /// Replaces the indices of a sparse tile by their places in the map.
-  void renumber(IndexMap& map);
+  /// Replaces each index of a sparse tile by `place_of` it.
+  void renumber(const auto& place_of) {
+    places_.clear();
+    for (const std::uint32_t index : sparse_.indices) places_.push_back(place_of(index));
+    sparse_.indices = places_;
+  }
+
   /// Returns the outputs: a matrix column per row of data.
   Matrix forward(const Weights& weights);
   /// Adds to `gradient`, once the outputs have been replaced by the loss's derivatives.
@@ -37,6 +42,8 @@ class Workspace {
   std::size_t capacity_;
   std::size_t rows_ = 0;
   Buffer input_;
+  /// Its transpose, if the first layer cannot take a view.
+  Buffer transposed_input_;
   SparseTile sparse_;
   std::vector<std::uint32_t> places_;
   Noise noise_;

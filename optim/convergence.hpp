@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/stop.hpp"
+#include "core/stop_reason.hpp"
 #include "optim/line_search.hpp"
 
 namespace wolfepack {

@@ -8,8 +8,11 @@ namespace wolfepack {
 
 /// The full-batch optimiser that a stage asks for. `start` is on the backend's device.
 std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& stage,
-                                          const Scaling& scaling, const ConstBuffer& start,
-                                          const Kinks& kinks = {});
+                                          const ObjectiveParts& parts, const Setup& setup,
+                                          const ConstBuffer& start);
+
+/// How a full-batch stage solves a convex linear model, in a few words.
+std::string describe_solver(const StageOptions& stage, const ConvexStructure& structure);
 
 /// The most values of the objective's type that a stage's optimiser holds at once.
 std::uint64_t values_held(const StageOptions& stage, const Objective& objective);

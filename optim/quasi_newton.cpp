@@ -95,7 +95,8 @@ class QuasiNewton final : public Optimizer {
   const Iterate& iterate() const override { return iterate_; }
 
   std::optional<Stop> stop() const override {
-    if (stuck_ && claimed_ < INFINITY && !convergence_.is_progress_from(claimed_)) {
+    if (stuck_ && objective_at_last_success_ < INFINITY &&
+        !convergence_.is_progress_from(objective_at_last_success_)) {
       return Stop{StopReason::precision_limit,
                   "it has converged, and no step in other units lowers the objective either"};
     }
@@ -126,6 +127,7 @@ class QuasiNewton final : public Optimizer {
     StateReader::require(gradient_.empty() || convergence_.has_started(), "convergence.recent");
     if (!gradient_.empty()) take_gradient(gradient_);
     curvature_.restore(state, iterate_.point, steepest_);
+    StateReader::require(direction_.empty() || curvature_.can_update(), "direction.scaled");
     trial_ = {};
   }
 
@@ -145,7 +147,7 @@ class QuasiNewton final : public Optimizer {
     visit.number("step", self.iterate_.step);
     visit.number("slope", self.slope_);
     visit.number("stuck", self.stuck_);
-    visit.number("claimed_objective", self.claimed_);
+    visit.number("claimed_objective", self.objective_at_last_success_);
     visit.number("start_square", self.start_square_);
     LineSearch::fields(self.search_, visit);
     Convergence::fields(self.convergence_, visit);
@@ -193,7 +195,7 @@ class QuasiNewton final : public Optimizer {
   void reconsider_units() {
     const auto ending = stop();
     const bool claims = ending && is_success(ending->reason) && iterate_.gradient_norm > 0 &&
-                        convergence_.is_progress_from(claimed_);
+                        convergence_.is_progress_from(objective_at_last_success_);
     const bool crawls = !ending && !stuck_ && !curvature_.empty() &&
                         iterate_.point.size <= kFewParameters &&
                         iterate_.iteration % kCrawlIterations == 0;
@@ -202,7 +204,7 @@ class QuasiNewton final : public Optimizer {
     const ConstBuffer sizes = goes_back ? ConstBuffer{} : sizes_of(backend_, iterate_.point);
     if (!goes_back && sizes.empty()) return;
     curvature_.rescale(sizes, steepest_);
-    if (claims) claimed_ = iterate_.objective;
+    if (claims) objective_at_last_success_ = iterate_.objective;
     stuck_ = false;
     convergence_.start_again();
   }
@@ -248,7 +250,8 @@ class QuasiNewton final : public Optimizer {
     record(result.objective, gradient_square,
            norm_scaler_.is_identity() ? curvature_.inverse_curvature()
                                       : dot(backend_, s, y) / scaled_square(y));
-    // From a poor start, an objective such as exp(x) reaches the floor while x still strides.
+    // From a poor start, an objective such as exp(x) looks like 0 beside its starting value while
+    // x is still taking large steps.
     if (use_ == ScalingUse::from_sizes && convergence_.is_at_floor() &&
         dot(backend_, s, s) > epsilon_ * std::max(start_square_, dot(backend_, point, point)))
       convergence_.forget_start();
@@ -284,7 +287,7 @@ class QuasiNewton final : public Optimizer {
   double start_square_ = 0;
   bool stuck_ = false;
   /// The objective when the units last changed, after a success in the old ones.
-  double claimed_ = INFINITY;
+  double objective_at_last_success_ = INFINITY;
   ScaledCurvature curvature_;
   Kinks kinks_;
   LineSearch search_;

@@ -24,7 +24,6 @@ void ScaledCurvature::update(Move move, const ConstBuffer& gradient, double leas
     move.y = scaler_.scaled_gradient(move.y);
   } else {
     // A triangle is never used with kinks, so the move was straight, and needs no product.
-    StateReader::require(!direction_.empty(), "direction.scaled");
     move.s = combination(backend_, {{move.length, std::exchange(direction_, {})}});
     move.y = combination(backend_, {{1, gradient_}, {-1, before}});
   }

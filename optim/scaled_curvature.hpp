@@ -36,6 +36,9 @@ class ScaledCurvature {
   double gradient_square() const { return dot(backend_, gradient_, gradient_); }
   bool is_identity() const { return scaler_.is_identity(); }
 
+  /// Whether it knows enough of its last direction to learn from a move along it.
+  bool can_update() const { return scaler_.is_diagonal() || !direction_.empty(); }
+
   /// The quasi-Newton direction.
   ConstBuffer direction() { return along(inner_->direction(gradient_)); }
   /// Steepest descent in scaled coordinates, of length 1 there.

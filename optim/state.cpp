@@ -1,5 +1,7 @@
 #include "optim/state.hpp"
 
+#include <algorithm>
+
 #include "core/errors.hpp"
 
 namespace wolfepack {
@@ -26,6 +28,18 @@ void StateReader::vectors(const std::string& name, std::vector<ConstBuffer>& val
     require(saved.empty() || (saved.type == type_ && saved.size == size_), name);
     values.push_back(on_device(backend_, saved));
   }
+}
+
+ConstBuffer saved_indices(const OptimizerState& state, const std::string& name,
+                          std::uint64_t limit) {
+  const auto found = state.vectors.find(name);
+  if (found == state.vectors.end() || found->second.empty() || found->second[0].empty()) return {};
+  const ConstBuffer& indices = found->second[0];
+  NumberReader::require(
+      indices.type == DType::u32 &&
+          std::ranges::max(std::span(indices.as<std::uint32_t>(), indices.size)) < limit,
+      name);
+  return indices;
 }
 
 Buffer writable(Backend& backend, ConstBuffer buffer) {

@@ -77,6 +77,10 @@ class StateReader : public NumberReader {
   std::size_t size_;
 };
 
+/// A vector of u32 indices below `limit`, which stays on the host. It may be empty.
+ConstBuffer saved_indices(const OptimizerState& state, const std::string& name,
+                          std::uint64_t limit);
+
 /// The buffer itself if nothing else refers to it, and otherwise a copy.
 Buffer writable(Backend& backend, ConstBuffer buffer);
 

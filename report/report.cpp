@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/stop.hpp"
+#include "core/stop_reason.hpp"
 #include "core/text.hpp"
 #include "report/chart.hpp"
 

@@ -1,6 +1,7 @@
 wolfepack_library(run
   SOURCES cluster.cpp data_access.cpp devices.cpp gradient_check.cpp memory.cpp metrics_log.cpp
-          minimize.cpp model.cpp problem.cpp recipe.cpp run_folder.cpp serve.cpp
+          minimize.cpp model.cpp problem.cpp problem_notes.cpp
+          recipe.cpp run_folder.cpp serve.cpp
           session.cpp sweep.cpp train.cpp
   PUBLIC wolfepack_report wolfepack_training)
 if(TARGET wolfepack_cuda)

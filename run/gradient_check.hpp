@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/stop.hpp"
+#include "core/stop_reason.hpp"
 #include "wolfepack/minimize.hpp"
 
 namespace wolfepack {

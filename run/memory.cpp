@@ -21,13 +21,16 @@ MemoryBudget budget_memory(const Objective& objective, const std::vector<StageOp
   const bool on_host = facts.device.is_host();
   // A sum holds only the part of an embedding table that it touched.
   const std::uint64_t table = objective.parts().embedding.size();
+  const WorkPlan work = objective.work_plan(facts.device);
+  const bool full_batch =
+      stages.empty() || !std::ranges::all_of(stages, is_stochastic, &StageOptions::optimizer);
   const std::uint64_t vector =
-      (objective.parameter_count() - table + std::min(table, kUsualTouchedValues)) *
-      size_of(objective.type());
+      std::max(full_batch ? work.sum_bytes : 0,
+               (objective.parameter_count() - table + std::min(table, kUsualTouchedValues)) *
+                   size_of(objective.type()));
   // One evaluator's sums are the least with which a pass can run.
   const std::uint64_t least_sums = (std::bit_width(facts.portions) + 1) * vector;
-  const std::uint64_t fixed = facts.evaluators * objective.work_plan(facts.device).replica_bytes +
-                              least_sums +
+  const std::uint64_t fixed = facts.evaluators * work.replica_bytes + least_sums +
                               (on_host ? 0 : (facts.evaluators + 1) * kGpuBackendBytes);
   const auto needed = [&](const StageOptions& stage) {
     return values_held(stage, objective) * size_of(objective.type()) + fixed;

@@ -25,8 +25,8 @@ void for_each_earlier(const std::filesystem::path& path, const ResumedLog& resum
   }
 }
 
-File restarted(const std::filesystem::path& path, const ResumedLog& resumed,
-               const std::function<void(const Iteration&)>& on_kept) {
+File rewritten_up_to_checkpoint(const std::filesystem::path& path, const ResumedLog& resumed,
+                                const std::function<void(const Iteration&)>& on_kept) {
   constexpr std::size_t kBytesAtOnce = 1 << 16;
   AtomicFile kept(path);
   std::string lines;
@@ -51,7 +51,7 @@ File restarted(const std::filesystem::path& path, const ResumedLog& resumed,
 
 MetricsLog::MetricsLog(const std::filesystem::path& path, const ResumedLog& resumed,
                        const std::function<void(const Iteration&)>& on_kept)
-    : file_(restarted(path, resumed, on_kept)) {}
+    : file_(rewritten_up_to_checkpoint(path, resumed, on_kept)) {}
 
 void MetricsLog::append(std::span<const Iteration> records) const {
   std::string lines;

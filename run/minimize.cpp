@@ -100,7 +100,11 @@ Minimum<T> run_user(const RowSum<T>& function, std::vector<T> start, const Minim
       {"gradient_length", std::to_string(terms.outputs)},
       {"bounds_hash", hash_text(hash_bytes(kinks.lower.data, kinks.lower.bytes())) +
                           hash_text(hash_bytes(kinks.upper.data, kinks.upper.bytes()))}};
-  Task task{objective, job, contents, std::bind_front(user_recipe, terms), options.continue_from};
+  Task task{objective,
+            job,
+            {.contents = contents},
+            std::bind_front(user_recipe, terms),
+            options.continue_from};
   if (task.continue_from && !task.continue_from->setup.scaling.empty())
     reject("an objective of your own cannot continue from a network's run");
   if (!step && start.size() <= kMostCheckedUnasked && options.evaluators != 0 &&

@@ -8,7 +8,9 @@
 #include "data/weights.hpp"
 #include "job/settings.hpp"
 #include "model/constants.hpp"
+#include "model/tensors.hpp"
 #include "run/data_access.hpp"
+#include "run/problem_notes.hpp"
 #include "serialization/archive.hpp"
 
 namespace wolfepack {
@@ -58,8 +60,7 @@ void fill_stage_defaults(Problem& problem, const Note& note) {
       reject(
           "patience needs validation rows; set data.validation, or a data.validation_fraction "
           "large enough to hold out some");
-    if (note && !is_stochastic(stage.optimizer) &&
-        objective.network().has_layer(LayerType::dropout)) {
+    if (note && !is_stochastic(stage.optimizer) && objective.network().has_random_layer()) {
       note(fmt::format("Dropout is off in stage {}, since {} needs a fixed objective",
                        &stage - problem.job.stages.data(), name_of(stage.optimizer)));
     }
@@ -78,7 +79,7 @@ std::string canonical_form(const std::vector<Column>& columns) {
 }
 
 Settings contents_of(const Dataset& data, const DataAccess& access) {
-  const auto& [inputs, scale, targets, weights, sparse] = data.examples;
+  const auto& [inputs, scale, targets, weights, sparse, unpacks] = data.examples;
   const auto hash = [&](std::initializer_list<ConstBuffer> buffers) {
     return hash_text(access.content_hash(buffers));
   };
@@ -91,45 +92,53 @@ Settings contents_of(const Dataset& data, const DataAccess& access) {
       {"training_weights_hash", hash({weights.values})}};
 }
 
-void note_outlier_rows(const Problem& problem, const Note& note) {
-  const OutlierRows& outliers = problem.objective->outlier_rows();
-  if (outliers.count == 0) return;
-  const Schema& schema = problem.schema;
-  const Examples& train = problem.objective->examples(Split::train);
-  const bool in_labels = outliers.column >= train.inputs.width;
-  const std::uint64_t index = outliers.column - (in_labels ? train.inputs.width : 0);
-  double value = (in_labels ? train.targets : train.inputs).at(outliers.row, index);
-  std::string place = fmt::format("{} {}", in_labels ? "label" : "column", index + 1);
-  if (is_table(schema.format)) {
-    if (!in_labels) value = value / schema.columns.at(index).scale + schema.columns[index].shift;
-    place = printable(in_labels ? schema.labels[index] : schema.columns[index].name);
-  }
-  note(fmt::format(
-      "Warning: {} far outside the rest, such as {:g} in {}; if that marks a missing "
-      "value, replace it, since it can hide how far the fit is from converging",
-      counted(outliers.count, "row") + (outliers.count == 1 ? " has a value" : " have values"),
-      value, place));
+/// A linear model under full-batch optimisers gains nothing from having zeros filled in.
+void choose_input_form(Problem& problem) {
+  Schema& schema = problem.schema;
+  if (!schema.packed || !problem.job.model.layers.empty() || !problem.identity.began_full_batch)
+    return;
+  schema.sparse = true;
+  schema.packed = false;
 }
 
-void note_problem(const Problem& problem, const Note& note) {
-  const NetworkObjective& objective = *problem.objective;
+FitOptions fit_options_of(const Problem& problem) {
+  const Job& job = problem.job;
   const Schema& schema = problem.schema;
-  const std::uint64_t held = objective.row_count(Split::validation);
-  note(fmt::format("Data: {}{} of {}; {}", counted(objective.row_count(Split::train), "row"),
-                   held > 0 ? fmt::format(", and {} for validation,", grouped(held)) : "",
-                   describe_features(schema),
-                   schema.classes.empty() ? counted(schema.labels.size(), "target")
-                                          : counted(schema.classes.size(), "class")));
-  note(fmt::format("Model: {}, {} in {}, {} loss, l2 = {:.3g}",
-                   describe(objective.network().architecture()),
-                   counted(objective.parameter_count(), "parameter"),
-                   name_of(problem.job.precision), name_of(schema.loss), objective.options().l2));
-  note_outlier_rows(problem, note);
+  // Newton's method finds the scales of sparse features for itself.
+  const bool only_newton =
+      job.model.layers.empty() && std::ranges::all_of(job.stages, [](const StageOptions& stage) {
+        return stage.optimizer == Method::lbfgs && stage.precondition;
+      });
+  return {.l2 = *job.model.l2,
+          .standardized = *job.data.standardize ? schema.measured_features() : 0,
+          .precondition = is_preconditioned(job),
+          .seed = job.seed,
+          .l1 = job.model.l1,
+          .intercept = job.model.intercept,
+          .numbers = is_table(schema.format) ? schema.measured_features() : 0,
+          .needs_scales = !only_newton};
+}
+
+void make_objective(Problem& problem, const Cache& cache) {
+  Architecture architecture = problem.architecture();
+  FitOptions options = fit_options_of(problem);
+  Examples train = problem.train;
+  Examples validation = problem.validation;
+  if (architecture.sparse && architecture.hidden.empty() &&
+      problem.identity.rules != ReadingRules::first) {
+    const FeatureOrder& order = problem.order.emplace(order_features(
+        train, validation,
+        {options.numbers, options.intercept && problem.identity.began_full_batch}, cache));
+    architecture.input_shape = {order.features.size()};
+    options.standardized = std::min<std::uint64_t>(options.standardized, order.features.size());
+    options.exclusive = order.exclusive;
+  }
+  problem.objective = std::make_unique<NetworkObjective>(architecture, train, validation, options);
 }
 
 }  // namespace
 
-Problem load_problem(const Job& job, const HostOptions& host, ReadingRules rules,
+Problem load_problem(const Job& job, const HostOptions& host, const RunIdentity* resumed,
                      const TrainingData* in_memory) {
   const DataOptions& options = job.data;
   const DataAccess access(options, host);
@@ -141,9 +150,14 @@ Problem load_problem(const Job& job, const HostOptions& host, ReadingRules rules
   if (!job.model.intercept && (is_table(source.format) || !job.model.layers.empty()))
     reject("model.intercept = false is for linear models of arrays or LIBSVM files");
   const bool standardize = options.standardize.value_or(is_table(source.format));
-  Dataset data = access.fit(source, needs_of(job, standardize, rules));
+  RunIdentity identity =
+      resumed != nullptr ? *resumed
+                         : RunIdentity{.began_full_batch = std::ranges::none_of(
+                                           job.stages, is_stochastic, &StageOptions::optimizer)};
+  Dataset data = access.fit(source, needs_of(job, standardize, identity.rules));
+  identity.contents = contents_of(data, access);
 
-  Problem problem{job, data.schema, nullptr, contents_of(data, access), {}};
+  Problem problem{job, data.schema, nullptr, identity};
   for (const Array& array : source.arrays) problem.watches.push_back(array.watch);
   Examples validation;
   if (options.validation_fraction > 0) validation = access.split(source, data, job.seed);
@@ -157,7 +171,7 @@ Problem load_problem(const Job& job, const HostOptions& host, ReadingRules rules
                       data.schema, false);
   }
 
-  problem.contents["validation_rows_hash"] = hash_text(access.content_hash(
+  problem.identity.contents["validation_rows_hash"] = hash_text(access.content_hash(
       {validation.inputs.values, validation.sparse.starts, validation.sparse.indices,
        validation.sparse.values, validation.targets.values}));
 
@@ -176,12 +190,10 @@ Problem load_problem(const Job& job, const HostOptions& host, ReadingRules rules
   model.loss = schema.loss;
   model.l2 = model.l2.value_or(1 / total_weight(train));
   problem.job.data.standardize = standardize;
-  problem.objective = std::make_unique<NetworkObjective>(
-      Architecture{job.precision, schema.shape, model.layers, schema.outputs(), schema.loss,
-                   model.huber_delta, schema.sparse},
-      train, validation,
-      FitOptions{*model.l2, standardize ? schema.measured_features() : 0, is_preconditioned(job),
-                 job.seed, model.l1, model.intercept});
+  problem.train = train;
+  problem.validation = validation;
+  choose_input_form(problem);
+  make_objective(problem, access.cache());
   fill_stage_defaults(problem, host.on_note);
   if (standardize && problem.objective->network().is_spatial())
     reject("data.standardize does not apply to convolution or pooling");
@@ -193,11 +205,25 @@ void Problem::check_data_unchanged() const {
   for (const FileWatch& watch : watches) watch.check();
 }
 
+Architecture Problem::architecture() const {
+  return {job.precision, schema.shape,          job.model.layers, schema.outputs(),
+          schema.loss,   job.model.huber_delta, schema.sparse};
+}
+
 TrainedModel Problem::model_at(const Point& point) const {
-  const Network& network = objective->network();
-  const Constants constants(network, point.constants);
-  return {network.architecture(), schema, constants.centres, point.parameters,
-          constants.target_centres};
+  const Constants constants(objective->network(), point.constants);
+  TrainedModel model{architecture(), schema, constants.centres, point.parameters,
+                     constants.target_centres};
+  if (point.parameters.type == DType::f64) model.architecture.precision = Precision::float64;
+  return order ? in_data_order(std::move(model), *order) : model;
+}
+
+Buffer Problem::parameters_from(const std::vector<Tensor>& weights,
+                                const ConstBuffer& constants) const {
+  const Constants parts(objective->network(), constants);
+  const Buffer all =
+      parameters_for({architecture(), schema, parts.centres, {}, parts.target_centres}, weights);
+  return order ? in_training_order(all, schema.outputs(), *order) : all;
 }
 
 }  // namespace wolfepack

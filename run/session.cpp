@@ -113,7 +113,7 @@ EngineOptions Session::engine_options(const Task& task) {
 
 TrainingPlan Session::plan_for(const Task& task) const {
   TrainingPlan plan{task.job.stages,         task.job.checkpoint,
-                    *task.job.portions,      {job_text(task.job), task.contents, task.rules},
+                    *task.job.portions,      task.identity,
                     options_.time_limit,     clock_,
                     placement_.kernel_paths, roster_,
                     task.job.seed,           folder_.has_value(),
@@ -237,7 +237,8 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
 
 Ending Session::run(Task task) {
   choose_portions(task);
-  if (checkpoint_) check_resumable(task.job, task.contents, *checkpoint_, note_);
+  task.identity.job = job_text(task.job);
+  if (checkpoint_) check_resumable(task.job, task.identity.contents, *checkpoint_, note_);
   Engine engine(task.objective, engine_options(task));
   note_(fmt::format("Device: {}; {}, {}", placement_.description,
                     counted(placement_.evaluators.size(), "evaluator"),

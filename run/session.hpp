@@ -16,12 +16,11 @@ struct Task {
   const Objective& objective;
   /// Its defaults are filled in, except for the portions.
   Job job;
-  /// What a resume must find unchanged besides the job, by name.
-  Settings contents;
+  /// What a resume must find unchanged. The session fills in its job.
+  RunIdentity identity;
   /// What nodes are given.
   std::function<SplitArchive(const Job&)> recipe;
   Continuation continue_from = nullptr;
-  ReadingRules rules = kNewestReadingRules;
   /// Is called now and then, on any thread, and may throw.
   std::function<void()> check_data = [] {};
   /// May move the start.
@@ -57,13 +56,8 @@ class Session {
   /// Null if the run has none.
   const RunFiles* folder() const { return folder_ ? &*folder_ : nullptr; }
   const Note& note() const { return note_; }
-  /// Whether run() will resume, and so needs no starting weights.
-  bool has_checkpoint() const { return checkpoint_.has_value(); }
-
-  /// The rules by which the data is to be read: the newest, unless the run began under others.
-  ReadingRules reading_rules() const {
-    return checkpoint_ ? checkpoint_->identity.rules : kNewestReadingRules;
-  }
+  /// Null unless run() will resume, and so needs no starting weights.
+  const RunIdentity* resumed() const { return checkpoint_ ? &checkpoint_->identity : nullptr; }
 
   /// It may be called only once.
   Ending run(Task task);

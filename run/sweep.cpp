@@ -9,6 +9,7 @@
 #include "data/numbers.hpp"
 #include "data/text_encoding.hpp"
 #include "job/settings.hpp"
+#include "model/tensors.hpp"
 #include "report/json.hpp"
 #include "run/train.hpp"
 
@@ -70,11 +71,11 @@ void check_may_use(const RunFiles& folder, const RunOptions& options) {
 }
 
 /// A sweep that is resumed reads its data as its first run did.
-ReadingRules reading_rules_of(const RunFiles& folder, const RunOptions& options) {
+std::optional<RunIdentity> resumed_identity(const RunFiles& folder, const RunOptions& options) {
   const auto checkpoint =
       options.resume ? part_of(folder, 0).checkpoints().load_newest([](const std::string&) {})
                      : std::nullopt;
-  return checkpoint ? checkpoint->identity.rules : kNewestReadingRules;
+  return checkpoint ? std::optional(checkpoint->identity) : std::nullopt;
 }
 
 double score_of(const Summary& run, const std::string& metric) {
@@ -148,8 +149,8 @@ struct WarmStart {
   double preconditioned_l2 = 0;
 
   void move_to(double l2) {
-    if (l2 > kFurthestL2 * preconditioned_l2 || preconditioned_l2 > kFurthestL2 * l2)
-      curvature = nullptr;
+    if (curvature && (l2 > kFurthestL2 * preconditioned_l2 || preconditioned_l2 > kFurthestL2 * l2))
+      weights = tensors_of(*std::exchange(curvature, nullptr)->model);
     if (!curvature) preconditioned_l2 = l2;
   }
 };
@@ -165,8 +166,9 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
   if (!options.listen.empty()) reject("--sweep does not take nodes");
   const RunFolder folder(options.out);
   check_may_use(folder, options);
+  const std::optional<RunIdentity> resumed = resumed_identity(folder, options);
   Problem problem =
-      load_problem(swept.applied_to(job, values[0]), options, reading_rules_of(folder, options));
+      load_problem(swept.applied_to(job, values[0]), options, resumed ? &*resumed : nullptr);
   if (problem.objective->row_count(Split::validation) == 0)
     reject(
         "--sweep needs validation rows to choose by; set data.validation or "
@@ -189,11 +191,12 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
     });
     // A strong penalty kills hidden units, and a weaker one cannot revive them.
     if (i == 0 || (!model.layers.empty() && values[i] < values[i - 1])) {
-      if (!first_start && !session.has_checkpoint())
+      if (!first_start && session.resumed() == nullptr)
         first_start = starting_weights(job, options, problem.schema);
       warm = {.weights = first_start.value_or(std::vector<Tensor>())};
     }
-    warm.move_to(*model.l2);
+    if (problem.objective->options().needs_scales || !problem.schema.sparse)
+      warm.move_to(*model.l2);
     const Trained trained = train_in(session, problem, warm.weights, warm.curvature);
     last = trained;
     if (!trained.model) {
@@ -208,7 +211,7 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
       break;
     }
     warm.curvature = trained.continuation;
-    warm.weights = trained.model->weights();
+    warm.weights = {};
   }
   return ranking.publish(folder, last, options.on_note);
 }

@@ -23,11 +23,10 @@ Scores validate(const TrainedModel& model, const Examples& validation, const Not
   return {};
 }
 
-Diagnostics diagnostics_of(const TrainedModel& model, const NetworkObjective& objective,
-                           bool validated) {
+Diagnostics diagnostics_of(const TrainedModel& model, const Problem& problem, bool validated) {
   // This runs on one thread, so it is not worth the wait on all of a large training set.
   constexpr std::uint64_t kMostTrainingRows = 10'000;
-  const Examples& rows = objective.examples(validated ? Split::validation : Split::train);
+  const Examples& rows = validated ? problem.validation : problem.train;
   return validated || rows.rows() <= kMostTrainingRows ? diagnose(model, rows) : Diagnostics{};
 }
 
@@ -39,17 +38,16 @@ SavedWeights weights_in(const std::filesystem::path& file) {
 
 Trained train_on(const Job& job, const TrainingData* data, const TrainOptions& options) {
   Session session(job, options);
-  const Problem problem = load_problem(job, options, session.reading_rules(), data);
+  const Problem problem = load_problem(job, options, session.resumed(), data);
   return_freed_memory();
   if (const Continuation& earlier = options.continue_from) {
-    earlier->check_fits(*problem.objective);
-    const TrainedModel model = problem.model_at(earlier->setup.start);
-    // A column that was constant may vary now, so the statistics are taken again.
-    return !earlier->setup.idle_inputs.empty()
-               ? train_in(session, problem, tensors_of(model), nullptr)
+    // Other data may number its sparse features otherwise, or vary in a column that was constant.
+    if (!problem.order || !earlier->model) earlier->check_fits(*problem.objective);
+    return earlier->model && (problem.order || !earlier->setup.idle_inputs.empty())
+               ? train_in(session, problem, tensors_of(*earlier->model), nullptr)
                : train_in(session, problem, {}, earlier);
   }
-  if (session.has_checkpoint()) return train_in(session, problem, {}, nullptr);
+  if (session.resumed() != nullptr) return train_in(session, problem, {}, nullptr);
   return train_in(session, problem, starting_weights(job, options, problem.schema), nullptr);
 }
 
@@ -72,32 +70,40 @@ Trained train_in(Session& session, const Problem& problem, const std::vector<Ten
                  Continuation earlier) {
   Task task{*problem.objective,
             problem.job,
-            problem.contents,
+            problem.identity,
             std::bind_front(network_recipe, std::cref(*problem.objective)),
             std::move(earlier),
-            problem.schema.rules,
+
             [&] { problem.check_data_unchanged(); }};
   if (!start.empty()) {
-    parameters_for({problem.objective->network().architecture(), problem.schema},
+    parameters_for({problem.architecture(), problem.schema},
                    start);  // A misfit is told at once.
     task.adjust_start = [&](Setup& setup) {
       start_from(problem.objective->network(), setup,
-                 parameters_for(problem.model_at(setup.start), start));
+                 problem.parameters_from(start, setup.start.constants));
     };
   }
-  std::optional<Model> model;
+  std::shared_ptr<const TrainedModel> trained;
   task.deliver = [&](const Point& point, Summary& summary) {
-    const auto trained = std::make_shared<const TrainedModel>(problem.model_at(point));
+    trained = std::make_shared<const TrainedModel>(problem.model_at(point));
+    const ConstBuffer& saved = trained->parameters;
+    summary.parameters = saved.size;
+    summary.parameters_hash = hash_text(hash_bytes(saved.data, saved.bytes()));
+    if (trained->architecture.precision != problem.job.precision)
+      session.note()(
+          "The model is kept in float64, since rounding its weights to float32 would lose the fit");
     if (session.folder() != nullptr) save_model(session.folder()->model(), *trained);
-    summary.validation =
-        validate(*trained, problem.objective->examples(Split::validation), session.note());
-    model = public_model(trained);
+    summary.validation = validate(*trained, problem.validation, session.note());
     return session.folder() != nullptr
-               ? diagnostics_of(*trained, *problem.objective, !summary.validation.empty())
+               ? diagnostics_of(*trained, problem, !summary.validation.empty())
                : Diagnostics{};
   };
   Ending ending = session.run(std::move(task));
-  return {std::move(ending.summary), std::move(model), std::move(ending.continuation)};
+  if (!trained) return {std::move(ending.summary), std::nullopt, nullptr};
+  RunEnd end = *ending.continuation;
+  end.model = trained;
+  return {std::move(ending.summary), public_model(trained),
+          std::make_shared<const RunEnd>(std::move(end))};
 }
 
 Trained train(const Job& job, const TrainOptions& options) {

@@ -19,6 +19,9 @@ struct RunIdentity {
   /// Sizes and hashes of the data.
   Settings contents = {};
   ReadingRules rules = kNewestReadingRules;
+  /// Whether every stage was full-batch at first. That decides how a linear model takes its rows,
+  /// which a stage that is added later must not change.
+  bool began_full_batch = false;
 };
 
 /// How far a run has come. Its size is bounded: the earlier iterations are in metrics.jsonl.

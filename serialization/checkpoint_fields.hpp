@@ -12,6 +12,7 @@ void fields(Archive& archive, RunIdentity& identity) {
   archive.field("job", identity.job);
   archive.field("contents", identity.contents);
   archive.field("rules", identity.rules);
+  archive.field("began_full_batch", identity.began_full_batch);
 }
 
 template <class Archive>

@@ -31,12 +31,13 @@ template <class Archive>
 void fields(Archive& archive, Request& request) {
   archive(request.kind, request.topic, request.split, request.round, request.step, request.version,
           request.order.key, request.positions, request.noise, request.local_steps,
-          request.local_rate);
+          request.local_rate, request.smoothing, request.matrix_number);
 }
 
 template <class Archive>
 void fields(Archive& archive, Point& point) {
-  archive(point.parameters, point.constants, point.embedding_rows);
+  archive(point.parameters, point.constants, point.embedding_rows, point.direction,
+          point.working_set);
 }
 
 template <class Archive>

@@ -67,6 +67,7 @@ void fields(Archive& archive, Schema& schema) {
   archive.field("classes", schema.classes);
   archive.field("rules", schema.rules);
   archive.field("encoding", schema.encoding);
+  archive.field("packed", schema.packed);
 }
 
 template <class Archive>
@@ -76,6 +77,7 @@ void fields(Archive& archive, TrainedModel& model) {
   archive.field("centres", model.centres);
   archive.field("parameters", model.parameters);
   archive.field("offsets", model.offsets);
+  archive.field("features", model.features);
 }
 
 }  // namespace wolfepack

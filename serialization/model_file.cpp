@@ -27,6 +27,15 @@ bool fits(const Schema& schema, const Architecture& architecture) {
          (!schema.pixels || schema.shape.size() > 1);
 }
 
+bool lists_features_in_order(const TrainedModel& model) {
+  if (model.features.empty()) return true;
+  if (model.features.type != DType::u32 || !model.architecture.sparse || !model.centres.empty())
+    return false;
+  const std::span features(model.features.as<std::uint32_t>(), model.features.size);
+  return features.back() < model.schema.features() &&
+         std::ranges::adjacent_find(features, std::greater_equal()) == features.end();
+}
+
 }  // namespace
 
 void save_model(const std::filesystem::path& path, const TrainedModel& model) {
@@ -37,7 +46,8 @@ TrainedModel load_model(const std::filesystem::path& path) {
   TrainedModel model;
   read_sealed(path, kModelFile, [&](ArchiveReader& reader, std::uint32_t version) {
     model = version == 1 ? read_version_1_model(reader) : read_named<TrainedModel>(reader);
-    const Network network(model.architecture);
+    ArchiveReader::require(lists_features_in_order(model), "its features are out of order");
+    const Network network = stored_network(model);
     ArchiveReader::require(
         model.parameters.type == network.type() &&
             model.parameters.size == network.parameter_count() &&

@@ -12,7 +12,7 @@ namespace wolfepack {
 template <class Archive>
 void fields(Archive& archive, FitOptions& options) {
   archive(options.l2, options.standardized, options.precondition, options.seed, options.l1,
-          options.intercept);
+          options.intercept, options.numbers, options.exclusive, options.needs_scales);
 }
 
 template <class Archive>
@@ -29,7 +29,7 @@ void fields(Archive& archive, DenseRows& rows) {
 
 template <class Archive>
 void fields(Archive& archive, CompressedRows& rows) {
-  archive(rows.starts, rows.indices, rows.values, rows.count, rows.width);
+  archive(rows.starts, rows.indices, rows.values, rows.count, rows.width, rows.all_ones);
   ArchiveReader::require(rows.is_sound(), "sparse rows do not fit their shape");
 }
 

@@ -157,9 +157,13 @@ void read_optimizer(ArchiveReader& archive, OptimizerState& state) {
       if (names >> name) state.numbers[std::string(prefix) + name] = {number};
     }
   }
+  const auto table = state.vectors.find("table");
+  const bool has_table =
+      table != state.vectors.end() && !table->second.empty() && !table->second[0].empty();
+  if (!has_table) state.numbers.erase("embedding.shrinkage");
   for (const std::string suffix : {"", ".first", ".second"}) {
-    if (const auto old = state.vectors.extract("table" + suffix))
-      state.vectors["embedding" + suffix] = std::move(old.mapped());
+    const auto old = state.vectors.extract("table" + suffix);
+    if (old && has_table) state.vectors["embedding" + suffix] = std::move(old.mapped());
   }
   state.vectors.erase("units.inverse");
   for (ConstBuffer& units : state.vectors["units"]) units = without_zeros(units);

@@ -18,8 +18,8 @@ add_subdirectory(fuzz)
 # The suite that every backend must pass.
 add_library(backend_suite OBJECT
   kernels/activation_test.cpp kernels/gemm_test.cpp kernels/loss_test.cpp kernels/rows_test.cpp
-  kernels/sparse_test.cpp kernels/vector_test.cpp kernels/window_test.cpp model/gradient_test.cpp
-  optim/descent_test.cpp)
+  kernels/sparse_test.cpp kernels/vector_test.cpp kernels/window_test.cpp model/curvature_test.cpp
+  model/gradient_test.cpp optim/descent_test.cpp)
 target_link_libraries(backend_suite PUBLIC wolfepack_optim wolfepack_test_support)
 
 # wolfepack_tests(NAME LABEL SOURCES ... [LIBRARIES ...])
@@ -40,7 +40,7 @@ wolfepack_tests(unit_tests unit
           actors/net_test.cpp actors/wire_test.cpp core/core_test.cpp data/array_test.cpp
           data/encoding_test.cpp data/readers_test.cpp data/table_test.cpp data/words_test.cpp
           optim/lbfgs_test.cpp run/batches_test.cpp job/job_test.cpp run/library_test.cpp
-          run/minimize_test.cpp run/nist_test.cpp run/train_test.cpp training/trainer_test.cpp
+          run/linear_test.cpp run/minimize_test.cpp run/nist_test.cpp run/train_test.cpp training/trainer_test.cpp
           serialization/decoders_test.cpp serialization/files_test.cpp
   LIBRARIES wolfepack_fuzz_support wolfepack_run CAF::core)
 
@@ -61,8 +61,8 @@ target_compile_definitions(stand_in_tests PRIVATE WOLFEPACK_STAND_IN="${stand_in
 
 wolfepack_tests(cli_tests cli
   SOURCES cli/batches_test.cpp cli/cluster_test.cpp cli/commands_test.cpp cli/data_test.cpp
-          cli/devices_test.cpp cli/examples_test.cpp cli/formats_test.cpp cli/resume_test.cpp
-          cli/sweep_test.cpp
+          cli/devices_test.cpp cli/examples_test.cpp cli/formats_test.cpp cli/linear_test.cpp
+          cli/resume_test.cpp cli/sweep_test.cpp
   LIBRARIES wolfepack_actors nlohmann_json::nlohmann_json)
 add_dependencies(cli_tests wolfepack_cli wolfepack_cuda_host fit_curve gaussian_mixture
                  train_network trainer_or_node)

@@ -93,14 +93,18 @@ void check_resumable(const Job& job, const Settings& contents, const Checkpoint&
   // Parsing gives the saved job the default of any key that is newer than the checkpoint.
   const Job saved = parse_job(checkpoint.identity.job, "the checkpoint's job", {});
   std::vector<std::string> allowed;
-  for (const Change& change :
-       changes_between(settings_to_compare(saved, checkpoint.identity.contents),
-                       settings_to_compare(parse_job(job_text(job), "the job", {}), contents))) {
+  const std::vector<Change> changes =
+      changes_between(settings_to_compare(saved, checkpoint.identity.contents),
+                      settings_to_compare(parse_job(job_text(job), "the job", {}), contents));
+  for (const Change& change : changes) {
     if (!is_allowed(change.key, job, checkpoint.progress)) {
-      reject("cannot resume: {}; undo that, or pass --overwrite to start again",
-             sentence_for(change));
+      // Data that is read in another encoding is other data.
+      const auto encoding = std::ranges::find(changes, "data.encoding", &Change::key);
+      reject("cannot resume: {}{}; undo that, or pass --overwrite to start again",
+             sentence_for(change),
+             encoding != changes.end() ? ", and " + sentence_for(*encoding) : "");
     }
-    // Its optimiser stands for a stage that was added or removed.
+    // For an added or removed stage, only its `optimizer` key is reported.
     const bool is_detail = stage_of(change.key) > checkpoint.progress.stage &&
                            !change.key.ends_with(".optimizer") &&
                            (change.was == kUnset || change.now == kUnset);

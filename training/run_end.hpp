@@ -3,10 +3,11 @@
 #include "core/errors.hpp"
 #include "core/optimizer.hpp"
 #include "core/text.hpp"
+#include "model/trained_model.hpp"
 
 namespace wolfepack {
 
-/// What a Continuation holds.
+/// A finished run's state, from which another run can start. A Continuation points to one.
 struct RunEnd {
   /// Its start is the point at which the run ended.
   Setup setup;
@@ -14,6 +15,8 @@ struct RunEnd {
   bool has_kinks = false;
   /// Empty after a stochastic stage.
   OptimizerState optimizer;
+  /// Null unless the run trained a network.
+  std::shared_ptr<const TrainedModel> model = nullptr;
 
   /// Throws InputError unless a run of this objective can start here.
   void check_fits(const Objective& objective) const {

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include <set>
+
+#include "core/errors.hpp"
+#include "core/text.hpp"
 #include "optim/alternation.hpp"
 #include "optim/descent.hpp"
 #include "optim/optimizers.hpp"
@@ -13,6 +17,13 @@ namespace {
 // While the optimiser owns the embedding table, a loss pass takes a copy of the table's rows that
 // this many rows of data touch.
 constexpr std::uint64_t kCopiedPassRows = 1024;
+
+std::set<std::string> names_in(const OptimizerState& state) {
+  std::set<std::string> names;
+  for (const auto& [name, values] : state.numbers) names.insert(name);
+  for (const auto& [name, values] : state.vectors) names.insert(name);
+  return names;
+}
 
 }  // namespace
 
@@ -31,8 +42,7 @@ Stage::Stage(const StageOptions& options, const StageContext& context, ConstBuff
     optimizer_ = make_descent(backend_, options, {rows, parts_.embedding}, std::move(start));
     feed_.emplace(rows, options, context.seed, work_.takes_any_order);
   } else {
-    optimizer_ = make_optimizer(backend_, options, context.setup.scaling, start,
-                                parts_.kinks_at(context.setup.start.constants));
+    optimizer_ = make_optimizer(backend_, options, parts_, context.setup, start);
   }
   embedding_ = optimizer_->embedding_owner();
 }
@@ -52,6 +62,7 @@ Pass Stage::next_pass() {
   const Query query = optimizer_->query();
   Request& request = pass.request;
   request.kind = query.kind;
+  request.smoothing = query.smoothing;
   request.positions = {0, objective_.row_count(Split::train)};
   if (feed_) {
     request = feed_->next(request);
@@ -62,6 +73,8 @@ Pass Stage::next_pass() {
         std::min(portions_, work_.batch_portions(request.positions.size() / request.local_steps));
   }
   pass.point = point_for(request, query.point);
+  pass.point.direction = query.direction;
+  pass.point.working_set = query.working_set;
   return pass;
 }
 
@@ -87,7 +100,8 @@ Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
 
 Stage::Outcome Stage::observe(const Request& request, const Sum& total) {
   if (feed_ && !feed_->accept(request)) return Outcome::ignored;
-  Point point{optimizer_->query().point, constants_};
+  const Query query = optimizer_->query();
+  Point point{query.point, constants_, std::nullopt, query.direction, query.working_set};
   if (embedding_ != nullptr) point.embedding_rows.emplace();
   Evaluation result = objective_.finish(backend_, request.kind, point, total);
   result.batch_rows = request.positions.size();
@@ -111,8 +125,15 @@ OptimizerState Stage::save() const {
 }
 
 void Stage::restore(OptimizerState state) {
+  const std::set<std::string> saved = names_in(state);
   if (feed_) feed_->restore(state);
   optimizer_->restore(std::move(state));
+  const std::set<std::string> known = names_in(save());
+  for (const std::string& name : saved) {
+    if (!known.contains(name))
+      reject("the checkpoint is from a newer wolfepack; this one does not know its '{}'",
+             printable(name));
+  }
 }
 
 }  // namespace wolfepack

@@ -86,7 +86,9 @@ void Trainer::continue_from(const RunEnd& earlier) {
 std::shared_ptr<const RunEnd> Trainer::continuation(const Point& point) const {
   RunEnd end{setup_, stage_->options(), has_kinks(),
              stage_->uses_batches() ? OptimizerState() : stage_->save()};
-  end.setup.start = point;
+  const ConstBuffer rounded =
+      converted(backend_, on_device(backend_, point.parameters), objective_.type());
+  end.setup.start = {on_host(backend_, rounded), point.constants};
   return std::make_shared<const RunEnd>(std::move(end));
 }
 
@@ -123,7 +125,10 @@ std::optional<Pass> Trainer::next_pass() {
 Trainer::Phase Trainer::next_phase() {
   if (start_due()) return Phase::measuring_start;
   if (validation_due()) return Phase::validating;
-  if (callback_stops()) stop_ = {StopReason::callback, "the callback asked to stop"};
+  const bool has_new_iteration = progress_.last && !last_is_published_;
+  publish_last();
+  if (callback_stops(has_new_iteration))
+    stop_ = {StopReason::callback, "the callback asked to stop"};
   if (stop_) return Phase::ended;
   if (const auto stop = stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_)) {
     if (is_failure(stop->reason) || progress_.stage + 1 == plan_.stages.size())
@@ -150,10 +155,8 @@ Trainer::Phase Trainer::end_run(Stop stop) {
   return Phase::ended;
 }
 
-bool Trainer::callback_stops() {
-  const bool is_new = progress_.last && !last_is_published_ && progress_.last->iteration > 0;
-  publish_last();
-  return is_new && plan_.callback &&
+bool Trainer::callback_stops(bool has_new_iteration) const {
+  return has_new_iteration && progress_.last->iteration > 0 && plan_.callback &&
          plan_.callback(*progress_.last, on_host(backend_, stage_->optimizer().iterate().point));
 }
 
@@ -167,6 +170,9 @@ Pass Trainer::loss_pass(Split split) {
 
 Pass Trainer::issue(Pass pass) {
   pass.request.version = ++version_;
+  // An optimiser asks something else between products with two matrices.
+  if (pass.request.kind != RequestKind::curvature_product) matrix_number_ = version_;
+  pass.request.matrix_number = matrix_number_;
   clock_.begin_pass();
   return pass;
 }
@@ -177,7 +183,7 @@ std::optional<Stop> Trainer::time_limit_stop() const {
               fmt::format("this process reached its time limit of {:g} s", plan_.time_limit)};
 }
 
-/// Batches do not measure their start, which divergence and `patience` are judged against.
+/// A stochastic stage needs one full pass first, as the baseline for divergence and `patience`.
 bool Trainer::start_due() const {
   if (!stage_->uses_batches() || progress_.stage_evaluations > 0) return false;
   const bool recorded = progress_.last && progress_.last->stage == progress_.stage;
@@ -275,7 +281,7 @@ void Trainer::observe_query(const Request& request, const Sum& total) {
             iterate.objective, iterate.gradient_norm, iterate.step, std::nullopt,
             is_asynchronous() ? std::optional(stage_->staleness()) : std::nullopt});
   }
-  // Anything but another batch must go through next_pass().
+  // Anything but another batch must go through next_pass(), which chooses the next phase.
   if (is_asynchronous() && (iterated || time_limit_stop() ||
                             stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_)))
     phase_ = Phase::optimizing;
@@ -310,7 +316,7 @@ void Trainer::add_kernel_path(const std::string& path) {
 bool Trainer::checkpoint_due() const {
   if (!unsaved_ || !plan_.saves) return false;
   if (stop_) return !is_failure(stop_->reason);
-  // A state that may be blowing up must not push out a good one.
+  // A state that is a tenth of the way to counting as diverged must not push out a good one.
   if (blow_up(stage_->options(), 10 * stage_->recent_objective(), progress_, setup_)) return false;
   if (clock_.is_waiting()) return true;
   const auto& [every_seconds, every_iterations, keep] = plan_.checkpoint;
@@ -349,7 +355,9 @@ double Trainer::objective_at(const Point& point) const {
 
 Point Trainer::point() {
   if (!stage_) return {};
-  return {on_host(backend_, chosen_parameters()), setup_.start.constants};
+  const ConstBuffer& precise = stage_->optimizer().iterate().precise_point;
+  const bool takes_precise = !precise.empty() && !keeps_best(stage_->options(), progress_);
+  return {on_host(backend_, takes_precise ? precise : chosen_parameters()), setup_.start.constants};
 }
 
 }  // namespace wolfepack

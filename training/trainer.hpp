@@ -3,7 +3,7 @@
 #include "actors/program.hpp"
 #include "actors/schedule/roster.hpp"
 #include "core/host.hpp"
-#include "core/stop.hpp"
+#include "core/stop_reason.hpp"
 #include "training/events.hpp"
 #include "training/run_clock.hpp"
 #include "training/run_end.hpp"
@@ -26,7 +26,7 @@ struct TrainingPlan {
   std::uint64_t seed = 0;
   bool saves = true;
   std::shared_ptr<const RunEnd> continue_from = nullptr;
-  /// May move the start of a run that continues none.
+  /// May change the starting parameters. It is not called if `continue_from` is set.
   std::function<void(Setup&)> adjust_start = {};
   /// Is given each iteration and its parameters, on the host. Returns whether to stop.
   std::function<bool(const Iteration&, ConstSpan)> callback = {};
@@ -63,7 +63,7 @@ class Trainer final : public Program {
 
   const Stop& stop() const { return stop_.value(); }
   /// The last accepted point, or under `patience` the best, on the host. It is empty until the
-  /// statistics are done.
+  /// statistics are done. It is in f64 if the objective's own type cannot hold the optimum.
   Point point();
   double objective_at(const Point& point) const;
   std::shared_ptr<const RunEnd> continuation(const Point& point) const;
@@ -95,7 +95,7 @@ class Trainer final : public Program {
   Phase end_run(Stop stop);
   void begin_training();
   void continue_from(const RunEnd& earlier);
-  bool callback_stops();
+  bool callback_stops(bool has_new_iteration) const;
   bool has_kinks() const { return !objective_.parts().kinks_at(setup_.start.constants).empty(); }
   void begin_stage(std::uint64_t stage, ConstBuffer start);
   Pass issue(Pass pass);
@@ -131,6 +131,7 @@ class Trainer final : public Program {
   std::optional<Sum> final_loss_;
   std::optional<Stop> stop_;
   std::uint64_t version_ = 0;
+  std::uint64_t matrix_number_ = 0;
 
   Stopwatch since_saved_;
   std::uint64_t saved_iterations_ = 0;

@@ -11,7 +11,7 @@ namespace {
 
 Point on_host(Backend& backend, const Point& point) {
   Point copy{on_host(backend, point.parameters), on_host(backend, point.constants),
-             point.embedding_rows};
+             point.embedding_rows, on_host(backend, point.direction), point.working_set};
   if (auto& rows = copy.embedding_rows) rows->values = on_host(backend, rows->values);
   return copy;
 }

@@ -9,7 +9,7 @@
 namespace wolfepack {
 namespace {
 
-// With more one-hot features than this, rows are kept sparse.
+// With more one-hot features than this, a network takes the rows as sparse ones.
 constexpr std::uint64_t kMostDenseCategories = 512;
 constexpr std::size_t kMostWholeClasses = 20;
 
@@ -272,7 +272,10 @@ Inference infer_table(const Source& source, const ModelNeeds& needs, const Readi
   schema.shape = {features};
   schema.sparse = needs.embedded_ids || !options.text.empty() ||
                   features - schema.measured_features() > kMostDenseCategories;
-  return {schema, all.rows * (schema.sparse ? 8 : features * size_of(schema.type))};
+  const std::uint64_t packed_bytes = 8 + schema.columns.size() * (4 + size_of(schema.type));
+  schema.packed = !schema.sparse && needs.rules != ReadingRules::first &&
+                  packed_bytes < features * size_of(schema.type);
+  return {schema, all.rows * (schema.is_stored_sparsely() ? 8 : features * size_of(schema.type))};
 }
 
 }  // namespace wolfepack

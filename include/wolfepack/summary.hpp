@@ -24,6 +24,7 @@ enum class StopReason : std::uint8_t {
   early_stopping,
   max_epochs,
   callback,
+  stalled,
 };
 
 /// The reason as summary.json spells it.

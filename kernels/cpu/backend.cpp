@@ -86,6 +86,7 @@ class CpuBackend final : public Backend {
   }
 
   void multiply(ConstMatrix a, ConstMatrix b, Matrix out) override {
+    assert(out.cols == 1 || (a.col_stride == 1 && b.col_stride <= 1 && out.col_stride == 1));
     if (out.rows == 1) {
       return for_each_slice(out.cols, 3, [&](Range cols) {
         cpu::multiply(a.col_block(cols.begin, cols.size()), b.col_block(cols.begin, cols.size()),
@@ -100,10 +101,12 @@ class CpuBackend final : public Backend {
 
   void at_kinks(const KinkTile& tile) override {
     with_real(tile.out.type, [&]<class T>(T) {
-      for_each_slice(tile.out.size, 8,
-                     [step = tile.step, values = KinkValues<T>::of(tile)](Range slice) {
-                       for (auto i = slice.begin; i < slice.end; ++i) values.apply(step, i);
-                     });
+      with_enumerator(tile.step, [&](auto step) {
+        for_each_slice(tile.out.size, 8, [&](Range slice) {
+          const auto values = KinkValues<T>::of(tile);
+          for (auto i = slice.begin; i < slice.end; ++i) values.apply(step, i);
+        });
+      });
     });
   }
 
@@ -128,6 +131,10 @@ class CpuBackend final : public Backend {
       cpu::scatter({{}, x.indices.subspan(first, count), {}, x.fill}, rows.row_block(first, count),
                    weights);
     });
+  }
+
+  void add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) override {
+    cpu::add_gram(x, layout, rows, sums);
   }
 
   void gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) override {
@@ -186,6 +193,10 @@ class CpuBackend final : public Backend {
   }
 
   void loss(const LossTile& tile, Span totals) override { cpu::loss(tile, totals.as<double>()); }
+
+  void softmax_curvature(SoftmaxPart part, ConstMatrix curvatures, Matrix values) override {
+    cpu::softmax_curvature(part, curvatures, values);
+  }
 
  private:
   template <class Body>

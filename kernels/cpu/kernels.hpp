@@ -23,6 +23,7 @@ void multiply(ConstMatrix a, ConstMatrix b, Matrix out);
 
 void gather(const SparseTile& x, ConstMatrix weights, Matrix out);
 void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights);
+void add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums);
 void convert_rows(ConstMatrix stored, const Centring& centring, Matrix out);
 void activate(Activation activation, ConstSpan bias, Matrix sums, Matrix out);
 void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas, Span bias_gradient);
@@ -32,5 +33,6 @@ void pool(const PoolTile& tile);
 void pool_backward(const PoolTile& tile, ConstMatrix deltas, Matrix below);
 void descend(const DescentRule& rule, const DescentTile& tile);
 void loss(const LossTile& tile, double* totals);
+void softmax_curvature(SoftmaxPart part, ConstMatrix curvatures, Matrix values);
 
 }  // namespace wolfepack::cpu

@@ -122,7 +122,8 @@ Terms<T> terms(LossTag<Loss::huber> /*tag*/, V output, V target, const LossTile&
   const V residual = output - target;
   const V slope = hn::Clamp(residual, hn::Neg(limit), limit);
   return {slope * hn::NegMulAdd(hn::Set(d, T{0.5}), slope, residual), slope,
-          hn::IfThenElseZero(slope == residual, hn::Set(d, 1))};
+          hn::IfThenElse(slope == residual, hn::Set(d, 1),
+                         hn::Set(d, static_cast<T>(tile.smoothing)) * slope / residual)};
 }
 
 template <class T, class V>

@@ -1,4 +1,8 @@
-// Products with sparse rows. They wait on memory, so each fetches the weights' rows ahead.
+// Products with sparse rows. A row's sums stay in registers while its entries go by.
+
+#include <algorithm>
+#include <array>
+#include <vector>
 
 #include "kernels/cpu/kernels.hpp"
 
@@ -13,88 +17,206 @@ namespace wolfepack::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr std::size_t kEntriesAhead = 8;
-constexpr std::size_t kStripCols = 256;
+constexpr std::size_t kMostVectors = 4;
 
-template <class T>
-HWY_INLINE void add_scaled(T factor, const T* HWY_RESTRICT from, T* HWY_RESTRICT to,
-                           std::size_t count) {
-  const Tag<T> d;
-  std::size_t at = 0;
-  for (; at + kLanes<T> <= count; at += kLanes<T>) {
-    hn::StoreU(hn::MulAdd(hn::Set(d, factor), hn::LoadU(d, from + at), hn::LoadU(d, to + at)), d,
-               to + at);
+/// Covers a few columns with kCount vectors of kWidth lanes. The last vector overlaps the one
+/// before it rather than use a mask, since masked stores are slow on many processors.
+template <class T, std::size_t kWidth, std::size_t kCount>
+struct Strip {
+  using Lanes = hn::CappedTag<T, kWidth>;
+  using Vectors = std::array<hn::Vec<Lanes>, kCount>;
+  static constexpr bool kIsOneColumn = kWidth * kCount == 1;
+
+  std::size_t cols;
+
+  HWY_INLINE std::size_t at(std::size_t i) const {
+    return kCount > 1 && i + 1 == kCount ? cols - kWidth : i * kWidth;
   }
-  const hn::CappedTag<T, 16 / sizeof(T)> narrow;
-  for (; at + hn::Lanes(narrow) <= count; at += hn::Lanes(narrow)) {
-    hn::StoreU(hn::MulAdd(hn::Set(narrow, factor), hn::LoadU(narrow, from + at),
-                          hn::LoadU(narrow, to + at)),
-               narrow, to + at);
+
+  HWY_INLINE Vectors load(const T* from) const {
+    Vectors values;
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < kCount; ++i) values[i] = hn::LoadU(Lanes(), from + at(i));
+    return values;
   }
-  for (; at < count; ++at) to[at] += factor * from[at];
+
+  HWY_INLINE void store(const Vectors& values, T* to) const {
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < kCount; ++i) hn::StoreU(values[i], Lanes(), to + at(i));
+  }
+
+  HWY_INLINE Vectors load(const T* from, std::size_t stride) const {
+    if (kIsOneColumn || stride == 1) return load(from);
+    std::array<T, kWidth * kCount> packed;
+    for (std::size_t j = 0; j < cols; ++j) packed[j] = from[j * stride];
+    return load(packed.data());
+  }
+
+  HWY_INLINE void store(const Vectors& values, T* to, std::size_t stride) const {
+    if (kIsOneColumn || stride == 1) return store(values, to);
+    std::array<T, kWidth * kCount> packed;
+    store(values, packed.data());
+    for (std::size_t j = 0; j < cols; ++j) to[j * stride] = packed[j];
+  }
+
+  HWY_INLINE static void add_scaled(T factor, const Vectors& from, Vectors& to) {
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < kCount; ++i)
+      to[i] = hn::MulAdd(hn::Set(Lanes(), factor), from[i], to[i]);
+  }
+
+  HWY_INLINE void add_scaled(T factor, const Vectors& from, T* to) const {
+    Vectors sums = load(to);
+    add_scaled(factor, from, sums);
+    store(sums, to);
+  }
+
+  /// Calls `body` with the value and the weights' row for each entry of one row of data.
+  template <class Weight, class Body>
+  HWY_INLINE void for_each_entry(const SparseTile& x, std::size_t row, Weight* weights,
+                                 std::size_t stride, const Body& body) const {
+    const Range entries = x.entries(row);
+    const std::uint32_t* const indices = x.indices.data();
+    const std::size_t last = x.indices.size() - 1;
+    const auto row_at = [&](std::size_t k) HWY_ATTR {
+      // Narrow rows mostly lie in a cache. Wide ones wait on memory, so they are fetched ahead.
+      if constexpr (kWidth * kCount * sizeof(T) >= 64) {
+        const T* ahead = weights + indices[std::min(k + kEntriesAhead, last)] * stride;
+        for (std::size_t j = 0; j < kWidth * kCount; j += 64 / sizeof(T))
+          __builtin_prefetch(ahead + j);
+      }
+      return weights + indices[k] * stride;
+    };
+    if (x.values.empty()) {
+      const auto fill = static_cast<T>(x.fill);
+      for (auto k = entries.begin; k < entries.end; ++k) body(fill, row_at(k));
+    } else {
+      const T* const values = x.values.as<T>();
+      for (auto k = entries.begin; k < entries.end; ++k) body(values[k], row_at(k));
+    }
+  }
+};
+
+// The kernels take their views by value: a store through a pointer could otherwise change them, for
+// all that the compiler knows, and it would load them again after each.
+
+struct Gather {
+  template <class T, std::size_t kWidth, std::size_t kCount>
+  static void run(const Strip<T, kWidth, kCount> strip, const SparseTile x,
+                  const ConstMatrix weights, const Matrix out) {
+    for (std::size_t row = 0; row < out.rows; ++row) {
+      typename decltype(strip)::Vectors sums;
+      sums.fill(hn::Zero(typename decltype(strip)::Lanes()));
+      strip.for_each_entry(x, row, weights.as<T>(), weights.row_stride,
+                           [&](T value, const T* from)
+                               HWY_ATTR { strip.add_scaled(value, strip.load(from), sums); });
+      strip.store(sums, out.as<T>() + row * out.row_stride, out.col_stride);
+    }
+  }
+};
+
+struct Scatter {
+  template <class T, std::size_t kWidth, std::size_t kCount>
+  static void run(const Strip<T, kWidth, kCount> strip, const SparseTile x, const ConstMatrix rows,
+                  const Matrix weights) {
+    for (std::size_t row = 0; row < rows.rows; ++row) {
+      const auto from = strip.load(rows.as<T>() + row * rows.row_stride, rows.col_stride);
+      strip.for_each_entry(x, row, weights.as<T>(), weights.row_stride,
+                           [&](T value, T* to) HWY_ATTR { strip.add_scaled(value, from, to); });
+    }
+  }
+};
+
+/// `sums` has a row for each cell of the GramLayout.
+struct Gram {
+  GramLayout layout;
+
+  template <class T, std::size_t kWidth, std::size_t kCount>
+  void run(const Strip<T, kWidth, kCount> strip, const SparseTile x, const ConstMatrix rows,
+           const Matrix sums) const {
+    struct Entry {
+      /// Where its column of cells starts within a row of them.
+      std::size_t offset;
+      T value;
+    };
+    const std::size_t shared = layout.shared;
+    const std::size_t stride = sums.row_stride;
+    const std::size_t cells_stride = layout.cell(1, 0) * stride;
+    std::vector<Entry> kept;
+    for (std::size_t row = 0; row < rows.rows; ++row) {
+      const auto from = strip.load(rows.as<T>() + row * rows.row_stride, rows.col_stride);
+      const Range entries = x.entries(row);
+      if (kept.size() < entries.size()) kept.resize(entries.size());
+      Entry* const first = kept.data();
+      Entry* end = first;
+      // Adds a value's products with the shared entries so far, and with `own`.
+      const auto add = [&](std::size_t feature, T value, Entry own) HWY_ATTR {
+        T* const cells = sums.as<T>() + feature * cells_stride;
+        auto scaled = from;
+        for (auto& vector : scaled)
+          vector = vector * hn::Set(typename decltype(strip)::Lanes(), value);
+        for (const Entry* other = first; other != end; ++other)
+          strip.add_scaled(other->value, scaled, cells + other->offset);
+        strip.add_scaled(own.value, scaled, cells + own.offset);
+      };
+      std::size_t exclusive = 0;
+      T exclusive_value = 0;
+      for (auto k = entries.begin; k < entries.end; ++k) {
+        const std::size_t feature = x.indices[k];
+        const T value = x.values.empty() ? static_cast<T>(x.fill) : x.values.as<T>()[k];
+        if (feature >= shared) {
+          exclusive = feature;
+          exclusive_value = value;
+        } else {
+          add(feature, value, {feature * stride, value / 2});
+          *end++ = {feature * stride, value};
+        }
+      }
+      if (exclusive_value != 0) add(exclusive, exclusive_value, {shared * stride, exclusive_value});
+    }
+  }
+};
+
+template <class T, std::size_t kWidth, class Kernel>
+void run_strip(const Kernel& kernel, const SparseTile& x, ConstMatrix from, Matrix to) {
+  const std::size_t cols = to.cols;
+  if constexpr (kWidth > 1) {
+    if (cols < kWidth) return run_strip<T, kWidth / 2>(kernel, x, from, to);
+  }
+  if constexpr (kWidth == kLanes<T>) {
+    if (cols > 3 * kWidth) return kernel.run(Strip<T, kWidth, 4>{cols}, x, from, to);
+    if (cols > 2 * kWidth) return kernel.run(Strip<T, kWidth, 3>{cols}, x, from, to);
+  }
+  if (cols > kWidth) return kernel.run(Strip<T, kWidth, 2>{cols}, x, from, to);
+  kernel.run(Strip<T, kWidth, 1>{cols}, x, from, to);
 }
 
-/// Calls `body` with the value and the weights' row for each entry of one row.
-template <class T, class Weights, class Body>
-HWY_INLINE void for_each_entry(const SparseTile& x, std::size_t row, const Weights& weights,
-                               const Body& body) {
-  auto* const first = weights.template as<T>();
-  const Range entries = x.entries(row);
-  for (auto k = entries.begin; k < entries.end; ++k) {
-    const T* ahead =
-        first + x.indices[std::min(k + kEntriesAhead, x.indices.size() - 1)] * weights.row_stride;
-    for (std::size_t at = 0; at < weights.cols; at += 64 / sizeof(T))
-      __builtin_prefetch(ahead + at);
-    body(x.values.empty() ? static_cast<T>(x.fill) : x.values.as<T>()[k],
-         first + x.indices[k] * weights.row_stride);
-  }
-}
-
-template <class T>
-void gather_strip(const SparseTile& x, ConstMatrix weights, Matrix out) {
-  HWY_ALIGN std::array<T, kStripCols> strip;
-  for (std::size_t row = 0; row < out.rows; ++row) {
-    T* const target = out.as<T>() + row * out.row_stride;
-    T* const sums = out.col_stride == 1 ? target : strip.data();
-    std::fill_n(sums, out.cols, T{0});
-    for_each_entry<T>(x, row, weights, [&](T value, const T* from) HWY_ATTR {
-      add_scaled(value, from, sums, out.cols);
-    });
-    for (std::size_t j = 0; sums != target && j < out.cols; ++j)
-      target[j * out.col_stride] = sums[j];
-  }
-}
-
-template <class T>
-void scatter_strip(const SparseTile& x, ConstMatrix rows, Matrix weights) {
-  HWY_ALIGN std::array<T, kStripCols> strip;
-  for (std::size_t row = 0; row < rows.rows; ++row) {
-    const T* const source = rows.as<T>() + row * rows.row_stride;
-    const T* const from = rows.col_stride == 1 ? source : strip.data();
-    for (std::size_t j = 0; from != source && j < rows.cols; ++j)
-      strip[j] = source[j * rows.col_stride];
-    for_each_entry<T>(x, row, weights,
-                      [&](T value, T* to) HWY_ATTR { add_scaled(value, from, to, rows.cols); });
-  }
-}
-
-template <class Kernel>
-void by_strips(Kernel kernel, const SparseTile& x, ConstMatrix from, Matrix to) {
-  for (std::size_t first = 0; first < to.cols; first += kStripCols) {
-    const std::size_t count = std::min(kStripCols, to.cols - first);
+template <class T, class Kernel>
+void by_strips(const Kernel& kernel, const SparseTile& x, ConstMatrix from, Matrix to) {
+  const std::size_t strips = divide_up(to.cols, kMostVectors * kLanes<T>);
+  for (std::size_t index = 0; index < strips; ++index) {
+    const Range cols = Range{0, to.cols}.part(index, strips);
     // Weights that no entry needs may have no rows.
-    kernel(x, from.rows > 0 ? from.col_block(first, count) : from, to.col_block(first, count));
+    run_strip<T, kLanes<T>>(kernel, x,
+                            from.rows > 0 ? from.col_block(cols.begin, cols.size()) : from,
+                            to.col_block(cols.begin, cols.size()));
   }
 }
 
 }  // namespace
 
 void gather_kernel(const SparseTile& x, ConstMatrix weights, Matrix out) {
-  by_strips(out.type == DType::f32 ? gather_strip<float> : gather_strip<double>, x, weights, out);
+  (out.type == DType::f32 ? by_strips<float, Gather> : by_strips<double, Gather>)({}, x, weights,
+                                                                                  out);
 }
 
 void scatter_kernel(const SparseTile& x, ConstMatrix rows, Matrix weights) {
-  by_strips(weights.type == DType::f32 ? scatter_strip<float> : scatter_strip<double>, x, rows,
-            weights);
+  (weights.type == DType::f32 ? by_strips<float, Scatter> : by_strips<double, Scatter>)({}, x, rows,
+                                                                                        weights);
+}
+
+void gram_kernel(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) {
+  by_strips<double>(Gram{layout}, x, rows, sums);
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
@@ -105,6 +227,7 @@ namespace wolfepack::cpu {
 
 HWY_EXPORT(gather_kernel);
 HWY_EXPORT(scatter_kernel);
+HWY_EXPORT(gram_kernel);
 
 void gather(const SparseTile& x, ConstMatrix weights, Matrix out) {
   HWY_DYNAMIC_DISPATCH(gather_kernel)(x, weights, out);
@@ -112,6 +235,10 @@ void gather(const SparseTile& x, ConstMatrix weights, Matrix out) {
 
 void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) {
   HWY_DYNAMIC_DISPATCH(scatter_kernel)(x, rows, weights);
+}
+
+void add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) {
+  HWY_DYNAMIC_DISPATCH(gram_kernel)(x, layout, rows, sums);
 }
 
 }  // namespace wolfepack::cpu

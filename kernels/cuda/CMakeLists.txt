@@ -1,7 +1,7 @@
 # The tests compile the same sources against a stand-in for CUDA.
 set(sources backend.cpp blas.cpp graphs.cpp resident.cpp rows.cpp runtime.cpp sparse_tiles.cpp
-            staging.cpp activation.cu convert_rows.cu descend.cu loss.cu reduce.cu sparse.cu
-            vector.cu window.cu)
+            staging.cpp activation.cu convert_rows.cu curvature.cu descend.cu loss.cu reduce.cu
+            sparse.cu vector.cu window.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(WOLFEPACK_CUDA_SOURCES ${sources} CACHE INTERNAL "")
 

@@ -117,6 +117,10 @@ class CudaBackend final : public Backend {
     cuda::scatter(*this, stream_, x, rows, weights);
   }
 
+  void add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) override {
+    cuda::add_gram(*this, stream_, x, layout, rows, sums);
+  }
+
   void gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) override {
     blas_.gemm(a, b, c, write);
   }
@@ -159,6 +163,10 @@ class CudaBackend final : public Backend {
 
   void loss(const LossTile& tile, Span totals) override {
     cuda::loss(reducing(), tile, totals.as<double>());
+  }
+
+  void softmax_curvature(SoftmaxPart part, ConstMatrix curvatures, Matrix values) override {
+    cuda::softmax_curvature(stream_.use(), part, curvatures, values);
   }
 
  private:

@@ -46,6 +46,22 @@ struct SparseProduct {
 void sparse_product(cudaStream_t stream, const SparseProduct& product, ConstMatrix in, Matrix out,
                     Write write);
 
+/// A tile both by rows and by columns, on the device.
+struct GramProduct {
+  GramLayout layout;
+  const std::uint32_t* row_starts;
+  const std::uint32_t* row_features;
+  const double* row_values;
+  /// How many features occur in the tile. `targets` lists them.
+  std::size_t features;
+  const std::uint32_t* targets;
+  const std::uint32_t* column_starts;
+  const std::uint32_t* column_rows;
+  const double* column_values;
+};
+
+void gram_product(cudaStream_t stream, const GramProduct& product, ConstMatrix rows, Matrix sums);
+
 /// A window on `count` stored rows.
 struct Cursor {
   const std::byte* values;
@@ -71,5 +87,7 @@ void pool_backward(cudaStream_t stream, const PoolTile& tile, ConstMatrix deltas
 /// `rows` are the tile's, on the device.
 void descend(cudaStream_t stream, const DescentRule& rule, const DescentTile& tile, ConstSpan rows);
 void loss(Reducing on, const LossTile& tile, double* totals);
+void softmax_curvature(cudaStream_t stream, SoftmaxPart part, ConstMatrix curvatures,
+                       Matrix values);
 
 }  // namespace wolfepack::cuda

@@ -17,6 +17,7 @@ struct Row {
   /// Its data is null unless they are wanted.
   View<T> curvatures;
   T huber_delta;
+  T smoothing;
   /// 0 beyond the tile, where a thread only keeps the barriers company.
   std::size_t count;
   std::size_t at;
@@ -105,7 +106,8 @@ template <class T>
 __device__ Terms<T> terms(LossTag<Loss::huber> /*tag*/, T output, T target, const Row<T>& row) {
   const T residual = output - target;
   const T slope = std::fmin(std::fmax(residual, -row.huber_delta), row.huber_delta);
-  return {slope * (residual - slope / 2), slope, slope == residual ? T{1} : T{0}};
+  return {slope * (residual - slope / 2), slope,
+          slope == residual ? T{1} : row.smoothing * slope / residual};
 }
 
 template <class T>
@@ -129,7 +131,7 @@ __device__ T loss_of_row(LossTag<kLoss> tag, const Row<T>& row) {
 }
 
 template <class T, Loss kLoss>
-__global__ void loss_kernel(T huber_delta, View<T> outputs, View<const T> targets,
+__global__ void loss_kernel(T huber_delta, T smoothing, View<T> outputs, View<const T> targets,
                             View<T> curvatures, const T* weights, std::size_t count,
                             std::size_t rows, unsigned lanes, double* partials) {
   double total_loss = 0;
@@ -140,7 +142,7 @@ __global__ void loss_kernel(T huber_delta, View<T> outputs, View<const T> target
        first += std::size_t{gridDim.x} * block_rows) {
     const std::size_t at = first + threadIdx.x % block_rows;
     const T weight = at >= rows ? T{0} : weights != nullptr ? weights[at] : T{1};
-    const Row<T> row{outputs, targets, curvatures, huber_delta, at < rows ? count : 0,
+    const Row<T> row{outputs, targets, curvatures, huber_delta, smoothing, at < rows ? count : 0,
                      at,      weight,  lane,       lanes};
     const double value = loss_of_row(LossTag<kLoss>(), row);
     total_loss += weight * value;
@@ -159,8 +161,8 @@ void loss(Reducing on, const LossTile& tile, double* totals) {
   with_real(outputs.type, [&]<class T>(T) {
     const auto kernel =
         with_enumerator(tile.loss, [](auto tag) { return &loss_kernel<T, decltype(tag)::value>; });
-    launch(kernel, {dim3(parts)}, on.stream, static_cast<T>(tile.huber_delta), view<T>(outputs),
-           view<const T>(tile.targets),
+    launch(kernel, {dim3(parts)}, on.stream, static_cast<T>(tile.huber_delta),
+           static_cast<T>(tile.smoothing), view<T>(outputs), view<const T>(tile.targets),
            tile.curvatures.rows > 0 ? view<T>(tile.curvatures) : View<T>{},
            tile.weights.empty() ? nullptr : tile.weights.as<T>(), outputs.rows, outputs.cols, lanes,
            on.partials);

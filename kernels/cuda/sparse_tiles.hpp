@@ -14,5 +14,7 @@ void gather(Backend& backend, const Stream& stream, const SparseTile& x, ConstMa
             Matrix out);
 void scatter(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix rows,
              Matrix weights);
+void add_gram(Backend& backend, const Stream& stream, const SparseTile& x, GramLayout layout,
+              ConstMatrix rows, Matrix sums);
 
 }  // namespace wolfepack::cuda

@@ -15,6 +15,7 @@ class Dense final : public Layer {
         activation_(options.activation) {}
 
   Shape shape() const override { return {weights_.rows}; }
+  bool takes_any_strides() const override { return true; }
   std::uint64_t scratch_rows(Device /*device*/) const override {
     return keeps_input(activation_) ? outputs() : 0;
   }

@@ -11,6 +11,8 @@ class Dropout final : public Layer {
       : shape_(shape), rate_(rate), place_(place) {}
 
   Shape shape() const override { return shape_; }
+  bool takes_any_strides() const override { return true; }
+  bool is_random() const override { return true; }
 
   void forward(Backend& backend, const LayerTile& tile) const override {
     backend.copy_masked(mask(tile), tile.input, tile.output);

@@ -101,6 +101,11 @@ class Layer {
   virtual Shape shape() const = 0;
   std::uint64_t outputs() const { return shape().values(); }
   virtual std::uint64_t scratch_rows(Device /*device*/) const { return 0; }
+  /// Whether `input` may be a transposed view. For any other layer, its rows are contiguous.
+  virtual bool takes_any_strides() const { return false; }
+  /// Whether it uses the tile's noise, which only stochastic optimisers provide.
+  virtual bool is_random() const { return false; }
+
   /// They lie side by side, from the offset that the layer was made with.
   virtual std::vector<ParameterBlock> parameters() const { return {}; }
 

@@ -57,6 +57,7 @@ class Planes final : public Layer {
   explicit Planes(Shape shape) : shape_(shape) {}
 
   Shape shape() const override { return shape_; }
+  bool takes_any_strides() const override { return true; }
 
   void forward(Backend& backend, const LayerTile& tile) const override {
     const std::size_t pixels = shape_.height * shape_.width;

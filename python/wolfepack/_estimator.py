@@ -79,24 +79,33 @@ class Estimator(BaseEstimator):
         if options["evaluators"] is None:
             options["evaluators"] = thread_limit()
         dtype = data[0].dtype
+        notes: list[str] = []
         with progress_options(bool(self.verbose)) as shown:
+            show = shown.get("on_note", lambda _: None)
             run = _core.train(
                 None,
                 assignments(keys | {"precision": dtype.name}),
                 tuple(map(view_of, data)),
                 start,
-                options | shown,
+                options | shown | {"on_note": lambda note: (notes.append(note), show(note))},
             )
         if run["model"] is None:
             raise _core.Error(f"training stopped with {run['stop_reason']}: {run['message']}")
+        for note in notes:
+            if " separates " in note:
+                warnings.warn(note.removeprefix("Warning: "), UserWarning, stacklevel=4)
         if not run["success"]:
+            advice = "" if run["stop_reason"] == "stalled" else "; raise max_iter"
             warnings.warn(
-                f"wolfepack stopped with {run['stop_reason']}: {run['message']}; raise max_iter",
+                f"wolfepack stopped with {run['stop_reason']}: {run['message']}{advice}",
                 ConvergenceWarning,
                 stacklevel=4,
             )
         self.stop_reason_ = run["stop_reason"]
-        return {name: values.astype(dtype) for name, values in run["model"].weights().items()}, run
+        return self._in_precision(run["model"].weights(), dtype), run
+
+    def _in_precision(self, weights: dict[str, Array], dtype: Any) -> dict[str, Array]:
+        return {name: values.astype(dtype) for name, values in weights.items()}
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -106,12 +115,12 @@ class Classifier(ClassifierMixin, Estimator):
     def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Array]:
         X, y = super()._training_data(X, y, **checks)
         check_classification_targets(y)
-        self.classes_, indices = np.unique(y, return_inverse=True)
+        self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise ValueError(
                 f"y has only one class, {self.classes_[0]!r}, but a classifier needs two"
             )
-        return X, np.asarray(indices)
+        return X, np.searchsorted(self.classes_, y)
 
     def predict(self, X: Any) -> Array:
         logits = self._logits(X)

@@ -92,6 +92,12 @@ class LogisticRegression(Classifier):
         self.coef_, self.intercept_ = found["layers.0.weight"], found["layers.0.bias"]
         self.n_iter_ = np.array([run["iterations"]], np.int32)
 
+    def _in_precision(self, weights: dict[str, Array], dtype: Any) -> dict[str, Array]:
+        """Keeps float64 if the fit needed it, or if the intercept cancels large products."""
+        narrow = super()._in_precision(weights, dtype)
+        exact = np.array_equal(narrow["layers.0.weight"], weights["layers.0.weight"])
+        return narrow if exact and np.abs(weights["layers.0.bias"]).max() < 1e3 else weights
+
     def _logits(self, X: Any) -> Array:
         return np.asarray(self._new_rows(X) @ self.coef_.T + self.intercept_)
 

@@ -160,7 +160,7 @@ TEST_F(DataCliTest, AStochasticStageWithPatienceNeverEndsWorseThanItBegan) {
 }
 
 TEST_F(DataCliTest, NoiseAboutAnExactFitIsNoDivergence) {
-  folder().write("line.csv", "x,y\n1,3\n2,5\n3,7\n5,11\n");
+  folder().write("line.csv", "x,y\n1,0.3\n2,0.5\n3,0.7\n5,1.1\n");
   const std::string flags =
       "--data line.csv --label y --loss squared --validation-fraction 0 --set model.l2=0 ";
   const double exact = quick(flags)["objective"];

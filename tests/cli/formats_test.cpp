@@ -38,7 +38,9 @@ TEST_P(Version1, LoadsPredictsAndResumes) {
   const double objective = std::stod(content_of(folder() / name / "resumed.txt"));
   const Exit resumed = run("train " + name + "/job.toml --resume --out " + name);
   EXPECT_THAT(resumed.err, testing::HasSubstr("Resuming after"));
-  EXPECT_NEAR(summary(name)["objective"], objective, 1e-4 * std::abs(objective));
+  // Within the jobs' few iterations, a better method may get a little further than the release did.
+  EXPECT_LE(summary(name)["objective"], objective + 1e-4 * std::abs(objective));
+  EXPECT_GE(summary(name)["objective"], objective - 1e-2 * std::abs(objective));
 }
 
 INSTANTIATE_TEST_SUITE_P(Released, Version1,

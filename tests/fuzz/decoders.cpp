@@ -73,9 +73,10 @@ const Problem& released_problem(std::size_t index) {
   static const std::vector<Problem> problems = [] {
     std::vector<Problem> all;
     const TempFolder cache;
+    const RunIdentity released{.rules = ReadingRules::first};
     for (const char* run : kReleasedRuns)
-      all.push_back(load_problem(read_job(kReleased / run / "job.toml"), {.cache = cache.path()},
-                                 ReadingRules::first));
+      all.push_back(
+          load_problem(read_job(kReleased / run / "job.toml"), {.cache = cache.path()}, &released));
     return all;
   }();
   return problems[index % problems.size()];

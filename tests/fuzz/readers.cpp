@@ -12,7 +12,7 @@ namespace {
 void check_batch(const Examples& batch, const Schema& schema, Purpose purpose) {
   const DenseRows& inputs = batch.inputs;
   const bool inputs_fit =
-      schema.sparse
+      schema.is_stored_sparsely()
           ? batch.sparse.is_sound() && batch.sparse.width == schema.features()
           : inputs.width == schema.features() && inputs.values.size == inputs.count * inputs.width;
   if (!inputs_fit || (purpose == Purpose::train && batch.targets.count != batch.rows()))

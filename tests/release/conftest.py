@@ -3,6 +3,7 @@
 python -m pytest tests/release --released=BUILD_FOLDER --current=BUILD_FOLDER
 """
 
+import signal
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,9 @@ import pytest
 pytest.register_assert_rewrite("progress")
 
 from builds import Build  # noqa: E402
+
+# A shell has its background jobs ignore SIGINT, and the releases' tests of Ctrl-C would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

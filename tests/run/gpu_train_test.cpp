@@ -1,19 +1,45 @@
 #include "kernels/cuda/plugin.hpp"
+#include "tests/support/linear_run.hpp"
 #include "tests/support/small_job.hpp"
 
 namespace wolfepack::test {
 namespace {
 
+void skip_without_gpu() {
+  try {
+    cuda::load_plugin();
+  } catch (const InputError& reason) {
+    GTEST_SKIP() << reason.what();
+  }
+}
+
+bool has_two_equal_gpus() {
+  const auto gpus = cuda::load_plugin().gpus();
+  return gpus.size() >= 2 && gpus[0].name == gpus[1].name;
+}
+
 class GpuTrainTest : public testing::Test, protected SmallJob {
  protected:
-  void SetUp() override {
-    try {
-      cuda::load_plugin();
-    } catch (const InputError& reason) {
-      GTEST_SKIP() << reason.what();
-    }
-  }
+  void SetUp() override { skip_without_gpu(); }
 };
+
+class GpuLinearTest : public LinearRun {
+ protected:
+  void SetUp() override { skip_without_gpu(); }
+};
+
+TEST_P(GpuLinearTest, ReachesTheCpusOptimumWithTheSameBytesOnAnyStreamsAndDevices) {
+  const Summary want = train_on("cuda:0", 1);
+  EXPECT_TRUE(want.success) << want.message;
+  EXPECT_NEAR(want.objective, train_on("cpu", 1).objective, 1e-7);
+  EXPECT_EQ(train_on("cuda:0", 3).parameters_hash, want.parameters_hash);
+  EXPECT_EQ(train_in_pieces("cuda:0", 1 + want.evaluations / 3).parameters_hash,
+            want.parameters_hash);
+  if (!has_two_equal_gpus()) GTEST_SKIP() << "the rest needs two equal GPUs";
+  EXPECT_EQ(train_on("cuda:0,1", 4).parameters_hash, want.parameters_hash);
+}
+
+INSTANTIATE_TEST_SUITE_P(Paths, GpuLinearTest, testing::ValuesIn(kLinearCases), linear_case_name);
 
 TEST_F(GpuTrainTest, MatchesTheCpuToRounding) {
   for (const Precision precision : {Precision::float32, Precision::float64}) {
@@ -37,8 +63,7 @@ TEST_F(GpuTrainTest, AnyNumberOfStreamsAndAResumeGiveTheSameBytes) {
 }
 
 TEST_F(GpuTrainTest, TwoDevicesGiveTheSameBytesAsOne) {
-  const auto gpus = cuda::load_plugin().gpus();
-  if (gpus.size() < 2 || gpus[0].name != gpus[1].name) GTEST_SKIP() << "this needs two equal GPUs";
+  if (!has_two_equal_gpus()) GTEST_SKIP() << "this needs two equal GPUs";
   const std::string want = train_on("cuda:0", 1).parameters_hash;
   EXPECT_EQ(train_on("cuda:0,1", 4).parameters_hash, want);
   EXPECT_EQ(train_on("cuda:1,0", 3).parameters_hash, want);

@@ -69,13 +69,16 @@ class DirectRun {
   const Setup& setup() const { return setup_; }
 
   Sum sum(Request request, const Point& point) {
-    request.version = ++version_;
+    request.matrix_number = request.version = ++version_;
     return replica_->sum(request, point, cancel_).value();
   }
 
-  Evaluation evaluate(const ConstBuffer& parameters) {
-    const Point point{on_device(backend_, parameters), on_device(backend_, setup_.start.constants)};
+  Evaluation evaluate(const ConstBuffer& parameters, RequestKind kind = RequestKind::gradient,
+                      const ConstBuffer& direction = {}) {
+    const Point point{on_device(backend_, parameters), on_device(backend_, setup_.start.constants),
+                      std::nullopt, on_device(backend_, direction)};
     Request request;
+    request.kind = kind;
     request.positions = {0, objective_.row_count(Split::train)};
     request.noise = 1;
     return objective_.finish(backend_, request.kind, point, sum(request, point));

@@ -95,6 +95,14 @@ TEST(Trainer, StagesRunInOrderWithLimitsOfTheirOwn) {
   EXPECT_EQ(finished.progress.iterations, records.size() - 2);
 }
 
+TEST(Trainer, AnOptimiserFieldMayBeMissingButNotUnknown) {
+  Checkpoint saved = run(rosenbrock, {{.max_iterations = 5}}).checkpoint.value();
+  ASSERT_EQ(saved.optimizer.numbers.erase("start_square"), 1);
+  EXPECT_EQ(run(rosenbrock, {{}}, saved).x, run(rosenbrock, {{}}).x);
+  saved.optimizer.numbers["novelty"] = {1};
+  EXPECT_THAT([&] { run(rosenbrock, {{}}, saved); }, rejects_with("does not know its 'novelty'"));
+}
+
 TEST(Trainer, AFailedRunEndsEveryStageAndSavesNothing) {
   const Finished finished = run([](const Values&, Values&) { return NAN; }, {{}, {}});
   EXPECT_EQ(finished.reason, StopReason::non_finite);

@@ -1,4 +1,4 @@
-#include "core/stop.hpp"
+#include "core/stop_reason.hpp"
 
 namespace wolfepack {
 

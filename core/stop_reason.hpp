@@ -10,7 +10,8 @@ namespace wolfepack {
 constexpr auto names_of(StopReason /*tag*/) {
   return words("gradient_tolerance", "objective_tolerance", "target_objective", "precision_limit",
                "max_iterations", "max_evaluations", "max_seconds", "time_limit", "interrupted",
-               "line_search_failed", "non_finite", "early_stopping", "max_epochs", "callback");
+               "line_search_failed", "non_finite", "early_stopping", "max_epochs", "callback",
+               "stalled");
 }
 
 struct Stop {

@@ -1,0 +1,255 @@
+#include "model/linear/curvature_replica.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/errors.hpp"
+#include "model/constants.hpp"
+#include "model/linear/linear_inputs.hpp"
+
+namespace wolfepack {
+namespace {
+
+/// The rows in a tile that has `width` values for each row besides its inputs.
+std::size_t rows_per_tile(const LinearShape& shape, Device device, std::uint64_t width) {
+  // On the host a tile stays in the first- or second-level cache.
+  const std::uint64_t fitting = shape.sparse ? 8192 / width : 65536 / (shape.features + width);
+  const std::uint64_t rows =
+      std::clamp<std::uint64_t>(fitting, 64, 2048) * (device.is_host() ? 1 : 16);
+  // With an odd number of cache lines, the rows of a matrix do not compete for one cache set.
+  return (std::min(rows, shape.rows) / 16 | 1) * 16;
+}
+
+/// What a product needs of one tile, besides the data.
+struct ProductTile {
+  ConstBuffer curvatures;
+  /// Whether the curvatures have the products' type, and the rest is filled in.
+  bool is_ready = false;
+  /// Under a working set: the tile's entries within it, numbered by their places there.
+  std::vector<std::uint32_t> starts = {};
+  std::vector<std::uint32_t> indices = {};
+  Buffer values = {};
+
+  std::uint64_t bytes() const {
+    return curvatures.bytes() + values.bytes() + 4 * (starts.size() + indices.size());
+  }
+};
+
+class CurvatureReplica final : public Replica {
+ public:
+  CurvatureReplica(Backend& backend, const Network& network, const LinearShape& shape,
+                   const Examples& train)
+      : backend_(backend),
+        network_(network),
+        shape_(shape),
+        train_(train),
+        capacity_(rows_per_tile(shape, backend.device(), shape.outputs)),
+        totals_(backend.allocate(DType::f64, 2)) {}
+
+  std::optional<Sum> sum(const Request& request, const Point& given,
+                         const CancelFlag& cancel) override {
+    const Point point = own_copy(given, request.version);
+    const bool product = request.kind == RequestKind::curvature_product;
+    if (product) check_direction(point);
+    if (std::exchange(matrix_number_, request.matrix_number) != request.matrix_number) {
+      kept_.clear();
+      kept_bytes_ = 0;
+      places_.clear();
+    }
+    Sum sum{std::vector<double>(2),
+            product
+                ? zeros(backend_, point.direction.type, point.direction.size)
+                : zeros(backend_, point.parameters.type, curvature_sum_size(shape_, request.kind)),
+            {}};
+    backend_.zero(totals_);
+    const std::size_t tile = request.kind == RequestKind::curvature_matrix
+                                 ? rows_per_tile(shape_, backend_.device(), shape_.row_curvatures())
+                                 : capacity_;
+    for (auto first = request.positions.begin; first < request.positions.end; first += tile) {
+      if (cancel) return std::nullopt;
+      const Range rows{first, std::min(first + tile, request.positions.end)};
+      product ? add_product(request, point, rows, sum)
+              : add_derivatives(request, point, rows, sum.dense);
+    }
+    if (!product) backend_.copy(totals_, span_of(sum.scalars));
+    return sum;
+  }
+
+ private:
+  static constexpr std::uint32_t kOutside = UINT32_MAX;
+
+  /// The point on the backend's device.
+  Point own_copy(const Point& point, std::uint64_t version) {
+    if (backend_.device().is_host()) return point;
+    if (version_ != version) {
+      copy_ = {on_device(backend_, point.parameters), on_device(backend_, point.constants),
+               std::nullopt, on_device(backend_, point.direction), point.working_set};
+      version_ = version;
+    }
+    return copy_;
+  }
+
+  void check_direction(const Point& point) const {
+    const ConstBuffer& set = point.working_set;
+    const std::uint64_t features = set.empty() ? shape_.features : set.size;
+    if (!is_real(point.direction.type) || point.direction.size != (features + 1) * shape_.outputs ||
+        (!set.empty() && (!shape_.sparse || set.type != DType::u32)))
+      fail("a direction does not fit the parameters");
+  }
+
+  Buffer by_outputs(DType type, Range rows) const {
+    return backend_.allocate(type, shape_.outputs * rows.size());
+  }
+
+  /// What is not kept is computed again, to the same bits.
+  void keep(Range rows, ProductTile tile) {
+    take_kept(rows);
+    if (kept_bytes_ + tile.bytes() > kKeptCurvatureBytes) return;
+    kept_bytes_ += tile.bytes();
+    kept_[rows.begin] = std::move(tile);
+  }
+
+  ProductTile take_kept(Range rows) {
+    const auto found = kept_.extract(rows.begin);
+    if (!found) return {};
+    kept_bytes_ -= found.mapped().bytes();
+    return std::move(found.mapped());
+  }
+
+  LinearInputs& inputs_in(DType type) {
+    return inputs_.try_emplace(type, backend_, shape_, train_, type, capacity_).first->second;
+  }
+
+  /// Loads the rows, adds their loss to the totals, and writes its two derivatives by the outputs.
+  LinearInputs& differentiate(const Request& request, const Point& point, Range rows, Matrix slopes,
+                              Matrix curvatures) {
+    const Constants constants(network_, point.constants);
+    LinearInputs& inputs = inputs_in(point.parameters.type);
+    inputs.load(rows, constants.centres);
+    inputs.times(point.parameters, slopes);
+    const Matrix targets =
+        inputs.reader().read_targets(0, rows.size(), {1, constants.target_centres});
+    const Architecture& architecture = network_.architecture();
+    backend_.loss({architecture.loss, architecture.huber_delta, slopes, targets.transposed(),
+                   inputs.reader().read_weights(0, rows.size()), curvatures, request.smoothing},
+                  totals_);
+    return inputs;
+  }
+
+  void add_derivatives(const Request& request, const Point& point, Range rows, const Buffer& all) {
+    const bool whole = request.kind == RequestKind::curvature_matrix;
+    const std::size_t outputs = shape_.outputs;
+    const std::size_t width = whole ? shape_.row_curvatures() : outputs;
+    const Buffer memory = backend_.allocate(all.type, (outputs + width) * rows.size());
+    const Matrix scratch = memory.matrix(outputs + width, rows.size());
+    const Matrix slopes = scratch.row_block(0, outputs);
+    const Buffer by_output = by_outputs(all.type, rows);
+    Matrix curvatures = by_output.matrix(outputs, rows.size());
+    LinearInputs& inputs = differentiate(request, point, rows, slopes, curvatures);
+    // With sparse rows, products usually follow a diagonal.
+    if (!whole && shape_.sparse) keep(rows, {by_output});
+    if (shape_.coupled) {
+      const Matrix distinct = scratch.row_block(outputs, width);
+      backend_.softmax_curvature(whole ? SoftmaxPart::triangle : SoftmaxPart::diagonal, curvatures,
+                                 distinct);
+      curvatures = distinct;
+    }
+    const auto sums = parts_of(shape_, request.kind, all);
+    inputs.add_transposed(slopes, sums.gradient);
+    inputs.add_transposed(curvatures, sums.with_biases);
+    if (whole) {
+      inputs.add_gram(curvatures, sums.with_weights);
+    } else if (!shape_.all_ones) {
+      inputs.add_squares(curvatures, sums.with_weights);
+    }
+  }
+
+  /// Makes it ready for products, from the curvatures that it has or else from new ones.
+  void prepare(ProductTile& tile, const Request& request, const Point& point, Range rows) {
+    if (tile.curvatures.empty()) {
+      const Buffer slopes = by_outputs(point.parameters.type, rows);
+      const Buffer curvatures = by_outputs(point.parameters.type, rows);
+      differentiate(request, point, rows, slopes.matrix(shape_.outputs, rows.size()),
+                    curvatures.matrix(shape_.outputs, rows.size()));
+      tile.curvatures = curvatures;
+    }
+    tile.curvatures = converted(backend_, tile.curvatures, point.direction.type);
+    tile.is_ready = true;
+    if (point.working_set.empty()) return;
+    if (places_.empty()) {
+      places_.assign(shape_.features, kOutside);
+      for (std::uint32_t place = 0; place < point.working_set.size; ++place)
+        places_.at(point.working_set.as<std::uint32_t>()[place]) = place;
+    }
+    LinearInputs& inputs = inputs_in(point.direction.type);
+    inputs.load(rows, {});
+    keep_working_set(inputs.sparse(), tile);
+  }
+
+  void keep_working_set(const SparseTile& x, ProductTile& tile) {
+    sources_.resize(x.indices.size() + 1);
+    std::uint32_t count = 0;
+    for (std::size_t row = 0; row + 1 < x.starts.size(); ++row) {
+      tile.starts.push_back(count);
+      for (std::uint32_t k = x.starts[row]; k < x.starts[row + 1]; ++k) {
+        sources_[count] = k;
+        count += places_[x.indices[k]] != kOutside ? 1 : 0;
+      }
+    }
+    tile.starts.push_back(count);
+    tile.indices.resize(count);
+    for (std::uint32_t i = 0; i < count; ++i) tile.indices[i] = places_[x.indices[sources_[i]]];
+    if (x.values.empty()) return;
+    tile.values = host_buffer(x.values.type, count);
+    with_real(x.values.type, [&]<class T>(T) {
+      for (std::uint32_t i = 0; i < count; ++i)
+        tile.values.as<T>()[i] = x.values.as<T>()[sources_[i]];
+    });
+  }
+
+  void add_product(const Request& request, const Point& point, Range rows, Sum& sum) {
+    ProductTile tile = take_kept(rows);
+    if (!tile.is_ready) prepare(tile, request, point, rows);
+    LinearInputs& inputs = inputs_in(point.direction.type);
+    if (point.working_set.empty()) {
+      inputs.load(rows, Constants(network_, point.constants).centres);
+    } else {
+      inputs.sparse() = {tile.starts, tile.indices, tile.values};
+    }
+    const Buffer memory = by_outputs(point.direction.type, rows);
+    const Matrix values = memory.matrix(shape_.outputs, rows.size());
+    const ConstMatrix curvatures = tile.curvatures.matrix(shape_.outputs, rows.size());
+    inputs.times(point.direction, values);
+    shape_.coupled ? backend_.softmax_curvature(SoftmaxPart::times, curvatures, values)
+                   : backend_.multiply(values, curvatures, values);
+    inputs.add_transposed(values, sum.dense);
+    keep(rows, std::move(tile));
+  }
+
+  Backend& backend_;
+  const Network& network_;
+  const LinearShape& shape_;
+  const Examples& train_;
+  std::size_t capacity_;
+  Buffer totals_;
+  std::map<DType, LinearInputs> inputs_;
+  Point copy_;
+  std::optional<std::uint64_t> version_;
+
+  std::uint64_t matrix_number_ = 0;
+  /// By each tile's first row.
+  std::map<std::uint64_t, ProductTile> kept_;
+  std::uint64_t kept_bytes_ = 0;
+  /// Each feature's place in the working set, if there is one.
+  std::vector<std::uint32_t> places_;
+  std::vector<std::uint32_t> sources_;
+};
+
+}  // namespace
+
+std::unique_ptr<Replica> make_curvature_replica(Backend& backend, const Network& network,
+                                                const LinearShape& shape, const Examples& train) {
+  return std::make_unique<CurvatureReplica>(backend, network, shape, train);
+}
+
+}  // namespace wolfepack

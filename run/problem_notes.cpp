@@ -1,0 +1,94 @@
+#include "run/problem_notes.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/linear/separation.hpp"
+#include "optim/optimizers.hpp"
+
+namespace wolfepack {
+namespace {
+
+void note_outlier_rows(const Problem& problem, const Note& note) {
+  const OutlierRows& outliers = problem.objective->outlier_rows();
+  if (outliers.count == 0) return;
+  const Schema& schema = problem.schema;
+  const bool in_labels = outliers.is_label;
+  const std::uint64_t index = outliers.column;
+  double value = in_labels ? problem.train.targets.at(outliers.row, index)
+                           : problem.train.input_at(outliers.row, index);
+  std::string place = fmt::format("{} {}", in_labels ? "label" : "column", index + 1);
+  if (is_table(schema.format)) {
+    if (!in_labels) value = value / schema.columns.at(index).scale + schema.columns[index].shift;
+    place = printable(in_labels ? schema.labels[index] : schema.columns[index].name);
+  }
+  note(fmt::format(
+      "Warning: {} far outside the rest, such as {:g} in {}; if that marks a missing "
+      "value, replace it, since it can hide how far the fit is from converging",
+      counted(outliers.count, "row") + (outliers.count == 1 ? " has a value" : " have values"),
+      value, place));
+}
+
+/// "the column 'age'", "the value 'Oslo' of the column 'city'" or "feature 7"
+std::string feature_name(const Schema& schema, std::uint64_t feature) {
+  if (!is_table(schema.format))
+    return fmt::format("column {}",
+                       feature + (schema.format == Format::libsvm ? schema.index_base : 1));
+  for (const Column& column : schema.columns) {
+    if (feature >= column.features()) {
+      feature -= column.features();
+      continue;
+    }
+    const std::string name = fmt::format("the column '{}'", printable(column.name));
+    return column.kind == ColumnKind::number
+               ? name
+               : fmt::format("'{}' in {}", printable(column.words[feature]), name);
+  }
+  return "a run of words";
+}
+
+void note_separation(const Problem& problem, const Note& note) {
+  const ModelOptions& model = problem.job.model;
+  const Schema& schema = problem.schema;
+  if (schema.classes.empty() || !model.layers.empty() || *model.l2 > 0 || model.l1 > 0) return;
+  const auto found =
+      find_separation(problem.objective->examples(Split::train), schema.classes.size());
+  if (!found) return;
+  note(
+      fmt::format("Warning: {} separates the class '{}' from the rest, so with no penalty its "
+                  "weight has no finite "
+                  "optimum, and its size means nothing; set an l2 penalty above 0",
+                  feature_name(schema, problem.order ? problem.order->features[found->feature]
+                                                     : found->feature),
+                  printable(schema.classes[found->class_index])));
+}
+
+void note_solvers(const Problem& problem, const Note& note) {
+  const std::optional<ConvexStructure> convex = problem.objective->parts().convex;
+  for (const StageOptions& stage : problem.job.stages) {
+    if (convex && !is_stochastic(stage.optimizer))
+      note("Solver: " + describe_solver(stage, *convex));
+  }
+}
+
+}  // namespace
+
+void note_problem(const Problem& problem, const Note& note) {
+  const NetworkObjective& objective = *problem.objective;
+  const Schema& schema = problem.schema;
+  const std::uint64_t held = objective.row_count(Split::validation);
+  note(fmt::format("Data: {}{} of {}; {}", counted(objective.row_count(Split::train), "row"),
+                   held > 0 ? fmt::format(", and {} for validation,", grouped(held)) : "",
+                   describe_features(schema),
+                   schema.classes.empty() ? counted(schema.labels.size(), "target")
+                                          : counted(schema.classes.size(), "class")));
+  note(fmt::format("Model: {}, {} in {}, {} loss, l2 = {:.3g}", describe(problem.architecture()),
+                   counted(objective.parameter_count(), "parameter"),
+                   name_of(problem.job.precision), name_of(schema.loss), objective.options().l2));
+  note_solvers(problem, note);
+  note_outlier_rows(problem, note);
+  note_separation(problem, note);
+}
+
+}  // namespace wolfepack
