@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/errors.hpp"
 #include "data/numbers.hpp"
@@ -32,7 +33,12 @@ bool are_numbers(const std::vector<std::string>& names) {
 }  // namespace
 
 void NumericLabels::add(double label) {
-  all_whole_ = all_whole_ && label == std::floor(label);
+  const bool whole = label == std::floor(label);
+  all_whole_ = all_whole_ && whole;
+  if (whole && label >= 0 && label < 64) {
+    const std::uint64_t bit = std::uint64_t{1} << static_cast<unsigned>(label);
+    if ((std::exchange(small_seen_, small_seen_ | bit) & bit) != 0) return;
+  }
   if (different_.size() <= kMostClasses) different_.insert(label + 0.0);  // -0 and 0 are one class.
 }
 
@@ -93,12 +99,18 @@ LabelEncoder::LabelEncoder(const Schema& schema) : loss_(schema.loss) {
     (numbers ? by_number_[*parse_number(schema.classes[i])] : by_name_[schema.classes[i]]) =
         static_cast<double>(i);
   }
+  are_indices_ = numbers && std::ranges::all_of(by_number_, [](const auto& each) {
+                   return each.first == each.second;
+                 });
 }
 
 std::optional<double> LabelEncoder::encode(double label) const {
   if (!is_for_classes(loss_))
     return descriptor_of(loss_).takes_label(label) ? std::optional(label) : std::nullopt;
   if (!takes_numbers()) return encode(fmt::format("{}", label));
+  if (are_indices_ && label >= 0 && label < static_cast<double>(by_number_.size()) &&
+      label == std::floor(label))
+    return label + 0.0;
   const auto found = by_number_.find(label);
   return found == by_number_.end() ? std::nullopt : std::optional(found->second);
 }

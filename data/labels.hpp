@@ -26,6 +26,8 @@ class NumericLabels {
  private:
   /// It stops growing once there are too many for classes.
   std::set<double> different_;
+  /// A bit for each of 0 to 63 that is in the set, which saves searching it for the usual labels.
+  std::uint64_t small_seen_ = 0;
   bool all_whole_ = true;
 };
 
@@ -46,6 +48,8 @@ class LabelEncoder {
 
  private:
   Loss loss_;
+  /// Whether the classes are 0, 1, 2 and so on, and so need no search.
+  bool are_indices_ = false;
   std::map<double, double> by_number_;
   std::map<std::string, double, std::less<>> by_name_;
 };

@@ -25,6 +25,8 @@ struct LabelSummary {
   double mean = 0;
   double variance = 0;
   double huber_delta = 1;
+  /// Whether the model has no hidden layer.
+  bool is_linear = false;
 };
 
 struct LossDescriptor {

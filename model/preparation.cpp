@@ -108,7 +108,7 @@ class NetworkPreparation final : public Preparation {
       squares[k] += targets.means[k] * targets.means[k];
     const Architecture& architecture = network_.architecture();
     return {static_cast<double>(architecture.outputs), mean_of(targets.means), mean_of(squares),
-            architecture.huber_delta};
+            architecture.huber_delta, network_.is_linear()};
   }
 
   /// A regression network's last layer is measured in the targets' units, so that changing those

@@ -87,6 +87,10 @@ class CpuBackend final : public Backend {
 
   void multiply(ConstMatrix a, ConstMatrix b, Matrix out) override {
     assert(out.cols == 1 || (a.col_stride == 1 && b.col_stride <= 1 && out.col_stride == 1));
+    // A single column, such as labels, is quicker as one long row.
+    if (out.cols == 1 && out.rows > 1 && a.row_stride == 1 && b.row_stride <= 1 &&
+        out.row_stride == 1)
+      return multiply(a.transposed(), b.transposed(), out.transposed());
     if (out.rows == 1) {
       return for_each_slice(out.cols, 3, [&](Range cols) {
         cpu::multiply(a.col_block(cols.begin, cols.size()), b.col_block(cols.begin, cols.size()),

@@ -63,8 +63,11 @@ void convert_columns(ConstMatrix stored, const Wide* centres, Wide scale, Matrix
 template <class Stored, class Out>
 void convert(ConstMatrix stored, const Centring& centring, Matrix out) {
   using Wide = std::conditional_t<std::is_same_v<Stored, double>, double, Out>;
-  // Narrow rows with nothing to subtract, such as labels, are one long row.
-  if (centring.centres.empty() && stored.row_stride == out.cols && out.row_stride == out.cols) {
+  // Narrow rows with one centre or none, such as labels, are one long row.
+  const bool one_centre = centring.centres.size <= 1;
+  const auto shared =
+      static_cast<Wide>(centring.centres.empty() ? 0 : *centring.centres.as<double>());
+  if (one_centre && stored.row_stride == out.cols && out.row_stride == out.cols) {
     stored.cols = out.cols *= out.rows;
     stored.rows = out.rows = 1;
   }
@@ -72,8 +75,8 @@ void convert(ConstMatrix stored, const Centring& centring, Matrix out) {
   HWY_ALIGN std::array<Wide, kColumns> centres;
   for (std::size_t first = 0; first < out.cols; first += kColumns) {
     const std::size_t count = std::min(kColumns, out.cols - first);
-    std::fill_n(centres.begin(), round_up(count, kLanes<Wide>), Wide{0});
-    for (std::size_t at = 0; at < count && !centring.centres.empty(); at += kLanes<double>) {
+    std::fill_n(centres.begin(), round_up(count, kLanes<Wide>), shared);
+    for (std::size_t at = 0; at < count && !one_centre; at += kLanes<double>) {
       const auto centre = load_double(centring.centres.as<double>() + first + at, count - at);
       store_double(centre, centres.data() + at, count - at);
     }

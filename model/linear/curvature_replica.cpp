@@ -65,12 +65,18 @@ class CurvatureReplica final : public Replica {
     const std::size_t tile = request.kind == RequestKind::curvature_matrix
                                  ? rows_per_tile(shape_, backend_.device(), shape_.row_curvatures())
                                  : capacity_;
+    // Sparse rows are read once for both the slopes and the curvatures, whose sums lie side by
+    // side.
+    const bool pairs = shape_.sparse && request.kind == RequestKind::curvature_matrix;
+    paired_ = zeros(backend_, sum.dense.type,
+                    pairs ? (shape_.features + 1) * (shape_.outputs + shape_.row_curvatures()) : 0);
     for (auto first = request.positions.begin; first < request.positions.end; first += tile) {
       if (cancel) return std::nullopt;
       const Range rows{first, std::min(first + tile, request.positions.end)};
       product ? add_product(request, point, rows, sum)
               : add_derivatives(request, point, rows, sum.dense);
     }
+    if (pairs) split_paired(sum.dense);
     if (!product) backend_.copy(totals_, span_of(sum.scalars));
     return sum;
   }
@@ -144,24 +150,39 @@ class CurvatureReplica final : public Replica {
     const Matrix scratch = memory.matrix(outputs + width, rows.size());
     const Matrix slopes = scratch.row_block(0, outputs);
     const Buffer by_output = by_outputs(all.type, rows);
-    Matrix curvatures = by_output.matrix(outputs, rows.size());
+    const Matrix distinct = scratch.row_block(outputs, width);
+    Matrix curvatures =
+        whole && !shape_.coupled ? distinct : by_output.matrix(outputs, rows.size());
     LinearInputs& inputs = differentiate(request, point, rows, slopes, curvatures);
     // With sparse rows, products usually follow a diagonal.
     if (!whole && shape_.sparse) keep(rows, {by_output});
     if (shape_.coupled) {
-      const Matrix distinct = scratch.row_block(outputs, width);
       backend_.softmax_curvature(whole ? SoftmaxPart::triangle : SoftmaxPart::diagonal, curvatures,
                                  distinct);
       curvatures = distinct;
     }
     const auto sums = parts_of(shape_, request.kind, all);
-    inputs.add_transposed(slopes, sums.gradient);
-    inputs.add_transposed(curvatures, sums.with_biases);
+    if (paired_.empty()) {
+      inputs.add_transposed(slopes, sums.gradient);
+      inputs.add_transposed(curvatures, sums.with_biases);
+    } else {
+      inputs.add_transposed(scratch, paired_);
+    }
     if (whole) {
       inputs.add_gram(curvatures, sums.with_weights);
     } else if (!shape_.all_ones) {
       inputs.add_squares(curvatures, sums.with_weights);
     }
+  }
+
+  void split_paired(const Buffer& all) {
+    const auto sums = parts_of(shape_, RequestKind::curvature_matrix, all);
+    const std::size_t rows = shape_.features + 1;
+    const std::size_t outputs = shape_.outputs;
+    const std::size_t width = shape_.row_curvatures();
+    const ConstMatrix both = paired_.matrix(rows, outputs + width);
+    backend_.copy_masked({}, both.col_block(0, outputs), sums.gradient.matrix(rows, outputs));
+    backend_.copy_masked({}, both.col_block(outputs, width), sums.with_biases.matrix(rows, width));
   }
 
   /// Makes it ready for products, from the curvatures that it has or else from new ones.
@@ -232,6 +253,7 @@ class CurvatureReplica final : public Replica {
   const Examples& train_;
   std::size_t capacity_;
   Buffer totals_;
+  Buffer paired_;
   std::map<DType, LinearInputs> inputs_;
   Point copy_;
   std::optional<std::uint64_t> version_;

@@ -78,11 +78,17 @@ std::vector<FeatureOrder::Shift> find_shifts(const CompressedRows& rows,
     std::uint64_t rows = 0;
     double least = INFINITY;
     double most = -INFINITY;
+
+    // Nearer to 0 than 16 times its range, a column costs float32 less than two digits.
+    bool is_far() const { return std::abs(least) > 16 * (most - least); }
   };
   if (candidates.empty()) return {};
   std::vector<Extent> extents(std::ranges::max(candidates) + 1);
   with_real(rows.values.type, [&]<class T>(T) {
-    for (std::uint64_t row = 0; row < rows.count; ++row) {
+    // A column that has once come near 0 stays so, and most do within a few rows.
+    const auto is_far = [&](std::uint32_t number) { return extents[number].is_far(); };
+    for (std::uint64_t row = 0; row < rows.count && std::ranges::any_of(candidates, is_far);
+         ++row) {
       const T* value = rows.values.as<T>() + rows.entries(row).begin;
       for (const std::uint32_t feature : features_of(rows, row)) {
         const double own = *value++;
@@ -93,13 +99,10 @@ std::vector<FeatureOrder::Shift> find_shifts(const CompressedRows& rows,
       }
     }
   });
-  // Nearer to 0 than this many times its range, a column costs float32 less than two digits.
-  constexpr double kFar = 16;
   std::vector<FeatureOrder::Shift> shifts;
   for (const std::uint32_t number : candidates) {
-    const auto [count, least, most] = extents[number];
-    if (count == rows.count && std::abs(least) > kFar * (most - least))
-      shifts.push_back({number, least});
+    const Extent& extent = extents[number];
+    if (extent.rows == rows.count && extent.is_far()) shifts.push_back({number, extent.least});
   }
   return shifts;
 }
