@@ -19,6 +19,8 @@ struct Hessian {
   std::vector<double> border;
   /// A row of `block_size` values for each row of the border.
   std::vector<double> blocks;
+  /// The L2 penalty's part of each value on the diagonal.
+  std::vector<double> penalty;
   /// The parameter that each row of the matrix is for.
   std::vector<std::uint32_t> parameters;
 

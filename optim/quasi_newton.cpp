@@ -177,7 +177,7 @@ class QuasiNewton final : public Optimizer {
     return true;
   }
 
-  /// With no kinks, every step leaves `a` as it is.
+  /// With no kinks, every KinkStep leaves `a` as it is.
   ConstBuffer at_kinks(KinkStep step, ConstSpan x, const ConstBuffer& a, ConstSpan b = {}) {
     if (kinks_.empty()) return a;
     const Buffer out = backend_.allocate(x.type, x.size);

@@ -98,6 +98,7 @@ class HessianBuilder {
         const std::uint64_t row = hessian.parameters.size();
         hessian.parameters.push_back(a == bias() ? shape_.weights() + k
                                                  : shape_.place(a, k, outputs));
+        hessian.penalty.push_back(penalty_of(a));
         if (row < hessian.core_size) {
           fill(a, k, &hessian.core[row * hessian.core_size],
                hessian.core[row * hessian.core_size + row]);
@@ -133,9 +134,11 @@ class HessianBuilder {
       if (intercept) core[layout_.shared * outputs + l] = mean * sum_of(bias(), a, *q);
       if (block != nullptr) block[l] = mean * cell(a, layout_.shared, *q);
     }
-    diagonal += a != bias() ? terms_.options.l2 * deviations_[a] * deviations_[a]
-                : intercept ? 0
-                            : 1;
+    diagonal += a != bias() || intercept ? penalty_of(a) : 1;
+  }
+
+  double penalty_of(std::uint64_t a) const {
+    return a == bias() ? 0 : terms_.options.l2 * deviations_[a] * deviations_[a];
   }
 
   double cell(std::uint64_t row, std::uint64_t column, std::uint64_t q) const {

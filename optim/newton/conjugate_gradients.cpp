@@ -36,7 +36,7 @@ void ConjugateGradients::begin(QuadraticProblem problem, Goal goal) {
   first_square_ = square_;
   products_ = unchecked_ = 0;
   decrease_ = 0;
-  broken_ = false;
+  broken_ = met_bound_ = false;
 }
 
 ConstBuffer ConjugateGradients::preconditioned_residual() const {
@@ -86,6 +86,7 @@ void ConjugateGradients::check_bounds() {
   const ConstBuffer within = at_bounds(KinkStep::stop, solution_, solution_);
   const ConstBuffer back = combination(backend_, {{1, within}, {-1, solution_}});
   if (dot(backend_, back, back) == 0) return;
+  met_bound_ = true;
   problem_.inverse = at_bounds(KinkStep::moving_slope, within, problem_.inverse);
   solution_ = within;
   direction_ = back;

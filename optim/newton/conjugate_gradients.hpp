@@ -44,6 +44,7 @@ class ConjugateGradients {
   bool has_reached_goal() const { return square_ <= goal_.reduction * first_square_; }
   /// Whether rounding, or a direction with no curvature, has ended it.
   bool has_broken_down() const { return broken_; }
+  bool has_met_bound() const { return met_bound_; }
   bool is_done() const {
     return !corrects_ && (broken_ || has_reached_goal() || products_ >= goal_.most_products);
   }
@@ -72,6 +73,7 @@ class ConjugateGradients {
     visit.number("solve.products", self.products_);
     visit.number("solve.unchecked", self.unchecked_);
     visit.number("solve.corrects", self.corrects_);
+    visit.number("solve.met_bound", self.met_bound_);
     visit.number("solve.first_square", self.first_square_);
     visit.number("solve.square", self.square_);
     visit.number("solve.decrease", self.decrease_);
@@ -94,6 +96,7 @@ class ConjugateGradients {
   std::uint64_t unchecked_ = 0;
   /// Whether the direction is a move back onto the bounds, which the residual must still take in.
   bool corrects_ = false;
+  bool met_bound_ = false;
   double first_square_ = 0;
   double square_ = 0;
   double decrease_ = 0;

@@ -12,11 +12,15 @@ bool is_finite(ConstSpan diagonal) {
   });
 }
 
-bool is_steady(ConstSpan before, ConstSpan after) {
-  if (before.empty() || before.type != after.type) return false;
-  return with_real(after.type, [&]<class T>(T) {
-    return std::equal(before.as<T>(), before.as<T>() + before.size, after.as<T>(),
-                      [](T a, T b) { return a <= T{1.5} * b && b <= T{1.5} * a; });
+double largest_changing(ConstSpan before, ConstSpan after) {
+  if (before.empty() || before.type != after.type) return INFINITY;
+  return with_real(after.type, [&]<class T>(T) -> double {
+    T largest = 0;
+    for (std::size_t i = 0; i < after.size; ++i) {
+      const auto [low, high] = std::minmax(before.as<T>()[i], after.as<T>()[i]);
+      if (high > T{1.5} * low) largest = std::max(largest, high);
+    }
+    return largest;
   });
 }
 

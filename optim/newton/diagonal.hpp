@@ -8,8 +8,8 @@ namespace wolfepack {
 
 bool is_finite(ConstSpan diagonal);
 
-/// Whether no value has changed by more than half.
-bool is_steady(ConstSpan before, ConstSpan after);
+/// See GapMeasures::changing. A value has changed if it has done so by more than half.
+double largest_changing(ConstSpan before, ConstSpan after);
 
 /// What a step would gain if the Hessian were its diagonal. `iterate.l1` may be empty.
 double gain_by_diagonal(const L1Iterate& iterate);

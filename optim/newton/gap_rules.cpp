@@ -16,16 +16,22 @@ constexpr std::uint64_t kMostStalls = 6;
 // A gap is proved to this share of the objective, or to a looser tolerance. The proofs are far from
 // tight, so going further would take many passes that gain nothing.
 constexpr double kProvedGap = 1e-5;
+// An L1 penalty's bound is looser still, since it falls only as the gradient does. On WordNet's
+// word pairs it is 1e-4 where the gap is 1e-8.
+constexpr double kProvedGapUnderL1 = 1e-4;
 
 // A row with a huge value can own a parameter's curvature while it is being fitted ever better, and
-// hide the other rows' pull. Each Newton step lowers that curvature by a factor of e, so this many
-// uncover values of up to 1e26 times the others.
+// hide the other rows' pull. Each Newton step lowers that curvature by a factor of e. A feature
+// that separates the classes fades for ever, so the steps are limited once the curvature is
+// below 1.
 constexpr std::uint64_t kMostFadingIterations = 60;
 
 }  // namespace
 
-GapRules::GapRules(const StageOptions& options, const ConvexStructure& structure, double reference)
+GapRules::GapRules(const StageOptions& options, const ConvexStructure& structure, bool has_l1,
+                   double reference)
     : tolerance_(options.gradient_tolerance.value_or(kJobLimits.gradient_tolerance)),
+      proved_gap_(std::max(tolerance_, has_l1 ? kProvedGapUnderL1 : kProvedGap)),
       objective_tolerance_(options.objective_tolerance),
       curvature_fades_(structure.curvature_fades),
       can_be_negative_(structure.can_be_negative),
@@ -39,12 +45,13 @@ void GapRules::record(double objective, const GapMeasures& measures, bool moved)
   recent_.push_back(objective);
   const GapMeasures before = std::exchange(measures_, measures);
   claimed_ = claimed_ && !moved;
-  fading_ += has_small_gradient() && is_fading() ? 1 : 0;
-  const bool progress = !moved || lower || measures.estimate < lowest_estimate_ / 2 || is_fading();
+  fading_ += has_small_gradient() && is_fading() && measures.changing < 1 ? 1 : 0;
+  const bool progress = !moved || (lower && !measures.crawls) ||
+                        measures.estimate < lowest_estimate_ / 2 || is_fading();
   stalls_ = progress ? 0 : stalls_ + 1;
   if (progress) {
     lowest_estimate_ = measures.estimate;
-  } else if (before.smoothing <= kMostSmoothing) {
+  } else if (!lower && before.smoothing <= kMostSmoothing) {
     // The objective is where it was, so what was known of the gap still holds.
     measures_.decrement = std::min(measures.decrement, before.decrement);
     measures_.bound = before.bound;
@@ -55,12 +62,10 @@ double GapRules::magnitude() const {
   return std::max(std::abs(recent_.back()), kRounding * reference_);
 }
 
-double GapRules::wanted_gap() const { return std::max(tolerance_, kProvedGap) * magnitude(); }
-
 bool GapRules::has_stalled() const { return stalls_ >= kMostStalls; }
 
 bool GapRules::is_fading() const {
-  return curvature_fades_ && !measures_.steady && fading_ < kMostFadingIterations;
+  return curvature_fades_ && measures_.changing > 0 && fading_ < kMostFadingIterations;
 }
 
 double GapRules::gap(bool trust_decrement) const {
@@ -85,7 +90,7 @@ std::optional<Stop> GapRules::stop() const {
                     most, wanted_gap())};
   }
   const double decrease = recent_.front() - recent_.back();
-  if (objective_tolerance_ > 0 && recent_.size() > kRecentIterations &&
+  if (objective_tolerance_ > 0 && recent_.size() > kRecentIterations && !has_faded() &&
       decrease <= objective_tolerance_ * magnitude()) {
     return Stop{
         StopReason::objective_tolerance,
@@ -96,18 +101,20 @@ std::optional<Stop> GapRules::stop() const {
 }
 
 Stop GapRules::explain_stall() const {
-  if (gap(true) <= wanted_gap() + 1e-24 * reference_) {
+  const double most = gap(!has_faded());
+  if (most <= wanted_gap() + 1e-24 * reference_) {
     return {StopReason::precision_limit,
             fmt::format("no step lowers the objective beyond its rounding, and it is within {:.3g} "
                         "of its minimum",
-                        gap(true))};
+                        most)};
   }
+  const bool is_informative = most < magnitude();
   return {StopReason::stalled,
-          fmt::format(
-              "no step lowers the objective even in float64, but it {}; remove columns that "
-              "nearly repeat others, take large offsets out of them, or raise the l2 penalty",
-              std::isfinite(gap(true)) ? fmt::format("may be {:.3g} above its minimum", gap(true))
-                                       : "cannot be shown to be at its minimum")};
+          fmt::format("steps gain next to nothing even in float64, but the objective {}; replace "
+                      "columns that nearly repeat others by their differences, take large offsets "
+                      "out of them, or raise the l2 penalty",
+                      is_informative ? fmt::format("may be {:.3g} above its minimum", most)
+                                     : "cannot be shown to be at its minimum")};
 }
 
 }  // namespace wolfepack

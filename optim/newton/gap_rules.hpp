@@ -20,11 +20,14 @@ struct GapMeasures {
   double bound = INFINITY;
   /// The smoothing with which these were taken.
   double smoothing = 0;
-  /// Whether the curvature is about what it was at the iterate before.
-  bool steady = false;
+  /// The largest value on the Hessian's diagonal that is not about what it was at the iterate
+  /// before, or 0 if there is none. It is infinite if there was no iterate before.
+  double changing = INFINITY;
+  /// Whether the step is short because the Hessian is too near singular, and so gains little.
+  bool crawls = false;
 };
 
-/// The stop rules of Newton's method; docs/reference.md gives the formulas. They rest on measures
+/// The stop rules of Newton's method; docs/methods.md gives the formulas. They rest on measures
 /// of the gap that no change of the parameters' units moves.
 class GapRules {
  public:
@@ -32,7 +35,8 @@ class GapRules {
   static constexpr double kMostSmoothing = 1e-4;
 
   /// `reference` is a typical size of the objective before any fitting, or 0.
-  GapRules(const StageOptions& options, const ConvexStructure& structure, double reference);
+  GapRules(const StageOptions& options, const ConvexStructure& structure, bool has_l1,
+           double reference);
 
   /// Notes a new iterate, or with `moved` false a new look at the last.
   void record(double objective, const GapMeasures& measures, bool moved);
@@ -50,7 +54,7 @@ class GapRules {
   /// The objective's size. Its floor ends runs whose minimum is 0.
   double magnitude() const;
   double wanted_estimate() const { return tolerance_ * tolerance_ * magnitude(); }
-  double wanted_gap() const;
+  double wanted_gap() const { return proved_gap_ * magnitude(); }
   /// Whether a step promises so little that what remains is to prove the gap small.
   bool is_near_end() const { return has_small_gradient() || stalls_ > 0; }
   /// Whether the last iteration, or the last several, lowered neither the objective nor the
@@ -70,7 +74,7 @@ class GapRules {
     visit.number("gap.decrement", self.measures_.decrement);
     visit.number("gap.bound", self.measures_.bound);
     visit.number("gap.smoothing", self.measures_.smoothing);
-    visit.number("gap.steady", self.measures_.steady);
+    visit.number("gap.changing", self.measures_.changing);
     visit.number("gap.claimed", self.claimed_);
     visit.number("gap.lowest_estimate", self.lowest_estimate_);
     visit.number("gap.stalls", self.stalls_);
@@ -79,10 +83,13 @@ class GapRules {
 
  private:
   bool has_small_gradient() const { return claimed_ || measures_.estimate <= wanted_estimate(); }
+  /// Whether the curvature may be fading, and whether it has been seen to.
   bool is_fading() const;
+  bool has_faded() const { return is_fading() && std::isfinite(measures_.changing); }
   double gap(bool trust_decrement) const;
 
   double tolerance_;
+  double proved_gap_;
   double objective_tolerance_;
   bool curvature_fades_;
   bool can_be_negative_;

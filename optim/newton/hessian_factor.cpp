@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/errors.hpp"
 #include "kernels/triangular.hpp"
@@ -15,7 +16,7 @@ constexpr double kFirstRidge = 1e-13;
 }  // namespace
 
 HessianFactor::HessianFactor(Backend& host, const Hessian& hessian, const std::vector<bool>& free)
-    : host_(host), block_size_(hessian.block_size), scales_(hessian.size()) {
+    : host_(host), block_size_(hessian.block_size), ridge_(kFirstRidge), scales_(hessian.size()) {
   for (std::size_t row = 0; row < hessian.size(); ++row) {
     const double diagonal = hessian.diagonal(row);
     if (free[row]) scales_[row] = diagonal > 1e-280 ? 1 / std::sqrt(diagonal) : 1;
@@ -25,24 +26,24 @@ HessianFactor::HessianFactor(Backend& host, const Hessian& hessian, const std::v
     if (std::ranges::max(std::span(scales_).subspan(first, block_size_)) == 0) continue;
     for (std::size_t k = 0; k < block_size_; ++k) border_rows_.push_back(first + k);
   }
-  for (double ridge = kFirstRidge; !factor(hessian, ridge); ridge *= 30) {
-    if (ridge > 1) fail("the objective's curvature is not finite");
+  for (; !factor(hessian); ridge_ *= 30) {
+    if (ridge_ > 1) fail("the objective's curvature is not finite");
   }
 }
 
-bool HessianFactor::factor(const Hessian& hessian, double ridge) {
+bool HessianFactor::factor(const Hessian& hessian) {
   const std::size_t size = core_rows_.size();
   core_.resize(size * size);
   for (std::size_t i = 0; i < size; ++i) {
     const double* row = &hessian.core[core_rows_[i] * hessian.core_size];
     for (std::size_t j = 0; j <= i; ++j)
       core_[i * size + j] = scales_[core_rows_[i]] * row[core_rows_[j]] * scales_[core_rows_[j]];
-    core_[i * size + i] += ridge;
+    core_[i * size + i] += ridge_;
   }
   blocks_.resize(border_rows_.size() * block_size_);
   border_.resize(border_rows_.size() * size);
   for (std::size_t index = 0; index * block_size_ < border_rows_.size(); ++index) {
-    if (!eliminate_block(hessian, index, ridge)) return false;
+    if (!eliminate_block(hessian, index)) return false;
   }
   if (size == 0) return true;
   const Matrix core = span_of(core_).matrix(size, size);
@@ -55,7 +56,7 @@ bool HessianFactor::factor(const Hessian& hessian, double ridge) {
   return invert_cholesky_factor(host_, core);
 }
 
-bool HessianFactor::eliminate_block(const Hessian& hessian, std::size_t index, double ridge) {
+bool HessianFactor::eliminate_block(const Hessian& hessian, std::size_t index) {
   const std::size_t size = core_rows_.size();
   const std::size_t first = border_rows_[index * block_size_];
   const std::size_t stored = first - hessian.core_size;
@@ -64,7 +65,7 @@ bool HessianFactor::eliminate_block(const Hessian& hessian, std::size_t index, d
     for (std::size_t l = 0; l <= k; ++l)
       block[k * block_size_ + l] =
           scales_[first + k] * hessian.blocks[(stored + k) * block_size_ + l] * scales_[first + l];
-    block[k * block_size_ + k] += scales_[first + k] > 0 ? ridge : 1;
+    block[k * block_size_ + k] += scales_[first + k] > 0 ? ridge_ : 1;
   }
   if (!invert_cholesky_factor(host_, span_of(block).matrix(block_size_, block_size_))) return false;
   for (std::size_t k = 0; k < block_size_; ++k) {
@@ -125,6 +126,27 @@ std::vector<double> HessianFactor::solve(std::span<const double> right) const {
   for (std::size_t i = 0; i < border_rows_.size(); ++i)
     solution[border_rows_[i]] = scales_[border_rows_[i]] * of_blocks[i];
   return solution;
+}
+
+// The ridge r leaves a residual of r times the solution. Each further solve multiplies its part
+// along an eigenvalue e by r / (e + r), so that soon only the flat directions remain.
+HessianFactor::RidgeEffect HessianFactor::ridge_effect(const Hessian& hessian,
+                                                       std::span<const double> solution) const {
+  const auto times_ridge = [&](std::span<const double> v) {
+    std::vector<double> out(v.size());
+    for (std::size_t row = 0; row < v.size(); ++row)
+      out[row] = scales_[row] > 0 ? ridge_ * (v[row] / scales_[row]) / scales_[row] : 0;
+    return out;
+  };
+  std::vector<double> residual = times_ridge(solution);
+  RidgeEffect effect{std::inner_product(residual.begin(), residual.end(), solution.begin(), 0.0)};
+  for (int round = 0; round < 2; ++round) residual = times_ridge(solve(residual));
+  for (std::size_t row = 0; row < residual.size(); ++row) {
+    const double scale = scales_[row];
+    effect.hidden += std::pow(scale * residual[row], 2) /
+                     std::max(kLeastEigenvalue, scale * hessian.penalty[row] * scale);
+  }
+  return effect;
 }
 
 }  // namespace wolfepack

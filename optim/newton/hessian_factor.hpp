@@ -8,6 +8,10 @@
 
 namespace wolfepack {
 
+/// A Hessian with a unit diagonal is taken to have no eigenvalue below this. Along a flatter
+/// direction, a slope that matters could not be told from the gradient's rounding.
+inline constexpr double kLeastEigenvalue = 1e-22;
+
 /// Solves systems with a Hessian, or with the part of it that some parameters span. Vectors are in
 /// the order of the Hessian's rows.
 ///
@@ -22,15 +26,25 @@ class HessianFactor {
   /// It is 0 at the rows that are not free.
   std::vector<double> solve(std::span<const double> right) const;
 
+  /// What the ridge, rather than the matrix, did to a solution.
+  struct RidgeEffect {
+    /// Its part of solution . (H + ridge) solution.
+    double curvature = 0;
+    /// At most how much it hides of right . H^-1 right, along directions that are flatter than it.
+    double hidden = 0;
+  };
+  RidgeEffect ridge_effect(const Hessian& hessian, std::span<const double> solution) const;
+
  private:
-  bool factor(const Hessian& hessian, double ridge);
-  bool eliminate_block(const Hessian& hessian, std::size_t index, double ridge);
+  bool factor(const Hessian& hessian);
+  bool eliminate_block(const Hessian& hessian, std::size_t index);
   /// v = R v, or R^T v, for the inverse factors R of the blocks.
   void times_blocks(std::vector<double>& v, bool transposed) const;
   std::vector<double> times(ConstMatrix matrix, const std::vector<double>& v) const;
 
   Backend& host_;
   std::size_t block_size_;
+  double ridge_;
   /// 0 for a row that is not free.
   std::vector<double> scales_;
   /// The core's free rows, and the rows of the blocks that have any.

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "optim/newton/hessian_factor.hpp"
-
 namespace wolfepack {
 namespace {
 
@@ -42,6 +40,8 @@ class LassoModel {
 
   const Vector& step() const { return step_; }
   double decrease() const { return decrease_; }
+  /// Of the last whole step in the working set.
+  HessianFactor::RidgeEffect ridge() const { return ridge_; }
 
   /// Returns whether it found the minimum.
   bool minimize() {
@@ -129,13 +129,15 @@ class LassoModel {
       free[i] = value(i) != 0 || l1_[i] == 0 || (hessian_.diagonal(i) < 1e-280 && violates(i));
       downhill[i] = -slopes_[i] - std::copysign(l1_[i], value(i) != 0 ? value(i) : -slopes_[i]);
     }
-    const Vector direction = HessianFactor(host_, hessian_, free).solve(downhill);
+    const HessianFactor factor(host_, hessian_, free);
+    const Vector direction = factor.solve(downhill);
     Vector zero_at(size, INFINITY);
     for (std::size_t i = 0; i < size; ++i) {
       if (l1_[i] > 0 && direction[i] * value(i) < 0) zero_at[i] = -value(i) / direction[i];
     }
     const double first_zero = std::ranges::min(zero_at);
     Reach reach = first_zero > 1 ? Reach::whole : Reach::first_zero;
+    if (reach == Reach::whole) ridge_ = factor.ridge_effect(hessian_, direction);
     Move best = move_along(direction, zero_at, std::min(first_zero, 1.0));
     // Going past the first zero drops many parameters at once.
     double length = 1;
@@ -160,6 +162,7 @@ class LassoModel {
   /// The gradient of the model's smooth part, after the step.
   Vector slopes_;
   double decrease_ = 0;
+  HessianFactor::RidgeEffect ridge_;
 };
 
 }  // namespace
@@ -180,14 +183,15 @@ MatrixStep matrix_step(Backend& host, const Hessian& hessian, ConstSpan gradient
   };
   if (l1.empty()) {
     const Vector downhill = by_row(gradient, -1);
-    const Vector step =
-        HessianFactor(host, hessian, std::vector(hessian.size(), true)).solve(downhill);
+    const HessianFactor factor(host, hessian, std::vector(hessian.size(), true));
+    const Vector step = factor.solve(downhill);
     return {by_parameter(step),
-            std::abs(std::inner_product(step.begin(), step.end(), downhill.begin(), 0.0)) / 2};
+            std::abs(std::inner_product(step.begin(), step.end(), downhill.begin(), 0.0)) / 2, true,
+            factor.ridge_effect(hessian, step)};
   }
   LassoModel model(host, hessian, by_row(gradient), by_row(point), by_row(l1));
   const bool is_minimum = model.minimize();
-  return {by_parameter(model.step()), std::abs(model.decrease()), is_minimum};
+  return {by_parameter(model.step()), std::abs(model.decrease()), is_minimum, model.ridge()};
 }
 
 }  // namespace wolfepack

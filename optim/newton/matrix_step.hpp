@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/hessian.hpp"
-#include "kernels/backend.hpp"
+#include "optim/newton/hessian_factor.hpp"
 
 namespace wolfepack {
 
@@ -12,6 +11,7 @@ struct MatrixStep {
   double decrease = 0;
   /// Whether it reaches the model's minimum, so that `decrease` is all that there is to gain.
   bool is_minimum = true;
+  HessianFactor::RidgeEffect ridge = {};
 };
 
 /// Minimises the model g . d + d . H d / 2 + l1 . |x + d| over d. The vectors are f64 and on the

@@ -31,12 +31,12 @@ class Newton final : public Optimizer {
         iterate_(std::move(start.iterate)),
         is_reported_(start.is_reported),
         // The diagonal and the penalties are often enough to confirm a claim.
-        factors_(structure_.forms_matrix &&
-                 !(start.is_claimed && (structure_.l2 > 0 || !l1_.empty()))),
+        uses_matrix_(structure_.forms_matrix &&
+                     !(start.is_claimed && (structure_.l2 > 0 || !l1_.empty()))),
         smoothing_(!structure_.takes_smoothing ? 0
                    : start.is_claimed          ? GapRules::kMostSmoothing
                                                : 1),
-        rules_(options, structure_, problem.reference),
+        rules_(options, structure_, !l1_.empty(), problem.reference),
         products_(backend, problem) {
     const bool starts_narrow = !structure_.forms_matrix && products_.is_narrow() && !is_reported_;
     move_to_type(iterate_.point, starts_narrow ? type_ : DType::f64);
@@ -52,7 +52,7 @@ class Newton final : public Optimizer {
       return {RequestKind::curvature_product, point_, products_.direction(),
               products_.working_set(), rules_.measures().smoothing};
     const RequestKind kind =
-        factors_ ? RequestKind::curvature_matrix : RequestKind::curvature_diagonal;
+        uses_matrix_ ? RequestKind::curvature_matrix : RequestKind::curvature_diagonal;
     return {kind, phase_ == Phase::searching ? trial_point() : point_, {}, {}, smoothing_};
   }
 
@@ -85,21 +85,21 @@ class Newton final : public Optimizer {
     OptimizerState state;
     StateWriter writer(state);
     fields(*this, writer);
-    writer.number("newton.is_narrow", is_narrow());
+    writer.number("newton.is_in_f32", is_in_f32());
     products_.save(writer, phase_ == Phase::solving);
     return state;
   }
 
   void restore(OptimizerState state) override {
     bool narrow = false;
-    NumberReader(state).number("newton.is_narrow", narrow);
+    NumberReader(state).number("newton.is_in_f32", narrow);
     const std::size_t size = std::exchange(point_, {}).size;
     StateReader reader(state, backend_, {nullptr, size, narrow ? type_ : DType::f64});
     fields(*this, reader);
     const bool is_evaluated = rules_.has_started() && !gradient_.empty() && !diagonal_.empty();
     StateReader::require(
         !point_.empty() && phase_ <= Phase::stuck &&
-            (structure_.forms_matrix ? !narrow : !factors_) &&
+            (structure_.forms_matrix ? !narrow : !uses_matrix_) &&
             (is_evaluated || phase_ == Phase::evaluating || phase_ == Phase::stuck) &&
             (phase_ != Phase::searching || !direction_.empty()),
         "newton");
@@ -134,7 +134,7 @@ class Newton final : public Optimizer {
     visit.number("newton.last_step", self.iterate_.step);
     visit.number("newton.phase", self.phase_);
     visit.number("newton.is_reported", self.is_reported_);
-    visit.number("newton.factors", self.factors_);
+    visit.number("newton.uses_matrix", self.uses_matrix_);
     visit.number("newton.smoothing", self.smoothing_);
     visit.number("newton.step", self.step_);
     visit.number("newton.slope", self.slope_);
@@ -142,7 +142,7 @@ class Newton final : public Optimizer {
     GapRules::fields(self.rules_, visit);
   }
 
-  bool is_narrow() const { return point_.type == DType::f32; }
+  bool is_in_f32() const { return point_.type == DType::f32; }
 
   void move_to_type(const ConstBuffer& point, DType type) {
     point_ = converted(backend_, point, type);
@@ -164,7 +164,7 @@ class Newton final : public Optimizer {
                  diagonal_, on_host(backend_, l1_)});
   }
 
-  /// With no L1 term, every step leaves `a` as it is.
+  /// With no L1 term, every KinkStep leaves `a` as it is.
   ConstBuffer at_kinks(KinkStep step, ConstSpan x, const ConstBuffer& a) {
     if (l1_.empty()) return a;
     const Buffer out = backend_.allocate(x.type, x.size);
@@ -183,9 +183,9 @@ class Newton final : public Optimizer {
 
   void evaluate_again() {
     gradient_ = steepest_ = diagonal_ = direction_ = trial_ = {};
-    if (is_narrow()) backend_.trim();
+    if (is_in_f32()) backend_.trim();
     move_to_type(point_, DType::f64);
-    factors_ = structure_.forms_matrix;
+    uses_matrix_ = structure_.forms_matrix;
     rules_.forget();
     phase_ = Phase::evaluating;
   }
@@ -193,12 +193,12 @@ class Newton final : public Optimizer {
   /// Tries once more if anything was rounded or smoothed, and otherwise ends.
   void give_up() {
     const bool products_were_narrow = !structure_.forms_matrix && products_.is_narrow();
-    const bool can_do_more = is_narrow() || products_were_narrow ||
-                             factors_ != structure_.forms_matrix ||
+    const bool can_do_more = is_in_f32() || products_were_narrow ||
+                             uses_matrix_ != structure_.forms_matrix ||
                              rules_.measures().smoothing > GapRules::kMostSmoothing;
     phase_ = Phase::stuck;
     if (!can_do_more) return;
-    if (!is_narrow()) products_.widen();
+    if (!is_in_f32()) products_.widen();
     smoothing_ = std::min(smoothing_, GapRules::kMostSmoothing);
     evaluate_again();
   }
@@ -215,34 +215,36 @@ class Newton final : public Optimizer {
 
   /// Takes the derivatives at `point_`, and decides what comes next.
   void take(const Evaluation& result, double objective, bool moved) {
-    GapMeasures measures{.smoothing = smoothing_, .steady = is_steady(diagonal_, result.diagonal)};
+    GapMeasures measures{.smoothing = smoothing_,
+                         .changing = largest_changing(diagonal_, result.diagonal)};
     gradient_ = result.gradient;
     steepest_ = at_kinks(KinkStep::steepest, point_, gradient_);
     diagonal_ = result.diagonal;
     direction_ = trial_ = {};
     MatrixStep step;
-    if (factors_) {
+    if (uses_matrix_) {
       const auto own_host = backend_.device().is_host() ? nullptr : make_host_backend();
       step = matrix_step(own_host ? *own_host : backend_, *result.hessian,
                          on_host(backend_, gradient_), on_host(backend_, point_),
                          on_host(backend_, l1_));
-      if (step.is_minimum) measures.decrement = 2 * step.decrease;
+      if (step.is_minimum) measures.decrement = 2 * step.decrease + step.ridge.hidden;
+      measures.crawls = step.ridge.curvature > step.decrease;
     }
-    measures.estimate = factors_ ? step.decrease : with_host_iterate(gain_by_diagonal);
+    measures.estimate = uses_matrix_ ? step.decrease : with_host_iterate(gain_by_diagonal);
     rules_.record(objective, measures, moved);
-    if (!factors_ && !is_narrow() && rules_.is_near_end())
+    if (!uses_matrix_ && !is_in_f32() && rules_.is_near_end())
       rules_.learn_bound(measures.estimate == 0 ? 0 : result.gap_bound());
     iterate_.objective = objective;
     iterate_.gradient_norm = std::sqrt(2 * measures.estimate);
     show_point();
 
     phase_ = Phase::deciding;
-    if (is_narrow() &&
+    if (is_in_f32() &&
         (rules_.is_near_end() || measures.estimate <= kLeastNarrowGain * rules_.magnitude())) {
       evaluate_again();
     } else if (rules_.has_stalled()) {
       give_up();
-    } else if (factors_) {
+    } else if (uses_matrix_) {
       begin_search(on_device(backend_, step.direction));
     } else if (structure_.forms_matrix && !rules_.stop()) {
       evaluate_again();
@@ -267,21 +269,23 @@ class Newton final : public Optimizer {
     trials_ = 0;
     const double promised = rules_.measures().estimate;
     // A factored step may cross the L1 term's kinks, and its slope is at least what it promises.
-    slope_ = factors_ ? -(l1_.empty() ? 2 : 1) * promised : dot(backend_, direction_, steepest_);
+    slope_ =
+        uses_matrix_ ? -(l1_.empty() ? 2 : 1) * promised : dot(backend_, direction_, steepest_);
     if (!(slope_ < 0 && std::isfinite(slope_))) return give_up();
     // Where there is almost no curvature, the step may promise far more than there is to gain.
     step_ = structure_.can_be_negative ? 1 : std::min(1.0, -4 * rules_.magnitude() / slope_);
     if (rules_.is_near_end()) smoothing_ = std::min(smoothing_, GapRules::kMostSmoothing);
     // Newton's method squares the gap. If this step should be the last, the diagonal can check it.
-    if (factors_ && l1_.empty() && structure_.l2 > 0 && smoothing_ == 0 && !rules_.is_near_end())
-      factors_ = 100 * promised * promised > rules_.wanted_estimate() * rules_.magnitude();
+    if (uses_matrix_ && l1_.empty() && structure_.l2 > 0 && smoothing_ == 0 &&
+        !rules_.is_near_end() && !rules_.measures().crawls)
+      uses_matrix_ = 100 * promised * promised > rules_.wanted_estimate() * rules_.magnitude();
     phase_ = Phase::searching;
   }
 
   ConstBuffer trial_point() {
     if (trial_.empty()) {
       trial_ = combination(backend_, {{1, point_}, {step_, direction_}});
-      if (!factors_) trial_ = at_kinks(KinkStep::stop, point_, trial_);
+      if (!uses_matrix_) trial_ = at_kinks(KinkStep::stop, point_, trial_);
     }
     return trial_;
   }
@@ -289,7 +293,7 @@ class Newton final : public Optimizer {
   bool observe_trial(const Evaluation& result) {
     const double objective = objective_of(result, trial_point());
     const double change = objective - iterate_.objective;
-    const double rounding = (is_narrow() ? 5e-7 : 1e-13) * rules_.magnitude();
+    const double rounding = (is_in_f32() ? 5e-7 : 1e-13) * rules_.magnitude();
     const double promised = std::max(step_ * slope_, -rules_.magnitude());
     if (!(change <= kSufficientDecrease * promised + rounding)) {
       // The minimum of the parabola through what is known, within limits.
@@ -319,7 +323,7 @@ class Newton final : public Optimizer {
   Phase phase_ = Phase::evaluating;
   bool is_reported_;
   /// Whether it asks for the whole Hessian, rather than for its diagonal.
-  bool factors_;
+  bool uses_matrix_;
   double smoothing_;
 
   ConstBuffer point_;

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "optim/newton/hessian_factor.hpp"
+
 namespace wolfepack {
 namespace {
 
 // Products in float32 cannot lower a residual much further than this many of them do.
 constexpr std::uint64_t kMostNarrowProducts = 150;
 constexpr std::uint64_t kMostProducts = 2000;
-// With no penalty to bound it, the scaled Hessian is taken to have no eigenvalue below this.
-constexpr double kLeastEigenvalue = 1e-12;
 // The preconditioner's share of the loss's curvature. WordNet's word pairs took 186, 122, 130 and
 // 158 products with shares of 1, 0.1, 0.03 and 0.01.
 constexpr double kDiagonalShare = 0.15;
@@ -52,7 +52,7 @@ ConjugateGradients::Goal ProductStep::choose_goal(const GapRules& rules, bool ha
   const double shortfall = std::min(0.1, 0.1 * rules.wanted_gap() / measures.bound);
   const double for_bound = has_l1 ? shortfall * shortfall : shortfall;
   const double for_decrement =
-      std::clamp(kLeastEigenvalue * rules.wanted_gap() / measures.estimate, 1e-16, 1e-4);
+      std::clamp(kLeastEigenvalue * rules.wanted_gap() / measures.estimate, 1e-26, 1e-4);
   measures_decrement_ =
       rules.is_near_end() && (for_decrement >= for_bound || rules.has_no_progress());
   if (measures_decrement_) {
@@ -93,6 +93,7 @@ void ProductStep::begin(const L1Iterate& iterate, const ConstBuffer& steepest,
   }
   const double distance =
       std::min(1.0, std::pow(rules.measures().estimate / rules.magnitude(), 0.25));
+  // Any damping would hide a flat direction from the decrement.
   WorkingSet set =
       choose_working_set(structure_, iterate, measures_decrement_ ? 0 : kFirstDamping * distance);
   features_ = set.features;
@@ -108,8 +109,10 @@ bool ProductStep::observe(const ConstBuffer& product) {
   return solver_.is_done();
 }
 
+// A weight that was held at 0 might have gained much on the other side of it.
 double ProductStep::decrement() const {
-  return measures_decrement_ && solver_.has_reached_goal() ? 2 * solver_.decrease() : INFINITY;
+  const bool is_whole = solver_.has_reached_goal() && !solver_.has_met_bound();
+  return measures_decrement_ && is_whole ? 2 * solver_.decrease() : INFINITY;
 }
 
 // The quadratic model holds only while outputs move by a few units, and a rare feature's weight may

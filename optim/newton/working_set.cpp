@@ -63,6 +63,7 @@ class WorkingSetChooser {
   /// be far too long. Adding |slope| / reach to the diagonal keeps the step within that reach, and
   /// fades as the slopes do.
   double damping_at(std::size_t i) const {
+    if (damping_share_ == 0) return 0;
     const double size = std::abs(x_[i]);
     const double usual_size = usual_penalty_ / l1_[i];
     const bool shrinks = steepest_[i] * x_[i] > 0;

@@ -29,7 +29,7 @@ struct WorkingSet {
 };
 
 /// `damping` is a share of the diagonal to add to it, since the working set may have more features
-/// than the rows can tell apart.
+/// than the rows can tell apart. With 0, steps are not damped in any way.
 WorkingSet choose_working_set(const ConvexStructure& structure, const L1Iterate& iterate,
                               double damping);
 

@@ -81,13 +81,18 @@ class Estimator(BaseEstimator):
         dtype = data[0].dtype
         notes: list[str] = []
         with progress_options(bool(self.verbose)) as shown:
-            show = shown.get("on_note", lambda _: None)
+
+            def on_note(note: str) -> None:
+                notes.append(note)
+                if "on_note" in shown:
+                    shown["on_note"](note)
+
             run = _core.train(
                 None,
                 assignments(keys | {"precision": dtype.name}),
                 tuple(map(view_of, data)),
                 start,
-                options | shown | {"on_note": lambda note: (notes.append(note), show(note))},
+                options | shown | {"on_note": on_note},
             )
         if run["model"] is None:
             raise _core.Error(f"training stopped with {run['stop_reason']}: {run['message']}")

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 import wolfepack as wp
 from linear_reference import Problem
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, hstack
+from scipy.sparse import random as sparse_random
 from scipy.special import expit
+from sklearn.datasets import dump_svmlight_file
 
 ROWS = 2000
 every_form = pytest.mark.parametrize("form", [np.asarray, csr_matrix], ids=["dense", "sparse"])
@@ -242,3 +244,34 @@ def test_only_features_that_occur_take_space(rng, command):
     # The last class, 76, is "k8 k4", so "k8 k8" is a new pair of known words.
     pair = model.predict_proba(write_table("pair.csv", text=["k8 k8", "k8"], y=["c0", "c0"]))
     assert pair[0] == pytest.approx(pair[1], abs=1e-5)
+
+
+@pytest.mark.parametrize("words", [0, 3000])
+@pytest.mark.parametrize("penalty", ["model.l2", "model.l1"])
+@pytest.mark.parametrize(("span", "duration"), [(3e10, 300), (3e10, 30), (3e14, 1000)])
+def test_a_start_and_an_end_time_are_solved_or_stall(rng, span, duration, penalty, words):
+    start = np.round(span * (5 + rng.random(ROWS)))
+    length = np.round(duration * (5 + rng.normal(size=ROWS)))
+    y = (rng.random(ROWS) < expit(2 * (length / duration - 5))).astype(int)
+    text = sparse_random(ROWS, words, density=0.003, rng=rng).sign()
+    dump_svmlight_file(hstack([csr_matrix(np.c_[start, start + length]), text]), y, "rows.svm")
+    keys = {"data.train": "rows.svm", "precision": "float64", "model.l2": 0, penalty: 1 / ROWS}
+    result = train(keys)
+    # The duration alone does this well, with weights too small for the penalty to notice.
+    reachable = Problem(length[:, None], y, "cross_entropy").minimum()[0]
+    if result.success:
+        assert result.objective < reachable * 1.001
+    else:
+        assert result.stop_reason == "stalled"
+        assert "differences" in result.message
+
+
+@pytest.mark.parametrize("keys", [{}, {"stage.0.objective_tolerance": 1e-6}])
+@pytest.mark.parametrize("fill", [1e12, 9.96921e36, 1e100])
+def test_a_fill_value_does_not_hide_its_column(rng, fill, keys):
+    x = rng.normal(size=(ROWS, 2))
+    y = (rng.random(ROWS) < expit(x @ [2, 1])).astype(int)
+    x[np.flatnonzero(y)[:3], 0] = fill
+    result = train(write_arrays(x, y) | {"precision": "float64"} | keys)
+    assert result.success
+    assert parameters(result)[0][0] == pytest.approx([2, 1], rel=0.15)

@@ -14,7 +14,7 @@ pytest.register_assert_rewrite("progress")
 
 from builds import Build  # noqa: E402
 
-# A shell has its background jobs ignore SIGINT, and the releases' tests of Ctrl-C would inherit that.
+# A shell's background jobs ignore SIGINT, and the releases' tests of Ctrl-C would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
