@@ -131,10 +131,13 @@ void NetworkObjective::check_fits(const Sum& total) const {
 
 Evaluation NetworkObjective::finish(Backend& backend, RequestKind kind, const Point& point,
                                     const Sum& total) const {
-  if (linear_ && is_curvature(kind)) {
-    return finish_curvature(backend, {network_, *linear_, options_, total_weight_}, kind, point,
-                            total);
-  }
+  if (!linear_ || !is_curvature(kind)) return finish_loss(backend, kind, point, total);
+  return finish_curvature(backend, {network_, *linear_, options_, total_weight_}, kind, point,
+                          total);
+}
+
+Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, const Point& point,
+                                         const Sum& total) const {
   check_fits(total);
   const double mean = total.scalars.at(1) > 0 ? 1 / total.scalars[1] : 0;
   const MatrixSlice table = network_.embedding_table();

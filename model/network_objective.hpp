@@ -38,6 +38,8 @@ class NetworkObjective final : public Objective {
   double loss(const Sum& total) const override;
 
  private:
+  Evaluation finish_loss(Backend& backend, RequestKind kind, const Point& point,
+                         const Sum& total) const;
   void check_fits(const Sum& total) const;
 
   Network network_;

@@ -155,6 +155,13 @@ struct WarmStart {
   }
 };
 
+void check_has_validation(const Problem& problem) {
+  if (problem.objective->row_count(Split::validation) > 0) return;
+  reject(
+      "--sweep needs validation rows to choose by; set data.validation or "
+      "data.validation_fraction");
+}
+
 }  // namespace
 
 Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& options) {
@@ -169,10 +176,7 @@ Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& option
   const std::optional<RunIdentity> resumed = resumed_identity(folder, options);
   Problem problem =
       load_problem(swept.applied_to(job, values[0]), options, resumed ? &*resumed : nullptr);
-  if (problem.objective->row_count(Split::validation) == 0)
-    reject(
-        "--sweep needs validation rows to choose by; set data.validation or "
-        "data.validation_fraction");
+  check_has_validation(problem);
 
   Ranking ranking(key, sweep.metric, problem.schema);
   std::optional<std::vector<Tensor>> first_start;

@@ -3,6 +3,8 @@
 
 #include "serialization/version_1.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <sstream>
 

@@ -140,9 +140,9 @@ class LassoModel {
     if (reach == Reach::whole) ridge_ = factor.ridge_effect(hessian_, direction);
     Move best = move_along(direction, zero_at, std::min(first_zero, 1.0));
     // Going past the first zero drops many parameters at once.
-    double length = 1;
-    for (int tries = 0; tries < 6 && length > first_zero && reach == Reach::first_zero;
-         ++tries, length /= 3) {
+    for (const double share : {1, 3, 9, 27, 81, 243}) {
+      const double length = 1 / share;
+      if (!(length > first_zero) || reach != Reach::first_zero) break;
       Move longer = move_along(direction, zero_at, length);
       if (!(longer.decrease > best.decrease)) continue;
       best = std::move(longer);

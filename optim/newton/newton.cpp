@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "kernels/host_backend.hpp"
 #include "optim/newton/diagonal.hpp"
@@ -240,9 +241,9 @@ class Newton final : public Optimizer {
 
     phase_ = Phase::deciding;
     if (is_in_f32() &&
-        (rules_.is_near_end() || measures.estimate <= kLeastNarrowGain * rules_.magnitude())) {
-      evaluate_again();
-    } else if (rules_.has_stalled()) {
+        (rules_.is_near_end() || measures.estimate <= kLeastNarrowGain * rules_.magnitude()))
+      return evaluate_again();
+    if (rules_.has_stalled()) {
       give_up();
     } else if (uses_matrix_) {
       begin_search(on_device(backend_, step.direction));
