@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,8 @@ BENCH = Path(__file__).resolve().parent
 PROGRAMS = BENCH.parent / "build" / "bin"
 # The most seconds for one command.
 DEADLINE_VARIABLE = "WOLFEPACK_BENCH_DEADLINE"
+# The time by which all commands must have ended.
+END_VARIABLE = "WOLFEPACK_BENCH_END"
 Figures = dict[str, float]
 Process = subprocess.Popen[bytes]
 
@@ -30,8 +31,12 @@ Process = subprocess.Popen[bytes]
 class ContenderError(Exception):
     """A program failed, or did not do the work that was to be timed."""
 
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(f"{message}\n{output[-4000:]}".rstrip())
+        self.output = output
 
-def run(*command: object) -> tuple[str, Figures]:
+
+def run(*command: object, with_errors: bool = False) -> tuple[str, Figures]:
     """Returns the command's output, with its wall time and peak resident memory."""
     environment = dict(os.environ)
     bundled = environment.get("WOLFEPACK_LIBRARY_PATH")
@@ -40,11 +45,15 @@ def run(*command: object) -> tuple[str, Figures]:
         environment["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
     words = list(map(str, command))
     seconds = float(os.environ.get(DEADLINE_VARIABLE, "1800"))
+    seconds = min(seconds, float(os.environ.get(END_VARIABLE, "inf")) - time.time())
+    errors = subprocess.STDOUT if with_errors else None
     # A child inherits this process's peak memory, so that is first reset.
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
     start = time.perf_counter()
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=errors, text=True, env=environment
+    ) as process:
         assert process.stdout is not None
         deadline = threading.Timer(seconds, process.kill)
         deadline.start()
@@ -53,8 +62,8 @@ def run(*command: object) -> tuple[str, Figures]:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         late = time.perf_counter() - start >= seconds
-        ending = f"took over {seconds:g} s" if late else f"failed with wait status {status}"
-        raise ContenderError(f"{' '.join(words)} {ending}\n{output[-4000:]}")
+        ending = f"took over {seconds:.0f} s" if late else f"failed with wait status {status}"
+        raise ContenderError(f"{' '.join(words)} {ending}", output)
     return output, {"wall": time.perf_counter() - start, "mib": usage.ru_maxrss / 1024}
 
 
@@ -123,13 +132,6 @@ def ours(workload: Workload, stop_key: str, stop_value: float, *flags: object) -
     summary = train(workload, stop_key, stop_value, *flags)
     keys = ("seconds", "evaluations", "evaluation_seconds", "wall", "mib")
     return {key: summary[key] for key in keys}
-
-
-def our_iteration(workload: Workload, device: str) -> Figures:
-    limit = workloads.HISTORY + workloads.TIMED_ITERATIONS
-    records = train(workload, "max_iterations", limit, device=device)["records"]
-    times = [b["seconds"] - a["seconds"] for a, b in pairwise(records[workloads.HISTORY :])]
-    return {"seconds": statistics.median(times)}
 
 
 def our_step(device: str) -> Figures:

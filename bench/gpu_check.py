@@ -1,33 +1,31 @@
 """Checks the CUDA backend on a real GPU, and times it beside PyTorch. It needs no network."""
 
 import argparse
-import gzip
 import os
 import re
 import shutil
-import struct
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-import numpy as np
 import workloads
 from contenders import (
     DEADLINE_VARIABLE,
+    END_VARIABLE,
     PROGRAMS,
     ContenderError,
-    Figures,
-    our_iteration,
     our_step,
     peer,
     run,
     train,
 )
+from gpu_timings import TIMINGS
+from gpu_workloads import sizes_on, write_images
 
-MLP = workloads.WORKLOADS["mlp"]
-TARGET_RATIO = 1.5
+ALL_SECONDS = 470
+# One hang must leave time for the rest.
+COMMAND_SECONDS = 90
 # Under the sanitizer, the tests of whole passes would take minutes and add no kernel.
 KERNEL_TESTS = "*streamed_float32-*FiniteDifferences*:*ManyTiles*:*LongCopy*"
 
@@ -36,23 +34,7 @@ class SkippedError(Exception):
     """The check cannot run here."""
 
 
-def generate_data(folder: Path) -> None:
-    """Overlapping classes in Fashion-MNIST's shape, so that training has a long way to go."""
-    random = np.random.default_rng(0)
-    rows = 60_000
-    hidden = random.standard_normal((rows, 24), dtype=np.float32)
-    pixels = 20 * hidden @ random.standard_normal((24, 784), dtype=np.float32)
-    pixels += random.integers(96, 160, pixels.shape, dtype=np.uint8)
-    labels = np.argmax(hidden[:, :10] * hidden[:, 10:20] + random.gumbel(size=(rows, 10)) / 4, 1)
-    for name, header, values in (
-        (workloads.IMAGES_NAME, struct.pack(">4I", 0x803, rows, 28, 28), pixels.clip(0, 255)),
-        (workloads.LABELS_NAME, struct.pack(">2I", 0x801, rows), labels),
-    ):
-        (folder / name).write_bytes(gzip.compress(header + values.astype(np.uint8).tobytes(), 0))
-
-
-def run_tests(*command: object) -> str:
-    output, _ = run(*command, "--gtest_brief=1")
+def count_tests(output: str) -> str:
     passed, skipped = (
         sum(map(int, re.findall(rf"\[ +{word} +\] (\d+) test", output)))
         for word in ("PASSED", "SKIPPED")
@@ -63,7 +45,8 @@ def run_tests(*command: object) -> str:
 
 
 def backend_suite(device: str) -> str:
-    return run_tests(PROGRAMS / ("cpu_tests" if device == "cpu" else "gpu_tests"))
+    program = PROGRAMS / ("cpu_tests" if device == "cpu" else "gpu_tests")
+    return count_tests(run(program, "--gtest_brief=1")[0])
 
 
 def sanitizer(device: str) -> str:
@@ -78,22 +61,27 @@ def sanitizer(device: str) -> str:
         command = [tool, "--tool", kind, "--error-exitcode", 1]
         if kind != "memcheck":  # cuBLAS's own kernels are slow under these, and not ours to mend.
             command += ["--kernel-name", "kns=wolfepack"]
+        command += [PROGRAMS / "gpu_tests", "--gtest_brief=1", f"--gtest_filter={KERNEL_TESTS}"]
         try:
-            tests = run_tests(*command, PROGRAMS / "gpu_tests", f"--gtest_filter={KERNEL_TESTS}")
+            output, failure = run(*command, with_errors=True)[0], None
         except ContenderError as error:
-            if "Device not supported" in str(error):
-                raise SkippedError("compute-sanitizer does not support this device") from error
-            raise
-        results.append(f"{kind}: {tests}")
+            output, failure = error.output, error
+        # It says this first, on either stream, and the tests may then pass or fail unchecked.
+        if "Device not supported" in output:
+            raise SkippedError("compute-sanitizer does not support this device")
+        if failure:
+            raise failure
+        results.append(f"{kind}: {count_tests(output)}")
     return "; ".join(results)
 
 
 def against_the_cpu(device: str) -> str:
+    mlp = sizes_on(device).network("mlp")
     gaps = []
     for precision, tolerance in (("float32", 1e-3), ("float64", 1e-8)):
         flags = ("--set", f"precision={precision}", "--set", "model.layers.0.activation=tanh")
         cpu, gpu = (
-            train(MLP, "max_iterations", 6, *flags, device=place)["objective"]
+            train(mlp, "max_iterations", 6, *flags, device=place)["objective"]
             for place in ("cpu", device)
         )
         gaps.append(f"{precision} differs by {abs(gpu / cpu - 1):.1e}")
@@ -103,9 +91,10 @@ def against_the_cpu(device: str) -> str:
 
 
 def same_bytes(device: str) -> str:
+    mlp = sizes_on(device).network("mlp")
     flags = ("--set", "portions=8", "--evaluators")
     hashes = {
-        train(MLP, "max_iterations", 8, *flags, streams, device=device)["parameters_hash"]
+        train(mlp, "max_iterations", 8, *flags, streams, device=device)["parameters_hash"]
         for streams in (1, 2, 3, 8)
     }
     if len(hashes) != 1:
@@ -113,25 +102,16 @@ def same_bytes(device: str) -> str:
     return f"1, 2, 3 and 8 evaluators give {hashes.pop()}"
 
 
-def timing(mine: Figures, theirs: Figures) -> str:
-    ratio = theirs["seconds"] / mine["seconds"]
-    return (
-        f"{1e3 * mine['seconds']:.2f} ms against PyTorch's {1e3 * theirs['seconds']:.2f} ms: "
-        f"{ratio:.2f}x, which {'meets' if ratio >= TARGET_RATIO else 'MISSES'} {TARGET_RATIO}x"
-    )
-
-
-def mlp_iteration(device: str) -> str:
-    return timing(our_iteration(MLP, device), peer("iteration", "mlp", device))
-
-
 def optimiser_step(device: str) -> str:
-    return timing(our_step(device), peer("step", "mlp", device))
+    mine, theirs = our_step(device)["seconds"], peer("step", "mlp", device)["seconds"]
+    return f"{1e3 * mine:.3f} ms against PyTorch's {1e3 * theirs:.3f} ms: {theirs / mine:.2f}x"
 
 
 def report(check: Callable[[str], str], device: str) -> bool:
     start = time.perf_counter()
     try:
+        if time.time() >= float(os.environ[END_VARIABLE]):
+            raise SkippedError("no time is left; run it alone, with --only")
         verdict, text = "ok", check(device)
     except SkippedError as reason:
         verdict, text = "skipped", str(reason)
@@ -143,7 +123,7 @@ def report(check: Callable[[str], str], device: str) -> bool:
 
 
 def main() -> None:
-    checks = (backend_suite, against_the_cpu, same_bytes, mlp_iteration, optimiser_step, sanitizer)
+    checks = (backend_suite, against_the_cpu, same_bytes, *TIMINGS, optimiser_step, sanitizer)
     names = [check.__name__ for check in checks]
     parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
     parser.add_argument("--device", choices=("cuda:0", "cpu"), default="cuda:0")
@@ -155,9 +135,10 @@ def main() -> None:
     if arguments.device != "cpu" and "cuda:0" not in devices:
         sys.exit("There is no GPU to check. --device cpu tries all else.")
     with tempfile.TemporaryDirectory() as folder:
-        generate_data(Path(folder))
         os.environ[workloads.DATA_VARIABLE] = folder
-        os.environ.setdefault(DEADLINE_VARIABLE, "90")  # One hang must leave time for the rest.
+        os.environ.setdefault(DEADLINE_VARIABLE, str(COMMAND_SECONDS))
+        os.environ[END_VARIABLE] = str(time.time() + ALL_SECONDS)
+        write_images(sizes_on(arguments.device))
         chosen = [check for check in checks if check.__name__ in (arguments.only or names)]
         outcomes = [report(check, arguments.device) for check in chosen]
     sys.exit(0 if all(outcomes) else 1)

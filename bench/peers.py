@@ -1,6 +1,6 @@
 """Runs one peer on one workload, as its users would, and prints JSON.
 
-peers.py pass|gloo|iteration|step|result WORKLOAD DEVICE
+peers.py pass|gloo|step|result WORKLOAD DEVICE
 peers.py sparse|pandas PATH DEVICE
 """
 
@@ -24,6 +24,7 @@ from workloads import L2, Workload
 
 CHUNKS = (256, 512, 1024, 2048, 4096, 15000, 60000)
 CNN_CHUNKS = (32, 64, 128, 256, 1024)
+GPU_CHUNKS = (2048, 4096, 15000, 60000)
 Figures = dict[str, float]
 
 
@@ -73,7 +74,8 @@ class TorchProblem:
             width = units
         self.images = self.images.to(getattr(torch, workload.precision))
         self.model.append(torch.nn.Linear(width, 10)).to(device, self.images.dtype)
-        self.chunk = min(CNN_CHUNKS if workload.filters else CHUNKS, key=self.time_chunk)
+        on_cpu = CNN_CHUNKS if workload.filters else CHUNKS
+        self.chunk = min(on_cpu if device == "cpu" else GPU_CHUNKS, key=self.time_chunk)
 
     def time_chunk(self, chunk: int) -> float:
         self.chunk = chunk
@@ -293,7 +295,6 @@ def main() -> None:
     measures = {
         "pass": torch_pass,
         "gloo": gloo_pass,
-        "iteration": torch_iteration,
         "step": torch_step,
         "result": torch_result if workload.result_peer == "PyTorch" else sklearn_result,
     }

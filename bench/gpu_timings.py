@@ -1,0 +1,146 @@
+"""Times each GPU workload beside PyTorch, and against what the device could do at best."""
+
+import json
+import math
+import statistics
+import sys
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import gpu_workloads as work
+import workloads
+from contenders import BENCH, Figures, run, train, train_job
+
+
+@cache
+def pytorch(measure: str, device: str) -> Figures:
+    return dict(json.loads(run(sys.executable, BENCH / "gpu_peers.py", measure, device)[0]))
+
+
+def least_seconds(device: str, operations: float, moved: float = 0, *, tf32: bool = False) -> float:
+    """The longer of the products and the bytes that must be moved, at the device's best rates."""
+    rates = pytorch("limits", device)
+    by_products = operations / rates["tf32_operations" if tf32 else "operations"]
+    return max(by_products, moved / rates["bytes"])
+
+
+def verdict(measure: str, device: str, seconds: float, least: float, target: float) -> str:
+    theirs = pytorch(measure, device)["seconds"]
+    ratio = theirs / seconds
+    judged = f", which {'meets' if ratio >= target else 'MISSES'} {target:g}x"
+    return (
+        f"{1e3 * seconds:.3f} ms against PyTorch's {1e3 * theirs:.3f} ms: {ratio:.2f}x"
+        f"{'' if device == 'cpu' else judged}; {least / seconds:.1%} of the device's limit"
+    )
+
+
+def train_text(text: str, stop_key: str, device: str) -> dict[str, Any]:
+    job = work.file("job.toml")
+    job.write_text(text)
+    return train_job(job, stop_key, device=device)
+
+
+def iteration_seconds(summary: dict[str, Any], history: int) -> float:
+    """The median, once the history is full."""
+    records = summary["records"][history:]
+    return float(statistics.median(b["seconds"] - a["seconds"] for a, b in pairwise(records)))
+
+
+def mlp_iteration(device: str) -> str:
+    mlp = work.sizes_on(device).network("mlp")
+    limit = workloads.HISTORY + workloads.TIMED_ITERATIONS
+    seconds = iteration_seconds(
+        train(mlp, "max_iterations", limit, device=device), workloads.HISTORY
+    )
+    return verdict("mlp_iteration", device, seconds, least_seconds(device, mlp.operations()), 1.5)
+
+
+def probe_iteration(device: str) -> str:
+    sizes = work.sizes_on(device)
+    work.write_probe(sizes)
+    operations = 4 * sizes.probe_rows * work.PROBE_FEATURES * sizes.probe_classes
+    results = []
+    for tf32 in (False, True):
+        summary = train_text(
+            f"""tf32 = {json.dumps(tf32)}
+            data = {{ train = "probe.npy", train_labels = "probe-labels.npy" }}
+            model = {{ l2 = {workloads.L2} }}
+            [[stage]]
+            history = {work.PROBE_HISTORY}
+            max_iterations = {work.PROBE_HISTORY + work.PROBE_ITERATIONS}""",
+            "max_iterations",
+            device,
+        )
+        seconds = iteration_seconds(summary, work.PROBE_HISTORY)
+        least = least_seconds(device, operations, tf32=tf32)
+        measure = "probe_iteration_tf32" if tf32 else "probe_iteration"
+        results.append(verdict(measure, device, seconds, least, 1.2))
+    return ". With tf32, ".join(results)
+
+
+def cnn_pass(device: str) -> str:
+    cnn = work.sizes_on(device).network("cnn")
+    seconds = train(cnn, "max_evaluations", 9, device=device)["evaluation_seconds"]
+    return verdict("cnn_pass", device, seconds, least_seconds(device, cnn.operations()), 1)
+
+
+def sparse_pass(device: str) -> str:
+    sizes = work.sizes_on(device)
+    # Without preconditioning it keeps to L-BFGS, so that every pass is for a gradient.
+    summary = train_text(
+        f"""data = {{ train = "{work.write_texts(sizes, with_pairs=False).name}" }}
+        model = {{ l2 = {workloads.SPARSE_L2} }}
+        stage = [{{ precondition = false, max_evaluations = {work.SPARSE_PASSES} }}]""",
+        "max_evaluations",
+        device,
+    )
+    # Each entry reads a row of the weights, and then a row of the derivatives.
+    values = 2 * sizes.texts * work.WORDS_IN_A_ROW * work.WORD_CLASSES
+    least = least_seconds(device, 2 * values, 4 * values)
+    return verdict("sparse_pass", device, summary["evaluation_seconds"], least, 2)
+
+
+def step_seconds(summary: dict[str, Any], batch: int) -> float:
+    return float(summary["evaluation_seconds"] / math.ceil(summary["rows"] / batch))
+
+
+def batch_step(device: str) -> str:
+    mlp = work.sizes_on(device).network("mlp")
+    summary = train_text(
+        f"""data.train = "{workloads.IMAGES_NAME}"
+        data.train_labels = "{workloads.LABELS_NAME}"
+        model = {{ l2 = {workloads.L2}, layers = [{{ units = {mlp.hidden[0]} }}] }}
+        [[stage]]
+        optimizer = "adam"
+        batch_size = {work.ADAM_BATCH}
+        max_epochs = {work.EPOCHS}""",
+        "max_epochs",
+        device,
+    )
+    # Adam reads four vectors and writes three.
+    operations = mlp.operations() / mlp.rows * work.ADAM_BATCH
+    least = least_seconds(device, operations, 7 * 4 * summary["parameters"])
+    return verdict("batch_step", device, step_seconds(summary, work.ADAM_BATCH), least, 2)
+
+
+def embedding_step(device: str) -> str:
+    summary = train_text(
+        f"""data = {{ train = "{work.write_texts(work.sizes_on(device), with_pairs=True).name}" }}
+        model = {{ l2 = 0.0, layers = [{{ type = "embedding", dim = {work.EMBED_COLUMNS} }}] }}
+        [[stage]]
+        optimizer = "sgd"
+        learning_rate = {work.EMBED_RATE}
+        batch_size = {work.EMBED_BATCH}
+        max_epochs = {work.EPOCHS}""",
+        "max_epochs",
+        device,
+    )
+    # Each id's row is read, and then read and written.
+    values = work.EMBED_BATCH * (2 * work.WORDS_IN_A_ROW - 1) * work.EMBED_COLUMNS
+    operations = 6 * work.EMBED_BATCH * work.EMBED_COLUMNS * work.WORD_CLASSES
+    least = least_seconds(device, operations, 3 * 4 * values)
+    return verdict("embedding_step", device, step_seconds(summary, work.EMBED_BATCH), least, 2)
+
+
+TIMINGS = (mlp_iteration, probe_iteration, cnn_pass, sparse_pass, batch_step, embedding_step)
