@@ -61,7 +61,8 @@ void Engine::run(Program& program, const std::function<bool()>& poll) {
        [promise = std::move(promise)](std::optional<Failure> end) {
          promise->set_value(std::move(end));
        },
-       options.admission ? 0 : std::min(usable_cores(), options.crew.evaluators.size())});
+       options.admission ? 0 : std::min(usable_cores(), options.crew.evaluators.size()),
+       options.crew.on_one_gpu && !options.admission});
   try {
     if (options.admission) {
       actors_->reception.emplace(actors_->system, *options.admission, reducer, options.roster);

@@ -21,6 +21,8 @@ struct CrewOptions {
   std::vector<BackendMaker> evaluators;
   std::function<std::unique_ptr<Backend>(ParallelFor)> adding_backend;
   SumBudget budget;
+  /// Whether all these backends are on one GPU.
+  bool on_one_gpu = false;
 };
 
 /// How nodes join a run, and what they are given.

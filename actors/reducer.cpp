@@ -15,7 +15,9 @@ constexpr std::size_t kMostSaves = 2;
 class ReducerState {
  public:
   ReducerState(Reducer::pointer self, ReducerParts parts)
-      : self_(self), parts_(std::move(parts)), reduction_(*parts_.backend, parts_.budget) {
+      : self_(self),
+        parts_(std::move(parts)),
+        reduction_(*parts_.backend, parts_.budget, parts_.on_one_gpu) {
     const std::size_t local = parts_.evaluators.size();
     const std::size_t entry = local > 0 ? parts_.roster->enrol("trainer", local, kNoLink) : 0;
     for (const Evaluator& evaluator : parts_.evaluators) {
@@ -53,8 +55,12 @@ class ReducerState {
     if (!reduction_.has_all_wanted()) return;
     const Request request = reduction_.request();
     Sum total = std::move(reduction_.take().at(0).sum);
+    const bool was_early = reduction_.reports_early();
     end_pass();
+    const double reported = now();
     observe(request, std::move(total));
+    // The GPU did most of its work while the program waited for the answer.
+    if (was_early) parts_.roster->add_work(workers_.at(report.worker).entry, 0, now() - reported);
   }
 
   void on(const Saved& saved) {

@@ -34,6 +34,8 @@ struct ReducerParts {
   std::function<void(std::optional<Failure>)> on_end;
   /// A pass of fewer portions than this leaves the reducer a core, on which it stays awake.
   std::size_t cores = 0;
+  /// Whether every worker is a stream of the backend's GPU.
+  bool on_one_gpu = false;
 };
 
 /// With `linger`, the evaluator stays awake for a moment after each message. That needs a core of

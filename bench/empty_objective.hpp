@@ -20,7 +20,7 @@ class EmptyObjective final : public Objective {
 
   Dimensions dimensions() const override { return {DType::f32, parameters_, kRows}; }
   std::unique_ptr<Preparation> prepare() const override { return start_at(make_vector()); }
-  double loss(const Sum& total) const override { return total.scalars[0]; }
+  double loss(const Sum& total) const override { return total.scalar(0); }
 
   Evaluation finish(Backend& /*backend*/, RequestKind /*kind*/, const Point& /*point*/,
                     const Sum& total) const override {
@@ -31,7 +31,7 @@ class EmptyObjective final : public Objective {
     struct EmptyReplica final : Replica {
       std::optional<Sum> sum(const Request& /*request*/, const Point& /*point*/,
                              const CancelFlag& /*cancel*/) override {
-        return Sum{{1}, gradient, {}};
+        return Sum{owning<double>({1}), gradient, {}};
       }
       Buffer gradient;
     };

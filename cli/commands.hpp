@@ -54,6 +54,7 @@ struct ModelArguments {
   std::filesystem::path model;
   std::filesystem::path data;
   std::filesystem::path labels;
+  std::string device = "cpu";
   bool probabilities = false;
   bool raw = false;
   ReadArguments reading;

@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "report/json.hpp"
+#include "run/devices.hpp"
 #include "run/run_folder.hpp"
 #include "serialization/model_file.hpp"
 
@@ -8,11 +9,12 @@ namespace wolfepack::cli {
 
 int evaluate_command(const ModelArguments& arguments) {
   const TrainedModel model = load_model(model_file_at(arguments.model));
+  const Predictor predictor(model, prediction_backend(arguments.device));
   const DataAccess access = data_access_for_model(arguments.reading);
   SourcePaths paths{{arguments.data}};
   if (!arguments.labels.empty()) paths.labels = {arguments.labels};
   const Examples examples = access.encode(access.open(paths, model.schema), model.schema, false);
-  print_result(json_text(score(model, examples)));
+  print_result(json_text(score(predictor, examples)));
   return 0;
 }
 

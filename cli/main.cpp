@@ -162,6 +162,8 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* purpose
                   "A file or folder like the training data, or - for standard input")
       ->required()
       ->type_name("");
+  command.add_option("--device", arguments.device, "cpu (the default), or one GPU: cuda or cuda:1")
+      ->type_name("NAME");
   add_reading(command, arguments.reading);
   return command;
 }

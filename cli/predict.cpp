@@ -7,6 +7,8 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "core/errors.hpp"
+#include "model/predictor.hpp"
+#include "run/devices.hpp"
 #include "run/run_folder.hpp"
 #include "serialization/model_file.hpp"
 
@@ -49,6 +51,7 @@ int predict_command(const ModelArguments& arguments) {
   if (arguments.probabilities && model.schema.classes.empty()) {
     reject("--probabilities needs a classifier, but {} is a regression", arguments.model.string());
   }
+  const Predictor predictor(model, prediction_backend(arguments.device));
   const DataAccess access = data_access_for_model(arguments.reading);
   const Source source = access.open_once(arguments.data, model.schema);
   const bool with_files = source.format == Format::images;
@@ -83,7 +86,7 @@ int predict_command(const ModelArguments& arguments) {
     if (text.size() > 1 << 16) print_result(std::exchange(text, {}));
   };
   access.stream(source, model.schema,
-                [&](const Examples& batch) { for_each_output(model, batch, add_row, rows); });
+                [&](const Examples& batch) { predictor.for_each_output(batch, add_row, rows); });
   print_result(text);
   return 0;
 }

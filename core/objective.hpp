@@ -93,10 +93,12 @@ struct WorkPlan {
   std::function<std::uint64_t(std::uint64_t rows)> batch_portions = [](std::uint64_t) { return 1; };
   /// If false, a replica sums only runs of rows as they are stored, and ignores a request's order.
   bool takes_any_order = true;
-  /// About how much one replica allocates, its sums aside.
+  /// About how much one replica allocates, besides its sums and a copy of the point.
   std::uint64_t replica_bytes = 0;
   /// The size of one sum, if that can be more than a gradient's.
   std::uint64_t sum_bytes = 0;
+  /// About what one row costs on the way forward, or 0 if a GPU cannot do that work.
+  std::uint64_t row_multiplies = 0;
 };
 
 /// Bounds, and the weights of an L1 term, which the optimiser adds to the objective. Each is empty,
@@ -175,11 +177,11 @@ class Objective {
   virtual std::unique_ptr<Replica> make_replica(Backend& backend) const = 0;
 
   /// Turns the total of a request into its answer: takes the mean, and adds the penalty. The point
-  /// and the total are on the backend's device.
+  /// and the total are on the backend's device, but the total's scalars may be on the host.
   virtual Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
                             const Sum& total) const = 0;
 
-  /// The mean loss, with no penalty, from the total of a loss or gradient request.
+  /// The mean loss, with no penalty, from the total of a loss or gradient request, on the host.
   virtual double loss(const Sum& total) const = 0;
 };
 

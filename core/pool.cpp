@@ -18,6 +18,17 @@ struct BufferPool::Blocks {
     std::size_t bytes = 0;
   };
 
+  /// The deleter of a buffer's owner.
+  struct GiveBack {
+    std::shared_ptr<Blocks> blocks;
+    std::list<Block>::iterator block;
+
+    void operator()(const void* /*data*/) const {
+      const std::scoped_lock guard(blocks->mutex);
+      blocks->idle.splice(blocks->idle.begin(), blocks->lent, block);
+    }
+  };
+
   std::mutex mutex;
   std::list<Block> idle;
   std::list<Block> lent;
@@ -50,11 +61,13 @@ Buffer BufferPool::acquire(DType type, std::size_t size) {
   }
   lock.unlock();
   std::byte* data = block->memory.get();
-  const auto give_back = [blocks = blocks_, block](const void*) {
-    const std::scoped_lock guard(blocks->mutex);
-    blocks->idle.splice(blocks->idle.begin(), blocks->lent, block);
-  };
-  return {{data, size, type, device_}, std::shared_ptr<const void>(data, give_back)};
+  return {{data, size, type, device_},
+          std::shared_ptr<const void>(data, Blocks::GiveBack{blocks_, block})};
+}
+
+bool BufferPool::has_lent(const ConstBuffer& buffer) const {
+  const auto* deleter = std::get_deleter<Blocks::GiveBack>(buffer.owner);
+  return deleter != nullptr && deleter->blocks == blocks_;
 }
 
 void BufferPool::trim() {

@@ -16,6 +16,7 @@ class BufferPool {
   BufferPool(Device device, Allocator allocator);
 
   Buffer acquire(DType type, std::size_t size);
+  bool has_lent(const ConstBuffer& buffer) const;
   /// Returns the idle buffers to the system.
   void trim();
 

@@ -15,6 +15,8 @@ struct SparseRows {
   Buffer values;
 
   bool empty() const { return indices.empty(); }
+  /// Whether the indices are 0, 1, 2 and so on.
+  bool has_no_gaps() const { return empty() || ids().back() + std::size_t{1} == indices.size; }
   std::span<const std::uint32_t> ids() const { return {indices.as<std::uint32_t>(), indices.size}; }
   Matrix matrix() const {
     return values.matrix(indices.size, empty() ? 0 : values.size / indices.size);
@@ -24,9 +26,13 @@ struct SparseRows {
 /// What a replica computes over a range of rows. The reduction knows only how to add two.
 /// A part that is empty counts as zero.
 struct Sum {
-  std::vector<double> scalars;
+  /// A few values in f64, such as the loss. Like the rest, they stay on the device that made them.
+  Buffer scalars;
   Buffer dense;
   SparseRows sparse;
+
+  /// For a sum on the host.
+  double scalar(std::size_t index) const { return to_doubles(scalars).at(index); }
 
   std::size_t bytes() const {
     return dense.bytes() + sparse.values.bytes() + sparse.indices.bytes();

@@ -24,6 +24,10 @@ SparseRows add_sparse(Backend& backend, const SparseRows& left, const SparseRows
   const std::size_t width = left.matrix().cols;
   if (right.matrix().cols != width || right.values.type != left.values.type)
     fail("two portions returned sparse rows of different widths");
+  const bool same_rows =
+      left.indices.size == right.indices.size &&
+      (left.indices.data == right.indices.data || (left.has_no_gaps() && right.has_no_gaps()));
+  if (same_rows) return {left.indices, add_dense(backend, left.values, right.values)};
   std::vector<std::uint32_t> all;
   all.reserve(left.indices.size + right.indices.size);
   std::ranges::set_union(left.ids(), right.ids(), std::back_inserter(all));
@@ -48,20 +52,24 @@ std::vector<std::uint32_t> places_within(std::span<const std::uint32_t> all,
 }
 
 Sum moved_to(Device device, Backend& backend, Sum sum) {
+  sum.scalars = moved_to(device, backend, sum.scalars);
   sum.dense = moved_to(device, backend, sum.dense);
   sum.sparse.values = moved_to(device, backend, sum.sparse.values);
   return sum;
 }
 
+void hold(Backend& backend, const Sum& sum) {
+  for (const Buffer* part : {&sum.scalars, &sum.dense, &sum.sparse.values}) backend.hold(*part);
+}
+
 void add_to(Backend& backend, Sum& total, Sum addend) {
-  total.scalars.resize(std::max(total.scalars.size(), addend.scalars.size()));
-  for (std::size_t i = 0; i < addend.scalars.size(); ++i) total.scalars[i] += addend.scalars[i];
-  if (addend.bytes() == 0) return;
   const Sum left = moved_to(backend.device(), backend, std::move(total));
   const Sum right = moved_to(backend.device(), backend, std::move(addend));
-  total = {left.scalars, add_dense(backend, left.dense, right.dense),
+  total = {add_dense(backend, left.scalars, right.scalars),
+           add_dense(backend, left.dense, right.dense),
            add_sparse(backend, left.sparse, right.sparse)};
-  backend.wait();  // The operands may be another backend's.
+  hold(backend, left);
+  hold(backend, right);
 }
 
 }  // namespace wolfepack

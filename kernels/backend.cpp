@@ -4,6 +4,10 @@ namespace wolfepack {
 
 double dot(Backend& backend, ConstSpan a, ConstSpan b) { return backend.dots({&a, 1}, {&b, 1})[0]; }
 
+Later<double> dot_later(Backend& backend, ConstSpan a, ConstSpan b) {
+  return [products = backend.dots_later({&a, 1}, {&b, 1})] { return products()[0]; };
+}
+
 Buffer combination(Backend& backend, std::span<const Term> terms) {
   Buffer out = backend.allocate(terms[0].vector.type, terms[0].vector.size);
   backend.combine(terms, out);

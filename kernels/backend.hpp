@@ -33,15 +33,23 @@ class Replayer {
 
   /// Has the effect of calling `body`, which it may stop doing once it has seen `shape`.
   /// So for one shape, `body` must issue the same operations on the same memory. It may read rows,
-  /// but not seek, allocate, wait or touch the host.
+  /// but not seek, set the noise, allocate, wait or touch the host.
   virtual void run(std::uint64_t shape, const std::function<void()>& body) = 0;
 };
 
+/// Numbers that a backend has been asked for. A call waits until they have come, and brings along
+/// all others that have been asked for, so several cost one wait. The backend must outlive it.
+template <class T>
+using Later = std::function<T()>;
+
+/// A point in one backend's operations. It is null if there is nothing to wait for.
+using Fence = std::shared_ptr<const void>;
+
 /// Memory and arithmetic on one device, for one thread at a time.
 ///
-/// Operations take effect in the order of the calls, but maybe later than them. So call wait()
-/// before a buffer goes to another backend, and before dropping a buffer that came from one.
-/// Every result depends only on the arguments and kernel_path(). Unless an operation says
+/// Operations take effect in the order of the calls, but maybe later than them. So a buffer goes to
+/// another backend with a fence() or after a wait(), and its receiver calls hold() once it has used
+/// it. Every result depends only on the arguments and kernel_path(). Unless an operation says
 /// otherwise, its spans are on device(), and are all f32 or all f64.
 class Backend {
  public:
@@ -59,11 +67,21 @@ class Backend {
   /// Between any two devices. A host span is free for other use once this returns.
   virtual void copy(ConstSpan from, Span to) = 0;
   virtual void wait() = 0;
+  virtual Fence fence() = 0;
+  /// Puts later operations behind a fence of any backend of its kind, while the host goes on.
+  virtual void follow(const Fence& fence) = 0;
+  /// Keeps another backend from recycling the buffer until the operations so far are done.
+  virtual void hold(const ConstBuffer& buffer) = 0;
+  /// The values as they are now. They are f64, and may be on the host.
+  virtual Later<std::vector<double>> read_later(ConstSpan values) = 0;
 
   virtual void zero(Span out) = 0;
   /// left[i] . right[j] at i * right.size() + j, in double and in one pass over the vectors.
-  virtual std::vector<double> dots(std::span<const ConstSpan> left,
-                                   std::span<const ConstSpan> right) = 0;
+  virtual Later<std::vector<double>> dots_later(std::span<const ConstSpan> left,
+                                                std::span<const ConstSpan> right) = 0;
+  std::vector<double> dots(std::span<const ConstSpan> left, std::span<const ConstSpan> right) {
+    return dots_later(left, right)();
+  }
   /// out = the sum of the terms, rounded once. `out` may be one of them, or of the other type.
   virtual void combine(std::span<const Term> terms, Span out) = 0;
   /// out = a * b, element by element. Rows are contiguous, but `b` may repeat a row or a column.
@@ -71,6 +89,12 @@ class Backend {
   virtual void multiply(ConstMatrix a, ConstMatrix b, Matrix out) = 0;
   virtual void at_kinks(const KinkTile& tile) = 0;
   virtual void descend(const DescentRule& rule, const DescentTile& tile) = 0;
+  /// The same tile, ready for several products. It is valid while `x` is.
+  virtual SparseTile place(const SparseTile& x) = 0;
+  /// As place(), for some of `all` in their stored order, which `read` gives in `type`. A backend
+  /// that has room keeps the tile, and never reads it again.
+  virtual SparseTile place_stored(const CompressedRows& all, Range rows, DType type,
+                                  const std::function<SparseTile()>& read) = 0;
   /// out = x weights. `out` may be a transposed view.
   virtual void gather(const SparseTile& x, ConstMatrix weights, Matrix out) = 0;
   /// weights += x^T rows, in the order of the rows, which may be a transposed view.
@@ -84,6 +108,8 @@ class Backend {
 
   /// `window` is the most rows that will be sought at once.
   virtual std::unique_ptr<RowReader> open_rows(const DenseRows& rows, std::size_t window) = 0;
+  /// Its reader fills the zeros in, and takes no scale.
+  virtual std::unique_ptr<RowReader> open_rows(const CompressedRows& rows) = 0;
   virtual std::unique_ptr<Replayer> make_replayer() = 0;
   /// out = f(sums + bias), with one bias per matrix row. If keeps_input(), `sums` gains the bias
   /// and must differ from `out`.
@@ -92,6 +118,8 @@ class Backend {
   /// as activate() left it if keeps_input(), and otherwise `out`.
   virtual void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas,
                                  Span bias_gradient) = 0;
+  /// Keys the masks that follow, also those of a replay.
+  virtual void set_noise(Noise noise) = 0;
   /// to = from, times the mask. `from` may have any strides.
   virtual void copy_masked(const Mask& mask, ConstMatrix from, Matrix to) = 0;
   /// Fills a matrix row for each tap, with the planes' columns for each of these output pixels.
@@ -110,6 +138,7 @@ class Backend {
 // Shorthands over the operations above.
 
 double dot(Backend& backend, ConstSpan a, ConstSpan b);
+Later<double> dot_later(Backend& backend, ConstSpan a, ConstSpan b);
 /// The combination in a new buffer of the first term's type.
 Buffer combination(Backend& backend, std::span<const Term> terms);
 Buffer combination(Backend& backend, std::initializer_list<Term> terms);
@@ -128,7 +157,7 @@ BasicBuffer<Byte> moved_to(Device device, Backend& backend, const BasicBuffer<By
   Buffer copy = device.is_host() ? host_buffer(buffer.type, buffer.size)
                                  : backend.allocate(buffer.type, buffer.size);
   backend.copy(buffer, copy);
-  backend.wait();
+  backend.hold(buffer);
   return copy;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "core/random.hpp"
@@ -20,7 +21,10 @@ struct Term {
   ConstSpan vector;
 };
 
-/// A few sparse rows, on the host.
+/// A backend's own form of a SparseTile, on its device.
+struct PlacedTile;
+
+/// A few sparse rows.
 struct SparseTile {
   /// Where each row's entries start, and the last one's end. If it is empty, each row has one
   /// entry, and no index repeats.
@@ -29,6 +33,10 @@ struct SparseTile {
   /// Of the type of the matrix that it multiplies. If it is empty, every value is `fill`.
   ConstSpan values = {};
   double fill = 1;
+  /// If set, it stands for all the above, which are otherwise on the host.
+  std::shared_ptr<const PlacedTile> placed = nullptr;
+  /// Whether Backend::scatter() is to take the square of each value.
+  bool squared = false;
 
   Range entries(std::size_t row) const {
     return starts.empty() ? Range{row, row + 1} : Range{starts[row], starts[row + 1]};
@@ -75,12 +83,26 @@ struct PoolTile {
   Matrix output;
 };
 
+/// Keys a window's random numbers: Request::noise, and the position of its first row of data.
+struct Noise {
+  /// 0 turns masks off.
+  std::uint64_t key = 0;
+  std::uint64_t first_position = 0;
+};
+
 /// Drops a share of a tile's values, and scales the others up to make up for them.
 struct Mask {
   double rate = 0;
+  /// Tells this mask from others.
   std::uint64_t key = 0;
-  /// The position of the tile's first row of data.
+  /// Of the tile's first row of data, within the window.
   std::uint64_t first_position = 0;
+
+  /// The mask that a backend applies, given its noise.
+  constexpr Mask under(Noise noise) const {
+    return {noise.key == 0 ? 0 : rate, random_bits(noise.key, key),
+            noise.first_position + first_position};
+  }
 
   constexpr double factor(std::size_t feature, std::size_t row, std::size_t features) const {
     if (rate == 0) return 1;
@@ -134,6 +156,8 @@ struct LossTile {
   /// Where a loss is a straight line, it reports this share of the curvature of the parabola that
   /// bounds it from above. 0 gives the true derivative.
   double smoothing = 0;
+  /// One for each output, which is added to it first. It may be empty.
+  ConstSpan biases = {};
 };
 
 /// What to take of each row's softmax Hessian, which LossTile::curvatures defines.

@@ -19,7 +19,17 @@ void IndexMap::grow() {
   for (const std::uint32_t index : std::exchange(indices_, {})) place_of(index);
 }
 
+void RowAccumulator::hold(ConstBuffer indices) {
+  const Buffer sums = zeros(backend_, type_, indices.size * width_);
+  held_ = {std::move(indices), sums};
+}
+
 void RowAccumulator::add(const SparseTile& x, ConstMatrix rows, std::size_t first_col) {
+  if (held_) {
+    if (!held_->empty()) backend_.scatter(x, rows, held_->matrix().col_block(first_col, rows.cols));
+    return;
+  }
+  assert(!x.placed);
   const std::size_t before = map_.indices().size() * width_;
   places_.resize(x.indices.size());
   std::ranges::transform(x.indices, places_.begin(),
@@ -32,11 +42,12 @@ void RowAccumulator::add(const SparseTile& x, ConstMatrix rows, std::size_t firs
   }
   if (touched == 0) return;
   backend_.zero(sums_.subspan(before, touched * width_ - before));
-  backend_.scatter({x.starts, places_, x.values, x.fill}, rows,
+  backend_.scatter({x.starts, places_, x.values, x.fill, nullptr, x.squared}, rows,
                    sums_.matrix(touched, width_).col_block(first_col, rows.cols));
 }
 
 SparseRows RowAccumulator::take() {
+  if (held_) return std::exchange(held_, std::nullopt).value_or(SparseRows{});
   const std::size_t touched = map_.indices().size();
   if (touched == 0) return {};
   keys_.clear();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/sum.hpp"
 #include "kernels/backend.hpp"
 
@@ -47,11 +49,17 @@ class RowAccumulator {
   RowAccumulator(Backend& backend, DType type, std::size_t width)
       : backend_(backend), type_(type), width_(width) {}
 
+  /// Until take(), it sums into all of these rows, and a tile's indices are places among them. It
+  /// then never reads a tile, which may so be on a device.
+  void hold(ConstBuffer indices);
   /// As Backend::scatter(), into the columns from `first_col`.
   void add(const SparseTile& x, ConstMatrix rows, std::size_t first_col = 0);
   /// Returns the sums, and starts again.
   SparseRows take();
-  void clear() { map_.clear(); }
+  void clear() {
+    map_.clear();
+    held_.reset();
+  }
 
  private:
   Backend& backend_;
@@ -61,6 +69,7 @@ class RowAccumulator {
   std::vector<std::uint32_t> places_;
   std::vector<std::uint64_t> keys_;
   Buffer sums_;
+  std::optional<SparseRows> held_;
 };
 
 }  // namespace wolfepack

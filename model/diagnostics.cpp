@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/predictor.hpp"
+
 namespace wolfepack {
 namespace {
 
@@ -40,16 +42,17 @@ Diagnostics diagnose(const TrainedModel& model, const Examples& examples) {
                           : show_classes(schema.classes, examples.targets, found.classes);
   found.confusion.resize(found.classes.size() * found.classes.size());
   const std::uint64_t every = divide_up(examples.rows(), kMostShownPoints);
-  for_each_output(model, examples, [&](std::uint64_t row, std::span<const double> outputs) {
-    const double label = examples.targets.at(row);
-    if (!places.empty()) {
-      ++found.confusion[places[static_cast<std::size_t>(label)] * found.classes.size() +
-                        places[predicted_class(outputs)]];
-    } else if (row % every == 0) {
-      const double prediction = predicted_value(schema.loss, outputs[0]);
-      found.residuals.push_back({prediction, label - prediction});
-    }
-  });
+  Predictor(model).for_each_output(
+      examples, [&](std::uint64_t row, std::span<const double> outputs) {
+        const double label = examples.targets.at(row);
+        if (!places.empty()) {
+          ++found.confusion[places[static_cast<std::size_t>(label)] * found.classes.size() +
+                            places[predicted_class(outputs)]];
+        } else if (row % every == 0) {
+          const double prediction = predicted_value(schema.loss, outputs[0]);
+          found.residuals.push_back({prediction, label - prediction});
+        }
+      });
   return found;
 }
 

@@ -12,6 +12,7 @@ ExampleReader::ExampleReader(Backend& backend, const Examples& examples, DType t
       sparse_(examples.sparse),
       values_(host_buffer(type, 0)) {
   if (!examples.inputs.empty()) inputs_ = backend.open_rows(examples.inputs, window);
+  if (examples.unpacks) inputs_ = backend.open_rows(examples.sparse);
   if (!examples.targets.empty()) {
     targets_ = backend.open_rows(examples.targets, window);
     target_tile_ = backend.allocate(type, tile * target_width_);
@@ -31,24 +32,7 @@ void ExampleReader::seek(RowOrder order, Range positions) {
 }
 
 void ExampleReader::read_inputs(std::size_t offset, const Centring& centring, Matrix out) {
-  inputs_ ? inputs_->read(offset, centring, out) : unpack(offset, centring, out);
-}
-
-void ExampleReader::unpack(std::size_t offset, const Centring& centring, Matrix out) {
-  const Buffer empty_row = zeros(backend_, out.type, out.cols);
-  if (!centring.centres.empty())
-    backend_.combine(std::array{Term{-1, centring.centres}}, empty_row);
-  backend_.copy_masked({}, empty_row.repeated(out.rows), out);
-  // To the scatter, each value of `out` is a row of its own, and each entry is added to one.
-  const SparseTile rows = read_sparse(offset, out.rows);
-  std::vector<std::uint32_t> places(rows.indices.size());
-  for (std::size_t row = 0; row < out.rows; ++row) {
-    for (auto k = rows.starts[row]; k < rows.starts[row + 1]; ++k)
-      places[k] = row * out.row_stride + rows.indices[k];
-  }
-  const Buffer one = on_device(backend_, host_buffer(out.type, std::vector{1.0}));
-  backend_.scatter({{}, places, rows.values}, one.repeated(places.size()),
-                   {out.data, out.type, out.rows * out.row_stride, 1, 1});
+  inputs_->read(offset, centring, out);
 }
 
 /// Converts the values of these entries, to `place` in the tile's own.
@@ -91,6 +75,13 @@ SparseTile ExampleReader::read_sparse(std::size_t offset, std::size_t rows) {
     starts_[i + 1] = indices_.size();
   }
   return {starts_, indices_, own_values()};
+}
+
+SparseTile ExampleReader::place_sparse(std::size_t offset, std::size_t rows) {
+  const auto read = [&] { return read_sparse(offset, rows); };
+  if (!order_.is_stored()) return backend_.place(read());
+  return backend_.place_stored(sparse_, {first_ + offset, first_ + offset + rows}, values_.type,
+                               std::cref(read));
 }
 
 Matrix ExampleReader::read_targets(std::size_t offset, std::size_t rows, const Centring& centring) {

@@ -15,17 +15,18 @@ class ExampleReader {
   double input_scale() const { return input_scale_; }
 
   void seek(RowOrder order, Range positions);
-  /// Reads dense rows, or sparse ones with their zeros filled in. Those come from the host.
+  /// Reads dense rows, or sparse ones with their zeros filled in.
   void read_inputs(std::size_t offset, const Centring& centring, Matrix out);
-  /// Reads sparse rows as they are. The tile is valid until the next read.
+  /// Reads sparse rows as they are, on the host. The tile is valid until the next read.
   SparseTile read_sparse(std::size_t offset, std::size_t rows);
+  /// The same, but only for the backend to use.
+  SparseTile place_sparse(std::size_t offset, std::size_t rows);
   /// A matrix row per row of data. Like the weights, it is valid until the next read.
   Matrix read_targets(std::size_t offset, std::size_t rows, const Centring& centring = {});
   /// Empty if all rows weigh the same.
   Span read_weights(std::size_t offset, std::size_t rows);
 
  private:
-  void unpack(std::size_t offset, const Centring& centring, Matrix out);
   void copy_values(Range entries, std::size_t place);
 
   Backend& backend_;

@@ -47,6 +47,9 @@ class Network {
   /// The first parameters: inputs by outputs of the first layer. Empty unless the input is sparse.
   MatrixSlice embedding_table() const { return embedding_table_; }
   Weights weights_in(ConstSpan parameters) const;
+  ConstSpan output_biases(const Weights& weights) const {
+    return weights.rest.subspan(weights.rest.size - architecture_.outputs, architecture_.outputs);
+  }
 
   /// The first of layers() that has parameters.
   std::size_t first_trained() const { return first_trained_; }

@@ -28,6 +28,22 @@ std::uint64_t full_pass_portions(const Network& network, const Examples& train,
   return std::bit_floor(std::clamp<std::uint64_t>(train.rows() / least_rows, 1, most));
 }
 
+std::uint64_t row_multiplies(const Network& network, const Examples& train) {
+  // A product with a sparse entry waits on memory.
+  constexpr std::uint64_t kSparseCost = 8;
+  const MatrixSlice table = network.embedding_table();
+  std::uint64_t total = kSparseCost * table.cols * train.sparse.indices.size /
+                        std::max<std::uint64_t>(train.rows(), 1);
+  for (const auto& layer : network.layers()) {
+    // A layer uses each of its parameters once at each pixel.
+    for (const ParameterBlock& block : layer->parameters()) {
+      if (!block.is_embedding_table)
+        total += block.slice.size() * layer->shape().height * layer->shape().width;
+    }
+  }
+  return total;
+}
+
 ConstBuffer features_in(const CompressedRows& sparse, const Request& request) {
   const auto* stored = sparse.indices.as<std::uint32_t>();
   std::vector<std::uint32_t> indices;
@@ -63,6 +79,7 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
   const std::uint64_t dense = parameter_count() - network_.embedding_table().size();
   WorkPlan plan{.portions = full_pass_portions(network_, train, tile),
                 .replica_bytes = tile * Workspace::bytes_per_row(network_, device)};
+  plan.row_multiplies = row_multiplies(network_, train);
   if (linear_) {
     const bool matrix = structure_of(*linear_, network_.loss(), options_).forms_matrix;
     plan.sum_bytes =
@@ -84,9 +101,9 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
     };
   } else {
     plan.batch_portions = [=](std::uint64_t rows) { return divide_up(rows, tile); };
-    // On a GPU a replica has its own weights and gradient, and may stream two windows of two tiles.
-    plan.replica_bytes += 2 * dense * size_of(type()) +
-                          4 * tile * train.inputs.width * size_of(train.inputs.values.type);
+    // On a GPU a replica has its own gradient, and may stream two windows of two tiles.
+    plan.replica_bytes +=
+        dense * size_of(type()) + 4 * tile * train.inputs.width * size_of(train.inputs.values.type);
   }
   return plan;
 }
@@ -115,7 +132,7 @@ std::unique_ptr<Replica> NetworkObjective::make_replica(Backend& backend) const 
 
 double NetworkObjective::loss(const Sum& total) const {
   // A batch may have no weight at all.
-  return total.scalars.at(1) > 0 ? total.scalars[0] / total.scalars[1] : 0;
+  return total.scalar(1) > 0 ? total.scalar(0) / total.scalar(1) : 0;
 }
 
 void NetworkObjective::check_fits(const Sum& total) const {
@@ -139,34 +156,49 @@ Evaluation NetworkObjective::finish(Backend& backend, RequestKind kind, const Po
 Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, const Point& point,
                                          const Sum& total) const {
   check_fits(total);
-  const double mean = total.scalars.at(1) > 0 ? 1 / total.scalars[1] : 0;
+  const auto scalars = backend.read_later(total.scalars);
   const MatrixSlice table = network_.embedding_table();
   const std::uint64_t left_out = point.embedding_rows ? table.size() : 0;
-  const Buffer gradient =
-      backend.allocate(type(), kind == RequestKind::gradient ? point.parameters.size : 0);
-  double square = 0;
+  struct Penalty {
+    const ParameterBlock& block;
+    double l2;
+    ConstBuffer slope;
+    Later<double> square;
+  };
+  std::vector<Penalty> penalties;
   for (const ParameterBlock& block : network_.blocks()) {
     if (block.is_embedding_table && point.embedding_rows) continue;
-    const std::uint64_t size = block.slice.size();
-    const std::uint64_t first = block.slice.offset - left_out;
-    const ConstBuffer values = point.parameters.slice(first, size);
-    const double l2 = block.penalised ? options_.l2 : 0;
-    const ConstBuffer slope =
-        l2 > 0 ? l2_slope(backend, network_, block, values, point.constants) : values;
-    if (l2 > 0) square += dot(backend, values, slope);
-    if (gradient.empty()) continue;
+    const ConstBuffer values =
+        point.parameters.slice(block.slice.offset - left_out, block.slice.size());
+    Penalty penalty{block, block.penalised ? options_.l2 : 0, values, [] { return 0.0; }};
+    if (penalty.l2 > 0) {
+      penalty.slope = l2_slope(backend, network_, block, values, point.constants);
+      penalty.square = dot_later(backend, values, penalty.slope);
+    }
+    penalties.push_back(std::move(penalty));
+  }
+
+  const Sum losses{owning(scalars()), {}, {}};
+  const double mean = losses.scalar(1) > 0 ? 1 / losses.scalar(1) : 0;
+  double objective = 0;
+  for (const Penalty& penalty : penalties) objective += penalty.square();
+  objective = loss(losses) + options_.l2 / 2 * objective;
+  if (kind != RequestKind::gradient) return {objective, {}};
+
+  const Buffer gradient = backend.allocate(type(), point.parameters.size);
+  const bool has_whole_table = total.sparse.values.size == table.size();
+  for (const auto& [block, l2, slope, square] : penalties) {
     std::vector<Term> terms;
     if (!block.is_embedding_table)
-      terms.push_back({mean, total.dense.subspan(block.slice.offset - table.size(), size)});
+      terms.push_back({mean, total.dense.subspan(block.slice.offset - table.size(), slope.size)});
+    if (block.is_embedding_table && has_whole_table) terms.push_back({mean, total.sparse.values});
     if (block.penalised || terms.empty()) terms.push_back({l2, slope});
-    backend.combine(terms, gradient.subspan(first, size));
+    backend.combine(terms, gradient.subspan(block.slice.offset - left_out, slope.size));
   }
   const std::uint64_t outputs = network_.architecture().outputs;
-  if (!options_.intercept && !gradient.empty())
-    backend.zero(gradient.subspan(gradient.size - outputs, outputs));
-  const double objective = loss(total) + options_.l2 / 2 * square;
+  if (!options_.intercept) backend.zero(gradient.subspan(gradient.size - outputs, outputs));
   if (point.embedding_rows) return {objective, gradient, total.sparse, mean};
-  if (!total.sparse.empty())
+  if (!total.sparse.empty() && !has_whole_table)
     backend.scatter({{}, total.sparse.ids(), {}, mean}, total.sparse.matrix(), table.of(gradient));
   return {objective, gradient};
 }

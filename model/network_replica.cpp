@@ -1,6 +1,7 @@
 #include "model/network_replica.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/errors.hpp"
 #include "model/constants.hpp"
@@ -53,7 +54,7 @@ class NetworkReplica final : public Replica {
   std::optional<Sum> sum_losses(const Request& request, const Point& point,
                                 const CancelFlag& cancel) {
     const bool with_gradient = request.kind == RequestKind::gradient;
-    Sum sum{std::vector<double>(totals_.size),
+    Sum sum{backend_.allocate(DType::f64, totals_.size),
             backend_.allocate(network_.type(), with_gradient ? dense_count() : 0),
             {}};
     // A replay needs its memory to stay put, so a GPU works in the replica's own buffers.
@@ -61,10 +62,7 @@ class NetworkReplica final : public Replica {
     const Span gradient = on_host_ || !with_gradient ? sum.dense : gradient_;
     backend_.zero(gradient);
     backend_.zero(totals_);
-    touched_.clear();
-    places_.clear();
-    const SparseRows sent = point.embedding_rows.value_or(SparseRows{});
-    for (const std::uint32_t index : sent.ids()) places_.place_of(index);
+    begin_table(point, with_gradient);
 
     ExampleReader& reader = reader_of(request.split);
     for (auto first = request.positions.begin; first < request.positions.end; first += window_) {
@@ -72,21 +70,38 @@ class NetworkReplica final : public Replica {
       const std::size_t rows = std::min(window_, request.positions.end - first);
       const auto add_window = [&] {
         for (std::size_t at = 0; at < rows; at += workspace_.capacity()) {
-          add_tile(reader, {at, std::min(rows, at + workspace_.capacity())},
-                   {request.noise, first + at}, here, gradient);
+          add_tile(reader, {at, std::min(rows, at + workspace_.capacity())}, here, gradient);
         }
       };
       reader.seek(request.order, {first, first + rows});
-      // Sparse tiles and dropout's keys come from the host, and differ each time.
-      const bool varies = examples(request.split).is_sparse() ||
-                          (request.noise != 0 && network_.has_random_layer());
-      varies ? add_window() : replayer_->run(shape_of(request, rows), std::cref(add_window));
+      if (network_.has_random_layer()) backend_.set_noise({request.noise, first});
+      // Sparse tiles differ in their sizes and their memory.
+      network_.architecture().sparse
+          ? add_window()
+          : replayer_->run(shape_of(request, rows), std::cref(add_window));
     }
     if (!on_host_) backend_.copy(gradient, sum.dense);
     sum.sparse = touched_.take();
-    if (point.embedding_rows) sum.sparse.indices = indices_at(sum.sparse.ids(), sent);
-    backend_.copy(totals_, span_of(sum.scalars));
+    if (point.embedding_rows && on_host_)
+      sum.sparse.indices = indices_at(sum.sparse.ids(), *point.embedding_rows);
+    backend_.copy(totals_, sum.scalars);
     return sum;
+  }
+
+  /// The host sums only into the table's rows that it meets. To find them it reads every entry, so
+  /// a GPU rather sums into all the rows that the point has.
+  void begin_table(const Point& point, bool with_gradient) {
+    touched_.clear();
+    places_.clear();
+    const SparseRows sent = point.embedding_rows.value_or(SparseRows{});
+    for (const std::uint32_t index : sent.ids()) places_.place_of(index);
+    if (on_host_ || !with_gradient) return;
+    if (!point.embedding_rows && every_row_.empty()) {
+      std::vector<std::uint32_t> indices(network_.embedding_table().rows);
+      std::iota(indices.begin(), indices.end(), 0);
+      every_row_ = owning(std::move(indices));
+    }
+    touched_.hold(point.embedding_rows ? sent.indices : every_row_);
   }
 
   std::uint64_t dense_count() const {
@@ -129,23 +144,31 @@ class NetworkReplica final : public Replica {
     return *reader;
   }
 
-  void add_tile(ExampleReader& reader, Range rows, Noise noise, const Point& point, Span gradient) {
+  void add_tile(ExampleReader& reader, Range rows, const Point& point, Span gradient) {
     const Constants constants(network_, point.constants);
     const Architecture& architecture = network_.architecture();
-    workspace_.load(reader, rows, constants.centres, noise);
     const std::optional<SparseRows>& sent = point.embedding_rows;
-    if (sent) workspace_.renumber([&](std::uint32_t feature) { return places_.place_of(feature); });
-    if (sent && places_.indices().size() > sent->indices.size)
-      fail("a point lacks some of the rows that its request touches");
+    const auto renumber = [&](std::span<std::uint32_t> indices) {
+      for (std::uint32_t& index : indices) index = places_.place_of(index);
+      if (places_.indices().size() > sent->indices.size)
+        fail("a point lacks some of the rows that its request touches");
+    };
+    workspace_.load(reader, rows, constants.centres, sent ? renumber : Workspace::Renumber());
     const Matrix targets =
         reader.read_targets(rows.begin, rows.size(), {1, constants.target_centres});
     const Span weights = reader.read_weights(rows.begin, rows.size());
     const Weights parameters =
         sent ? Weights{sent->matrix(), point.parameters} : network_.weights_in(point.parameters);
     const Matrix outputs = workspace_.forward(parameters);
-    backend_.loss(
-        {architecture.loss, architecture.huber_delta, outputs, targets.transposed(), weights},
-        totals_);
+    backend_.loss({architecture.loss,
+                   architecture.huber_delta,
+                   outputs,
+                   targets.transposed(),
+                   weights,
+                   {},
+                   0,
+                   network_.output_biases(parameters)},
+                  totals_);
     if (!gradient.empty()) workspace_.backward(parameters, {&touched_, gradient});
   }
 
@@ -162,6 +185,7 @@ class NetworkReplica final : public Replica {
   RowAccumulator touched_;
   /// Where each feature is among a point's embedding rows.
   IndexMap places_;
+  ConstBuffer every_row_;
   Buffer parameters_;
   Buffer constants_;
   std::optional<std::uint64_t> version_;

@@ -113,12 +113,13 @@ class Scorer {
 
 }  // namespace
 
-Scores score(const TrainedModel& model, const Examples& examples) {
+Scores score(const Predictor& predictor, const Examples& examples) {
+  const TrainedModel& model = predictor.model();
   const auto average = averages(model, examples.targets);
   const auto constant = constant_outputs(model.architecture, average);
   Scorer fitted(model, examples.targets, average);
   Scorer baseline(model, examples.targets, average);
-  for_each_output(model, examples, [&](std::uint64_t row, std::span<const double> outputs) {
+  predictor.for_each_output(examples, [&](std::uint64_t row, std::span<const double> outputs) {
     fitted.add(row, outputs);
     baseline.add(row, constant);
   });

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "model/trained_model.hpp"
+#include "model/predictor.hpp"
 
 namespace wolfepack {
 
@@ -12,6 +12,6 @@ namespace wolfepack {
 using Scores = std::map<std::string, double>;
 
 /// Every row counts once. The baseline predicts these rows' class shares or mean for every row.
-Scores score(const TrainedModel& model, const Examples& examples);
+Scores score(const Predictor& predictor, const Examples& examples);
 
 }  // namespace wolfepack

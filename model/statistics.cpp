@@ -49,9 +49,7 @@ void add_moments(Backend& backend, ConstSpan weights, Matrix values, Matrix sums
 
 void add_sparse_moments(SparseTile x, ConstSpan weights, RowAccumulator& sums) {
   sums.add(x, weights.matrix(weights.size, 1), 0);
-  std::vector<double> squares = to_doubles(x.values);
-  for (double& value : squares) value *= value;
-  x.values = span_of(squares);
+  x.squared = true;
   sums.add(x, weights.matrix(weights.size, 1), 1);
 }
 

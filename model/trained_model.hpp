@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,14 +26,6 @@ struct TrainedModel {
 
 /// The network that the model's parameters are laid out for.
 Network stored_network(const TrainedModel& model);
-
-/// The network's raw outputs for one row of data.
-using OutputVisitor = std::function<void(std::uint64_t row, std::span<const double> outputs)>;
-
-/// Runs the model over the rows in order, a tile at a time, on the CPU. Messages count
-/// `rows_before` them.
-void for_each_output(const TrainedModel& model, const Examples& examples,
-                     const OutputVisitor& visit, std::uint64_t rows_before = 0);
 
 // What raw outputs mean. Two classes have one logit, which is for the second.
 

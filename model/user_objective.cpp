@@ -16,7 +16,7 @@ class UserReplica final : public Replica {
     const Buffer out = zeros(backend_, terms_.type, terms_.outputs);
     try {
       const double loss = function_(point.parameters, request.positions, out);
-      return Sum{{loss, static_cast<double>(request.positions.size())},
+      return Sum{owning<double>({loss, static_cast<double>(request.positions.size())}),
                  request.kind == RequestKind::loss ? Buffer{} : out,
                  {}};
     } catch (const std::exception& error) {

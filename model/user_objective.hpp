@@ -44,11 +44,11 @@ class UserObjective final : public Objective {
   Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
                     const Sum& total) const override;
   /// A batch's total is scaled up to all the rows.
-  double loss(const Sum& total) const override { return total.scalars.at(0) * scale_of(total); }
+  double loss(const Sum& total) const override { return total.scalar(0) * scale_of(total); }
 
  private:
   double scale_of(const Sum& total) const {
-    return static_cast<double>(terms_.rows) / total.scalars.at(1);
+    return static_cast<double>(terms_.rows) / total.scalar(1);
   }
 
   UserTerms terms_;

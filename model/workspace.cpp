@@ -85,15 +85,22 @@ LayerTile Workspace::tile(std::size_t layer, const Weights& weights) const {
           view(outputs_[layer], layers[layer]->outputs()),
           view(scratch_[layer], layers[layer]->scratch_rows(backend_.device())),
           &sparse_,
-          noise_};
+          offset_,
+          layer + 1 == layers.size()};
 }
 
-void Workspace::load(ExampleReader& reader, Range rows, ConstSpan centres, Noise noise) {
-  noise_ = noise;
+void Workspace::load(ExampleReader& reader, Range rows, ConstSpan centres,
+                     const Renumber& renumber) {
+  offset_ = rows.begin;
   assert(rows.size() <= capacity_);
   rows_ = rows.size();
-  if (network_.architecture().sparse) {
-    sparse_ = reader.read_sparse(rows.begin, rows_);
+  if (network_.architecture().sparse && renumber) {
+    const SparseTile stored = reader.read_sparse(rows.begin, rows_);
+    places_.assign(stored.indices.begin(), stored.indices.end());
+    renumber(places_);
+    sparse_ = backend_.place({stored.starts, places_, stored.values});
+  } else if (network_.architecture().sparse) {
+    sparse_ = reader.place_sparse(rows.begin, rows_);
   } else {
     reader.read_inputs(rows.begin, {reader.input_scale(), centres}, input());
     if (!transposed_input_.empty())

@@ -18,16 +18,13 @@ class Workspace {
   static std::uint64_t bytes_per_row(const Network& network, Device device);
 
   std::size_t capacity() const { return capacity_; }
-  /// Starts a tile, with these rows of the reader's window.
-  void load(ExampleReader& reader, Range rows, ConstSpan centres, Noise noise = {});
-  /// Replaces each index of a sparse tile by `place_of` it.
-  void renumber(const auto& place_of) {
-    places_.clear();
-    for (const std::uint32_t index : sparse_.indices) places_.push_back(place_of(index));
-    sparse_.indices = places_;
-  }
+  /// Replaces each index of a sparse tile by its row in the embedding table that will be given.
+  using Renumber = std::function<void(std::span<std::uint32_t> indices)>;
 
-  /// Returns the outputs: a matrix column per row of data.
+  /// Starts a tile, with these rows of the reader's window.
+  void load(ExampleReader& reader, Range rows, ConstSpan centres, const Renumber& renumber = {});
+  /// Returns the outputs: a matrix column per row of data. They lack Network::output_biases(),
+  /// which a loss adds as it reads them.
   Matrix forward(const Weights& weights);
   /// Adds to `gradient`, once the outputs have been replaced by the loss's derivatives.
   void backward(const Weights& weights, const Gradients& gradients);
@@ -40,13 +37,13 @@ class Workspace {
   const Network& network_;
   Backend& backend_;
   std::size_t capacity_;
+  std::size_t offset_ = 0;
   std::size_t rows_ = 0;
   Buffer input_;
   /// Its transpose, if the first layer cannot take a view.
   Buffer transposed_input_;
   SparseTile sparse_;
   std::vector<std::uint32_t> places_;
-  Noise noise_;
   std::vector<Buffer> outputs_;
   std::vector<Buffer> scratch_;
   std::vector<Buffer> deltas_;  // Two, used in turn.

@@ -35,9 +35,9 @@ class Descent final : public Optimizer {
   bool observe(const Evaluation& result) override {
     const SparseRows& touched = result.embedding_rows;
     const double scale = result.embedding_scale;
-    const double square =
-        dot(backend_, result.gradient, result.gradient) +
-        (touched.empty() ? 0 : scale * scale * dot(backend_, touched.values, touched.values));
+    const Later<double> of_rest = dot_later(backend_, result.gradient, result.gradient);
+    const double of_rows = touched.empty() ? 0 : dot(backend_, touched.values, touched.values);
+    const double square = of_rest() + scale * scale * of_rows;
     finite_ = std::isfinite(square) && std::isfinite(result.objective);
     if (!finite_) return false;
 

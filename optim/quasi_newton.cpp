@@ -67,16 +67,27 @@ class QuasiNewton final : public Optimizer {
 
   bool observe(const Evaluation& smooth) override {
     const ConstBuffer trial = trial_point();
-    Evaluation result = smooth;
+    if (unchecked_slope_ && !check_slope()) return false;
+    // All is asked for before anything is read, so that a GPU is waited for once.
+    Later<double> l1_term;
     if (!kinks_.l1.empty())
-      result.objective += dot(backend_, trial, at_kinks(KinkStep::penalty_slope, trial, {}));
-    if (gradient_.empty()) return observe_start(result);
+      l1_term = dot_later(backend_, trial, at_kinks(KinkStep::penalty_slope, trial, {}));
+    const auto with_l1 = [&] {
+      Evaluation whole = smooth;
+      whole.objective += l1_term ? l1_term() : 0;
+      return whole;
+    };
+    if (gradient_.empty()) return observe_start(with_l1());
     trial_ = {};
-    const auto products = backend_.dots(std::array<ConstSpan, 2>{direction_, result.gradient},
-                                        std::array<ConstSpan, 1>{result.gradient});
-    double slope = kinks_.empty() ? products[0]
-                                  : dot(backend_, direction_,
-                                        at_kinks(KinkStep::moving_slope, trial, result.gradient));
+
+    Later<double> moving_slope;
+    if (!kinks_.empty())
+      moving_slope =
+          dot_later(backend_, direction_, at_kinks(KinkStep::moving_slope, trial, smooth.gradient));
+    const auto products = backend_.dots(std::array<ConstSpan, 2>{direction_, smooth.gradient},
+                                        std::array<ConstSpan, 1>{smooth.gradient});
+    const Evaluation result = with_l1();
+    double slope = moving_slope ? moving_slope() : products[0];
     if (!std::isfinite(products[1])) slope = NAN;
     const auto verdict = search_.observe(result.objective - iterate_.objective, slope);
     if (verdict == LineSearch::Verdict::try_again) return false;
@@ -129,6 +140,9 @@ class QuasiNewton final : public Optimizer {
     curvature_.restore(state, iterate_.point, steepest_);
     StateReader::require(direction_.empty() || curvature_.can_update(), "direction.scaled");
     trial_ = {};
+    unchecked_slope_ = !direction_.empty() && std::isnan(slope_)
+                           ? dot_later(backend_, direction_, steepest_)
+                           : nullptr;
   }
 
   void keep_curvature(const OptimizerState& state) override {
@@ -173,7 +187,7 @@ class QuasiNewton final : public Optimizer {
     if (convergence_.has_started()) return false;
     if (use_ == ScalingUse::from_sizes)
       start_square_ = dot(backend_, iterate_.point, iterate_.point);
-    record(result.objective, square, 0);
+    record(result.objective, ask_norm_square(square)(), 0);
     return true;
   }
 
@@ -227,13 +241,26 @@ class QuasiNewton final : public Optimizer {
     direction_ =
         scaled ? at_kinks(KinkStep::release, iterate_.point, curvature_.direction(), steepest_)
                : curvature_.unit_descent();
-    slope_ = dot(backend_, direction_, steepest_);
-    if (!(slope_ < 0 && std::isfinite(slope_))) {  // Rounding has spoiled the curvature.
+    slope_ = NAN;
+    search_ = {};
+    unchecked_slope_ = dot_later(backend_, direction_, steepest_);
+    // The first trial does not depend on the slope, so a GPU starts on it without being waited for.
+    if (backend_.device().is_host()) check_slope();
+  }
+
+  /// Starts the search. Returns false if it had to take another direction.
+  bool check_slope() {
+    const bool scaled = curvature_.inverse_curvature() > 0;
+    slope_ = std::exchange(unchecked_slope_, nullptr)();
+    const bool descends = slope_ < 0 && std::isfinite(slope_);
+    if (!descends) {  // Rounding has spoiled the curvature.
       curvature_.clear();
       direction_ = curvature_.unit_descent();
       slope_ = dot(backend_, direction_, steepest_);
+      trial_ = {};
     }
     search_ = LineSearch(slope_, convergence_.rounding(), scaled);
+    return descends;
   }
 
   void accept(const ConstBuffer& point, const Evaluation& result, double gradient_square) {
@@ -245,11 +272,16 @@ class QuasiNewton final : public Optimizer {
     iterate_.step = search_.step();
     ++iterate_.iteration;
     take_gradient(result.gradient);
+    const Later<double> norm_square = ask_norm_square(gradient_square);
+    Later<double> inverse_curvature = [this] { return curvature_.inverse_curvature(); };
+    if (!norm_scaler_.is_identity()) {
+      inverse_curvature = [s_dot_y = dot_later(backend_, s, y), y_dot_y = scaled_square(y)] {
+        return s_dot_y() / y_dot_y();
+      };
+    }
     // A Wolfe step has s.y >= -0.1 step slope. Less than rounding of that is no curvature.
     curvature_.update({s, y, iterate_.step, slope_}, steepest_, -epsilon_ * iterate_.step * slope_);
-    record(result.objective, gradient_square,
-           norm_scaler_.is_identity() ? curvature_.inverse_curvature()
-                                      : dot(backend_, s, y) / scaled_square(y));
+    record(result.objective, norm_square(), inverse_curvature());
     // From a poor start, an objective such as exp(x) looks like 0 beside its starting value while
     // x is still taking large steps.
     if (use_ == ScalingUse::from_sizes && convergence_.is_at_floor() &&
@@ -257,20 +289,24 @@ class QuasiNewton final : public Optimizer {
       convergence_.forget_start();
   }
 
-  void record(double objective, double gradient_square, double inverse_curvature) {
+  /// The square of the norm that the stop rules read, given the gradient's own. It is to be read
+  /// once the curvature has turned to that gradient.
+  Later<double> ask_norm_square(double gradient_square) {
+    if (!norm_scaler_.is_identity()) return scaled_square(steepest_);
+    if (!curvature_.is_identity()) return [this] { return curvature_.gradient_square(); };
+    if (!kinks_.empty()) return dot_later(backend_, steepest_, steepest_);
+    return [=] { return gradient_square; };
+  }
+
+  void record(double objective, double norm_square, double inverse_curvature) {
     iterate_.objective = objective;
-    if (!norm_scaler_.is_identity()) {
-      gradient_square = scaled_square(steepest_);
-    } else if (!curvature_.is_identity() || !kinks_.empty()) {
-      gradient_square = curvature_.gradient_square();
-    }
-    iterate_.gradient_norm = std::sqrt(gradient_square);
+    iterate_.gradient_norm = std::sqrt(norm_square);
     convergence_.record(objective, iterate_.gradient_norm, inverse_curvature);
   }
 
-  double scaled_square(const ConstBuffer& gradient) {
+  Later<double> scaled_square(const ConstBuffer& gradient) {
     const ConstBuffer scaled = norm_scaler_.scaled_gradient(gradient);
-    return dot(backend_, scaled, scaled);
+    return dot_later(backend_, scaled, scaled);
   }
 
   Backend& backend_;
@@ -284,6 +320,8 @@ class QuasiNewton final : public Optimizer {
   ConstBuffer direction_;  // Empty between searches.
   ConstBuffer trial_;
   double slope_ = 0;
+  /// Set while the slope is on its way. `slope_` is then NaN, which tells a resume to ask again.
+  Later<double> unchecked_slope_;
   double start_square_ = 0;
   bool stuck_ = false;
   /// The objective when the units last changed, after a success in the old ones.

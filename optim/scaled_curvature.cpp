@@ -12,13 +12,19 @@ void ScaledCurvature::rescale(const ConstBuffer& factors, const ConstBuffer& gra
   turn_to(gradient);
 }
 
-void ScaledCurvature::turn_to(const ConstBuffer& gradient) {
+void ScaledCurvature::take(const ConstBuffer& gradient) {
   gradient_ = scaler_.scaled_gradient(gradient);
+  square_ = is_identity() ? nullptr : dot_later(backend_, gradient_, gradient_);
+}
+
+void ScaledCurvature::turn_to(const ConstBuffer& gradient) {
+  take(gradient);
   inner_->turn_to(gradient_);
 }
 
 void ScaledCurvature::update(Move move, const ConstBuffer& gradient, double least_curvature) {
-  const ConstBuffer before = std::exchange(gradient_, scaler_.scaled_gradient(gradient));
+  const ConstBuffer before = gradient_;
+  take(gradient);
   if (scaler_.is_diagonal()) {
     move.s = scaler_.scaled_step(move.s);
     move.y = scaler_.scaled_gradient(move.y);
@@ -51,7 +57,7 @@ void ScaledCurvature::restore(const OptimizerState& state, ConstSpan like,
   reader.vector("units", factors_);
   reader.vector("direction.scaled", direction_);
   if (is_rescaled()) scaler_ = Scaler::by_factors(backend_, factors_);
-  if (!gradient.empty()) gradient_ = scaler_.scaled_gradient(gradient);
+  if (!gradient.empty()) take(gradient);
   inner_->restore(state, like);
 }
 

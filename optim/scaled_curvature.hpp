@@ -33,7 +33,9 @@ class ScaledCurvature {
   void update(Move move, const ConstBuffer& gradient, double least_curvature);
 
   /// The squared norm of the scaled gradient.
-  double gradient_square() const { return dot(backend_, gradient_, gradient_); }
+  double gradient_square() const {
+    return square_ ? square_() : dot(backend_, gradient_, gradient_);
+  }
   bool is_identity() const { return scaler_.is_identity(); }
 
   /// Whether it knows enough of its last direction to learn from a move along it.
@@ -49,6 +51,7 @@ class ScaledCurvature {
   void restore(const OptimizerState& state, ConstSpan like, const ConstBuffer& gradient);
 
  private:
+  void take(const ConstBuffer& gradient);
   ConstBuffer along(const ConstBuffer& scaled);
 
   Backend& backend_;
@@ -59,6 +62,8 @@ class ScaledCurvature {
   /// These two are in scaled coordinates. The direction is kept only if the scaler has no inverse.
   ConstBuffer gradient_;
   ConstBuffer direction_;
+  /// Of `gradient_`. It is empty under the identity, where the caller knows it already.
+  Later<double> square_;
 };
 
 }  // namespace wolfepack

@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "core/host.hpp"
+#include "core/optimizer.hpp"
 #include "core/text.hpp"
 #include "kernels/cpu/paths.hpp"
 #include "kernels/host_backend.hpp"
@@ -73,12 +74,29 @@ Placement place_on_gpus(std::vector<Device> gpus, std::optional<std::size_t> eva
 
 }  // namespace
 
-Placement place_run(const std::string& request, std::optional<std::size_t> evaluators, bool tf32) {
+bool gains_from_gpu(const Objective& objective, const std::vector<StageOptions>& stages) {
+  // A few cores take about 10 ms for the first, so a hundred passes take as long as CUDA does to
+  // start. They take about 0.1 ms for the second, as a GPU does for its launches and waits.
+  constexpr double kLeastInAPass = 1 << 27;
+  constexpr double kLeastInABatch = 1 << 22;
+  const auto per_row = static_cast<double>(objective.work_plan({}).row_multiplies);
+  const auto fills_a_step = [&](const StageOptions& stage) {
+    return !is_stochastic(stage.optimizer) ||
+           per_row * static_cast<double>(stage.batch_size) >= kLeastInABatch;
+  };
+  return per_row * static_cast<double>(objective.row_count(Split::train)) >= kLeastInAPass &&
+         std::ranges::any_of(stages, fills_a_step);
+}
+
+Placement place_run(const std::string& request, std::optional<std::size_t> evaluators, bool tf32,
+                    bool gains) {
   if (evaluators > kMostEvaluators) {
     reject("--evaluators must be at most {}, not {}", kMostEvaluators, *evaluators);
   }
   std::string why_not_gpu;
-  if (request != "cpu") {
+  if (request == "auto" && !gains) {
+    why_not_gpu = ", since the job is too small to gain from a GPU";
+  } else if (request != "cpu") {
     const auto gpus = request == "auto" ? std::vector{Device{0}} : parse_gpus(request);
     try {
       return place_on_gpus(gpus, evaluators, tf32);
@@ -91,6 +109,13 @@ Placement place_run(const std::string& request, std::optional<std::size_t> evalu
       place_on({Device{}}, evaluators.value_or(std::min(usable_cores(), kMostEvaluators)), tf32);
   placement.description += why_not_gpu;
   return placement;
+}
+
+std::shared_ptr<Backend> prediction_backend(const std::string& request) {
+  if (request.find(',') != std::string::npos)
+    reject("--device must name one device here, not '{}'", printable(request));
+  // Reading the data takes longer than predicting, so "auto" has nothing to gain.
+  return place_run(request, 1, false, false).spare;
 }
 
 std::unique_ptr<Backend> make_backend(Device device, const cuda::Options& on_gpu,

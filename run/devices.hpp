@@ -3,8 +3,10 @@
 #include <optional>
 #include <string>
 
+#include "core/objective.hpp"
 #include "core/parallel.hpp"
 #include "kernels/cuda/plugin.hpp"
+#include "wolfepack/job.hpp"
 
 namespace wolfepack {
 
@@ -23,8 +25,17 @@ struct Placement {
   std::string description;
 };
 
-/// `request` is the value of --device. Throws InputError if it cannot be met.
-Placement place_run(const std::string& request, std::optional<std::size_t> evaluators, bool tf32);
+/// Whether the job is large enough to pay for starting a GPU, and for a round trip to it at each
+/// step.
+bool gains_from_gpu(const Objective& objective, const std::vector<StageOptions>& stages);
+
+/// `request` is the value of --device. Throws InputError if it cannot be met. "auto" does not touch
+/// CUDA unless the job `gains`, since a process that has cannot use it after a fork.
+Placement place_run(const std::string& request, std::optional<std::size_t> evaluators, bool tf32,
+                    bool gains);
+
+/// For the --device of `predict` and `evaluate`.
+std::shared_ptr<Backend> prediction_backend(const std::string& request);
 
 std::unique_ptr<Backend> make_backend(Device device, const cuda::Options& on_gpu,
                                       ParallelFor parallel_for);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 
+#include "core/host.hpp"
 #include "core/text.hpp"
 #include "optim/optimizers.hpp"
 
@@ -19,18 +20,28 @@ constexpr std::uint64_t kUsualTouchedValues = 1 << 22;
 MemoryBudget budget_memory(const Objective& objective, const std::vector<StageOptions>& stages,
                            const MemoryFacts& facts) {
   const bool on_host = facts.device.is_host();
-  // A sum holds only the part of an embedding table that it touched.
-  const std::uint64_t table = objective.parts().embedding.size();
   const WorkPlan work = objective.work_plan(facts.device);
   const bool full_batch =
       stages.empty() || !std::ranges::all_of(stages, is_stochastic, &StageOptions::optimizer);
+  // A sum holds only the part of an embedding table that it touched, but for a GPU's full pass.
+  const std::uint64_t table = objective.parts().embedding.size();
+  const std::uint64_t touched =
+      full_batch && !on_host ? table : std::min(table, kUsualTouchedValues);
   const std::uint64_t vector =
       std::max(full_batch ? work.sum_bytes : 0,
-               (objective.parameter_count() - table + std::min(table, kUsualTouchedValues)) *
-                   size_of(objective.type()));
+               (objective.parameter_count() - table + touched) * size_of(objective.type()));
+  // On a GPU each evaluator copies the point. It has the whole table in a full pass, and in the
+  // last pass of a stage that keeps its best parameters.
+  const bool sends_table = full_batch || std::ranges::any_of(stages, [](const StageOptions& stage) {
+                             return stage.patience > 0;
+                           });
+  const std::uint64_t point_copy =
+      on_host
+          ? 0
+          : (objective.parameter_count() - (sends_table ? 0 : table)) * size_of(objective.type());
   // One evaluator's sums are the least with which a pass can run.
   const std::uint64_t least_sums = (std::bit_width(facts.portions) + 1) * vector;
-  const std::uint64_t fixed = facts.evaluators * work.replica_bytes + least_sums +
+  const std::uint64_t fixed = facts.evaluators * (work.replica_bytes + point_copy) + least_sums +
                               (on_host ? 0 : (facts.evaluators + 1) * kGpuBackendBytes);
   const auto needed = [&](const StageOptions& stage) {
     return values_held(stage, objective) * size_of(objective.type()) + fixed;
@@ -79,12 +90,16 @@ CrewOptions plan_crew(const Objective& objective, const std::vector<StageOptions
                       {free_bytes, device, static_cast<std::size_t>(evaluators), portions});
   }
   CrewOptions crew;
+  crew.on_one_gpu = !placement.device.is_host() && placement.free_bytes.size() == 1;
+  // A wait that spins is the quicker, but only if its thread has a core to itself.
+  const bool sleeps = usable_cores() <= placement.evaluators.size();
   for (const Device device : placement.evaluators) {
-    const cuda::Options on_gpu{placement.tf32, budgets.at(device.gpu).resident_data_bytes};
+    const cuda::Options on_gpu{placement.tf32, budgets.at(device.gpu).resident_data_bytes, sleeps};
     crew.evaluators.emplace_back([=] { return make_backend(device, on_gpu, {}); });
   }
   // Never TF32: it would round the optimiser's steps away.
-  crew.adding_backend = std::bind_front(make_backend, placement.device, cuda::Options{});
+  crew.adding_backend =
+      std::bind_front(make_backend, placement.device, cuda::Options{.sleeps = sleeps});
   crew.budget = budgets.at(placement.device.gpu).sums;
   return crew;
 }

@@ -1,6 +1,7 @@
 #include "run/model.hpp"
 
 #include "data/array/view.hpp"
+#include "model/predictor.hpp"
 #include "model/tensors.hpp"
 #include "run/data_access.hpp"
 #include "run/run_folder.hpp"
@@ -22,8 +23,9 @@ Tensor predictions(const TrainedModel& model, const DataAccess& access, const So
     for (const double output : outputs)
       result.values.push_back(predicted_value(schema.loss, output));
   };
+  const Predictor predictor(model);
   access.stream(source, schema, [&](const Examples& batch) {
-    for_each_output(model, batch, add_row, result.shape[0]);
+    predictor.for_each_output(batch, add_row, result.shape[0]);
   });
   return result;
 }

@@ -141,7 +141,8 @@ class Node {
 
   PreparedNode prepare(const Welcome& welcome, const Terms& terms, const TrainerLine& line) const {
     const auto [job, objective] = follow_recipe(welcome, terms, line, options_.cache, note_, own_);
-    const Placement placement = place_run(options_.device, options_.evaluators, job.tf32);
+    const Placement placement = place_run(options_.device, options_.evaluators, job.tf32,
+                                          gains_from_gpu(*objective, job.stages));
     PreparedNode node{objective, plan_crew(*objective, {}, placement, job.portions.value_or(1)),
                       placement.kernel_paths};
     note_(fmt::format("Joined {} with {} on {}", options_.join,
@@ -165,7 +166,7 @@ void serve_with(const NodeOptions& options, const OwnObjective& own) {
   check_join(options.join);
   if (!(options.retry_seconds >= 0)) reject("--retry-seconds must be a number, 0 or more");
   if (options.evaluators == 0) reject("a node needs at least 1 evaluator");
-  place_run(options.device, options.evaluators, false);  // A wrong device is told at once.
+  place_run(options.device, options.evaluators, false, false);  // A wrong device is told at once.
   Node(options, own).run();
 }
 

@@ -71,12 +71,21 @@ Session::Session(const Job& job, RunOptions options, std::function<void()> on_ac
     : options_(checked(job, std::move(options))),
       on_accepted_(std::move(on_accepted)),
       note_(options_.on_note ? options_.on_note : [](const std::string&) {}),
-      placement_(place_run(options_.device, options_.evaluators, job.tf32)),
+      placement_(place_run(options_.device, options_.evaluators, job.tf32, false)),
       roster_(std::make_shared<Roster>(
           [this](const std::string& sentence) { events_.push(sentence); })) {
   if (!options_.out.empty()) folder_.emplace(options_.out);
   admission_ = open_admission(options_);
   if (folder_) checkpoint_ = find_checkpoint(*folder_, options_, note_);
+}
+
+void Session::choose_device(const Task& task) {
+  if (options_.device != "auto") return;
+  // A run that began on a GPU gives the same bytes only there.
+  const bool began_on_gpu = checkpoint_ && !checkpoint_->progress.kernel_paths.empty() &&
+                            checkpoint_->progress.kernel_paths.front().starts_with("cuda:");
+  if (began_on_gpu || gains_from_gpu(task.objective, task.job.stages))
+    placement_ = place_run(options_.device, options_.evaluators, task.job.tf32, true);
 }
 
 void Session::choose_portions(Task& task) const {
@@ -236,6 +245,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
 }
 
 Ending Session::run(Task task) {
+  choose_device(task);
   choose_portions(task);
   task.identity.job = job_text(task.job);
   if (checkpoint_) check_resumable(task.job, task.identity.contents, *checkpoint_, note_);

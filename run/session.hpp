@@ -63,6 +63,8 @@ class Session {
   Ending run(Task task);
 
  private:
+  /// Under "auto", the device is the CPU until the size of the job is known.
+  void choose_device(const Task& task);
   void choose_portions(Task& task) const;
   EngineOptions engine_options(const Task& task);
   TrainingPlan plan_for(const Task& task) const;

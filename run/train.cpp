@@ -16,7 +16,7 @@ namespace {
 
 Scores validate(const TrainedModel& model, const Examples& validation, const Note& note) {
   try {
-    if (validation.rows() > 0) return score(model, validation);
+    if (validation.rows() > 0) return score(Predictor(model), validation);
   } catch (const InputError& error) {
     note(fmt::format("Warning: the validation data has no scores, since {}", error.what()));
   }

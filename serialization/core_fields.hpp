@@ -47,7 +47,10 @@ void fields(Archive& archive, Pass& pass) {
 
 template <class Archive>
 void fields(Archive& archive, Sum& sum) {
-  archive(sum.scalars, sum.dense, sum.sparse);
+  // So few values are cheaper within the message than as a buffer after it.
+  std::vector<double> scalars = to_doubles(sum.scalars);
+  archive(scalars, sum.dense, sum.sparse);
+  if constexpr (std::same_as<Archive, ArchiveReader>) sum.scalars = owning(std::move(scalars));
 }
 
 template <class Archive>

@@ -40,7 +40,8 @@ wolfepack_tests(unit_tests unit
           actors/net_test.cpp actors/wire_test.cpp core/core_test.cpp data/array_test.cpp
           data/encoding_test.cpp data/readers_test.cpp data/table_test.cpp data/words_test.cpp
           optim/lbfgs_test.cpp run/batches_test.cpp job/job_test.cpp run/library_test.cpp
-          run/linear_test.cpp run/minimize_test.cpp run/nist_test.cpp run/train_test.cpp training/trainer_test.cpp
+          run/linear_test.cpp run/minimize_test.cpp run/nist_test.cpp run/planning_test.cpp
+          run/train_test.cpp training/trainer_test.cpp
           serialization/decoders_test.cpp serialization/files_test.cpp
   LIBRARIES wolfepack_fuzz_support wolfepack_run CAF::core)
 
@@ -55,7 +56,8 @@ gtest_discover_tests(gpu_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVER
   PROPERTIES LABELS cuda-host TIMEOUT ${WOLFEPACK_TEST_SECONDS} ENVIRONMENT WOLFEPACK_CUDA_BACKEND=${stand_in})
 
 wolfepack_tests(stand_in_tests cuda-host
-  SOURCES cuda_host/stand_in_test.cpp cuda_host/traffic_test.cpp
+  SOURCES cuda_host/stand_in_test.cpp cuda_host/step_counts_test.cpp
+          cuda_host/traffic_test.cpp
   LIBRARIES wolfepack_cuda_host wolfepack_run)
 target_compile_definitions(stand_in_tests PRIVATE WOLFEPACK_STAND_IN="${stand_in}")
 

@@ -98,19 +98,22 @@ Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
           std::min<std::uint64_t>(divide_up(rows.size(), portion_rows), 1024)};
 }
 
-Stage::Outcome Stage::observe(const Request& request, const Sum& total) {
-  if (feed_ && !feed_->accept(request)) return Outcome::ignored;
+std::optional<Evaluation> Stage::evaluate(const Request& request, const Sum& total) {
+  if (feed_ && !feed_->accept(request)) return std::nullopt;
   const Query query = optimizer_->query();
   Point point{query.point, constants_, std::nullopt, query.direction, query.working_set};
   if (embedding_ != nullptr) point.embedding_rows.emplace();
   Evaluation result = objective_.finish(backend_, request.kind, point, total);
   result.batch_rows = request.positions.size();
+  return result;
+}
+
+bool Stage::observe(const Evaluation& result) {
   recent_objective_ =
       std::max(result.objective, std::lerp(recent_objective_, result.objective, 0.2));
   const bool iterated = optimizer_->observe(result);
-  backend_.wait();  // `total` may be an evaluator's buffer.
   if (iterated && feed_) staleness_ = feed_->begin_next_epoch();
-  return iterated ? Outcome::iterated : Outcome::evaluated;
+  return iterated;
 }
 
 ConstBuffer Stage::parameters() {

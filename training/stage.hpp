@@ -37,8 +37,10 @@ class Stage {
   /// `parameters`, or if there are none at the iterate.
   Pass loss_pass(Split split, Range rows, const ConstBuffer& parameters = {});
 
-  enum class Outcome : std::uint8_t { ignored, evaluated, iterated };
-  Outcome observe(const Request& request, const Sum& total);
+  /// The answer to the optimiser's query. It is empty if the batch is no longer wanted.
+  std::optional<Evaluation> evaluate(const Request& request, const Sum& total);
+  /// Returns whether that ended an iteration.
+  bool observe(const Evaluation& result);
   /// How stale the updates were in the epoch that has just ended.
   const Staleness& staleness() const { return staleness_; }
 

@@ -234,7 +234,7 @@ std::optional<Sum> Trainer::add_loss(const Request& request, Sum part) {
   add_to(backend_, loss_.total, std::move(part));
   loss_.rows = request.positions.end;
   if (loss_.rows < objective_.row_count(request.split)) return std::nullopt;
-  return std::exchange(loss_, {}).total;
+  return moved_to(Device{}, backend_, std::exchange(loss_, {}).total);
 }
 
 void Trainer::observe_start(const Sum& total) {
@@ -259,15 +259,17 @@ void Trainer::observe_validation(const Sum& total) {
 }
 
 void Trainer::observe_query(const Request& request, const Sum& total) {
+  // On a GPU the pass may still be running, until this has read its loss.
+  const std::optional<Evaluation> result = stage_->evaluate(request, total);
   const double pass_seconds = clock_.end_pass();
   record_kernel_paths();
-  const Stage::Outcome outcome = stage_->observe(request, total);
-  if (outcome == Stage::Outcome::ignored) return;
+  const bool iterated = result && stage_->observe(*result);
+  hold(backend_, total);
+  if (!result) return;
   unsaved_ = true;
   ++progress_.evaluations;
   ++progress_.stage_evaluations;
   progress_.seconds = clock_.seconds();
-  const bool iterated = outcome == Stage::Outcome::iterated;
   if (auto& times = progress_.pass_seconds; iterated || !stage_->uses_batches()) {
     if (times.size() >= kTimedPasses) times.erase(times.begin());
     const double epoch_start =

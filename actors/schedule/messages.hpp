@@ -6,6 +6,7 @@
 #include "actors/schedule/sum_tree.hpp"
 #include "core/errors.hpp"
 #include "core/objective.hpp"
+#include "kernels/backend.hpp"
 
 // What the reducer and the evaluators say to each other. protocol.hpp wraps these for CAF.
 
@@ -21,6 +22,10 @@ struct Assignment {
   bool deliver = false;
   /// Set once the pass needs nothing more. It does not cross a link: Abandon does.
   std::shared_ptr<const CancelFlag> cancel;
+  /// The point is ready behind this.
+  Fence fence = nullptr;
+  /// If set, the worker reports once its device has been given the work, with a fence of its own.
+  bool reports_early = false;
 };
 
 /// Tells a node that the answer to an assignment is no longer wanted. It still reports.
@@ -37,6 +42,8 @@ struct Report {
   /// If asked to deliver: the largest whole subtrees of all that it has summed and kept.
   std::vector<Subtree> sums;
   std::optional<Failure> failure;
+  /// The sums are ready behind this.
+  Fence fence = nullptr;
 };
 
 /// Answers a checkpoint.

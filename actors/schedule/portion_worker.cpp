@@ -10,8 +10,13 @@ Report PortionWorker::run(const Assignment& assignment) {
   try {
     if (!replica_ || assignment.pass.request.round != last_.round) begin_round(assignment.pass);
     const Stopwatch clock;
+    backend_->follow(assignment.fence);
     const bool finished = sum_portions(assignment);
-    backend_->wait();
+    if (finished && assignment.reports_early) {
+      report.fence = backend_->fence();
+    } else {
+      backend_->wait();
+    }
     if (!finished) return report;
     report.seconds = clock.seconds();
     if (assignment.deliver) report.sums = kept_.take();

@@ -39,7 +39,6 @@ void Reduction::begin(Pass pass) {
   scheduler_.begin(pass, std::max<std::uint64_t>(affordable, 1));
   pass_ = std::move(pass);
   cancel_ = std::make_shared<CancelFlag>(false);
-  backend_.wait();  // Evaluators are about to read the point.
 }
 
 std::vector<Assignment> Reduction::assign(double now) {
@@ -54,7 +53,8 @@ std::vector<Assignment> Reduction::assign(double now) {
       Seat& seat = seats_[worker];
       seat.ticket = ++tickets_;
       seat.round = rounds_;
-      assignments.push_back({worker, tickets_, *pass_, share->portions, share->deliver, cancel_});
+      assignments.push_back({worker, tickets_, *pass_, share->portions, share->deliver, cancel_,
+                             backend_.fence(), reports_early()});
       if (!seat.traits.remote) continue;
       if (!host_point_) host_point_ = on_host(backend_, pass_->point);
       assignments.back().pass.point = *host_point_;
@@ -74,6 +74,7 @@ std::uint64_t Reduction::receive(const Report& report, double now) {
   }
   Seat& seat = seats_[report.worker];
   seat.ticket = 0;
+  backend_.follow(report.fence);
   scheduler_.finish(report.worker, now, report.seconds);
   if (!pass_ || seat.round != rounds_) return 0;
   std::uint64_t portions = 0;
@@ -112,9 +113,9 @@ std::vector<Assignment> Reduction::assign_errands(const std::function<Pass()>& n
     if (seat.traits.remote) pass.point = on_host(backend_, pass.point);
     seat.ticket = ++tickets_;
     seat.errand = pass.request;
-    assignments.push_back({worker, tickets_, pass, {0, pass.portions}, true, cancel_});
+    assignments.push_back(
+        {worker, tickets_, pass, {0, pass.portions}, true, cancel_, backend_.fence()});
   }
-  backend_.wait();  // Evaluators are about to read the points.
   return assignments;
 }
 

@@ -16,7 +16,9 @@ struct SumBudget {
 /// one for whole passes, and a node has one for its shares. Times are seconds on any one clock.
 class Reduction {
  public:
-  Reduction(Backend& backend, SumBudget budget) : backend_(backend), budget_(budget) {}
+  /// `on_one_gpu` says that every worker is a stream of the backend's GPU.
+  Reduction(Backend& backend, SumBudget budget, bool on_one_gpu = false)
+      : backend_(backend), budget_(budget), on_one_gpu_(on_one_gpu) {}
 
   /// The number of a lost worker may be used again.
   std::size_t add_worker(WorkerTraits traits = {});
@@ -25,6 +27,12 @@ class Reduction {
 
   bool under_way() const { return pass_.has_value(); }
   const Request& request() const { return pass_->request; }
+  /// Whether workers report before their work is done. Their times then say nothing, but streams
+  /// of one GPU need no balancing, and the host can run ahead of it.
+  bool reports_early() const {
+    return on_one_gpu_ && pass_ && request().kind == RequestKind::gradient;
+  }
+
   void begin(Pass pass);
   void want(Range portions) { scheduler_.want(portions); }
   /// Work for each worker that is idle and can be given some.
@@ -60,6 +68,7 @@ class Reduction {
 
   Backend& backend_;
   SumBudget budget_;
+  bool on_one_gpu_;
   PortionScheduler scheduler_;
   SumTree tree_;
   std::optional<Pass> pass_;

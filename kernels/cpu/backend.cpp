@@ -9,6 +9,7 @@
 #include "core/pool.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/paths.hpp"
+#include "kernels/cpu/row_readers.hpp"
 
 namespace wolfepack::cpu {
 namespace {
@@ -18,29 +19,6 @@ constexpr std::size_t kSlice = 1 << 15;
 // Below these amounts of work, about 100 microseconds, waking another thread gains nothing.
 constexpr std::size_t kSharedValues = 1 << 19;
 constexpr std::size_t kSharedMultiplies = 1 << 23;
-
-class HostRowReader final : public RowReader {
- public:
-  explicit HostRowReader(DenseRows rows) : rows_(std::move(rows)) {}
-
-  void seek(RowOrder order, Range positions) override {
-    order_ = order;
-    first_ = positions.begin;
-  }
-
-  void read(std::size_t offset, const Centring& centring, Matrix out) override {
-    const std::size_t run = order_.is_stored() ? out.rows : 1;
-    for (std::size_t i = 0; i < out.rows; i += run) {
-      const std::uint64_t row = order_.row(first_ + offset + i, rows_.count);
-      convert_rows(rows_.matrix().row_block(row, run), centring, out.row_block(i, run));
-    }
-  }
-
- private:
-  DenseRows rows_;
-  RowOrder order_;
-  std::uint64_t first_ = 0;
-};
 
 class DirectReplayer final : public Replayer {
  public:
@@ -57,6 +35,13 @@ class CpuBackend final : public Backend {
   Buffer allocate(DType type, std::size_t size) override { return pool_.acquire(type, size); }
   void trim() override { pool_.trim(); }
   void wait() override {}
+  Fence fence() override { return nullptr; }
+  void follow(const Fence& /*fence*/) override {}
+  void hold(const ConstBuffer& /*buffer*/) override {}
+
+  Later<std::vector<double>> read_later(ConstSpan values) override {
+    return [copy = to_doubles(values)] { return copy; };
+  }
 
   void copy(ConstSpan from, Span to) override {
     assert(from.device.is_host() && to.device.is_host() && from.bytes() == to.bytes());
@@ -67,8 +52,8 @@ class CpuBackend final : public Backend {
     if (!out.empty()) std::memset(out.data, 0, out.bytes());
   }
 
-  std::vector<double> dots(std::span<const ConstSpan> left,
-                           std::span<const ConstSpan> right) override {
+  Later<std::vector<double>> dots_later(std::span<const ConstSpan> left,
+                                        std::span<const ConstSpan> right) override {
     const std::size_t size = right[0].size;
     const std::size_t products = left.size() * right.size();
     std::vector<double> partial(divide_up(size, kSlice) * products);
@@ -77,7 +62,7 @@ class CpuBackend final : public Backend {
     });
     std::vector<double> totals(products);
     for (std::size_t i = 0; i < partial.size(); ++i) totals[i % products] += partial[i];
-    return totals;
+    return [totals = std::move(totals)] { return totals; };
   }
 
   void combine(std::span<const Term> terms, Span out) override {
@@ -125,11 +110,24 @@ class CpuBackend final : public Backend {
     });
   }
 
+  SparseTile place(const SparseTile& x) override { return x; }
+
+  SparseTile place_stored(const CompressedRows& /*all*/, Range /*rows*/, DType /*type*/,
+                          const std::function<SparseTile()>& read) override {
+    return read();
+  }
+
   void gather(const SparseTile& x, ConstMatrix weights, Matrix out) override {
     cpu::gather(x, weights, out);
   }
 
   void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) override {
+    if (x.squared) {
+      const Buffer squares = allocate(x.values.type, x.values.size);
+      if (!squares.empty())
+        cpu::multiply(x.values.repeated(1), x.values.repeated(1), squares.repeated(1));
+      return cpu::scatter({x.starts, x.indices, squares, x.fill * x.fill}, rows, weights);
+    }
     if (!x.starts.empty() || !x.values.empty()) return cpu::scatter(x, rows, weights);
     for_each_band(rows, [&](std::size_t first, std::size_t count) {
       cpu::scatter({{}, x.indices.subspan(first, count), {}, x.fill}, rows.row_block(first, count),
@@ -157,7 +155,11 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<RowReader> open_rows(const DenseRows& rows, std::size_t /*window*/) override {
-    return std::make_unique<HostRowReader>(rows);
+    return make_reader(rows);
+  }
+
+  std::unique_ptr<RowReader> open_rows(const CompressedRows& rows) override {
+    return make_reader(rows);
   }
 
   std::unique_ptr<Replayer> make_replayer() override { return std::make_unique<DirectReplayer>(); }
@@ -171,7 +173,10 @@ class CpuBackend final : public Backend {
     cpu::activate_backward(activation, saved, deltas, bias_gradient);
   }
 
-  void copy_masked(const Mask& mask, ConstMatrix from, Matrix to) override {
+  void set_noise(Noise noise) override { noise_ = noise; }
+
+  void copy_masked(const Mask& given, ConstMatrix from, Matrix to) override {
+    const Mask mask = given.under(noise_);
     with_real(to.type, [&]<class T>(T) {
       for (std::size_t i = 0; i < to.rows; ++i) {
         const T* source = from.as<T>() + i * from.row_stride;
@@ -196,7 +201,11 @@ class CpuBackend final : public Backend {
     cpu::pool_backward(tile, deltas, below);
   }
 
-  void loss(const LossTile& tile, Span totals) override { cpu::loss(tile, totals.as<double>()); }
+  void loss(const LossTile& tile, Span totals) override {
+    if (!tile.biases.empty())
+      cpu::activate(Activation::none, tile.biases, tile.outputs, tile.outputs);
+    cpu::loss(tile, totals.as<double>());
+  }
 
   void softmax_curvature(SoftmaxPart part, ConstMatrix curvatures, Matrix values) override {
     cpu::softmax_curvature(part, curvatures, values);
@@ -225,6 +234,7 @@ class CpuBackend final : public Backend {
   }
 
   ParallelFor parallel_for_;
+  Noise noise_;
   std::string path_ = "cpu:" + current_path();
   BufferPool pool_{Device{}, allocate_host};
 };

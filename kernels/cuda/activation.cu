@@ -52,7 +52,10 @@ __global__ void backward_kernel(Activation activation, View<const T> saved, View
   const std::size_t i = blockIdx.y;
   T total = 0;
   for (std::size_t j = first_col(); j < cols; j += col_step()) {
-    total += deltas(i, j) = times_slope(activation, saved(i, j), deltas(i, j));
+    T delta = deltas(i, j);
+    if (activation != Activation::none)
+      deltas(i, j) = delta = times_slope(activation, saved(i, j), delta);
+    total += delta;
   }
   write_block_sum(total, partials + i * gridDim.x + blockIdx.x);
 }

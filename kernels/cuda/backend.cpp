@@ -9,8 +9,8 @@
 #include "kernels/cuda/blas.hpp"
 #include "kernels/cuda/graphs.hpp"
 #include "kernels/cuda/kernels.hpp"
+#include "kernels/cuda/mailbox.hpp"
 #include "kernels/cuda/plugin.hpp"
-#include "kernels/cuda/resident.hpp"
 #include "kernels/cuda/rows.hpp"
 #include "kernels/cuda/sparse_tiles.hpp"
 #include "kernels/cuda/staging.hpp"
@@ -23,25 +23,55 @@ constexpr std::size_t kStagingBytes = 4 << 20;
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int gpu, const Options& options)
-      : options_(options),
-        path_("cuda:" + gpu_name(gpu) + (options.tf32 ? " with TF32" : "")),
-        stream_(gpu),
+      : stream_(gpu, options.sleeps),
         pool_(Device{gpu}, std::bind_front(allocate_device, gpu)),
         partials_(pool_.acquire(DType::f64, Reducing::kPartials)),
+        noise_(pool_.acquire(DType::u8, sizeof(Noise))),
         blas_(stream_, options.tf32),
-        staging_(stream_, kStagingBytes) {
+        path_(fmt::format("cuda:{}, cuBLAS {}{}", gpu_name(gpu), blas_.version(),
+                          options.tf32 ? " with TF32" : "")),
+        staging_(stream_, kStagingBytes),
+        uploader_(*this, staging_, options.resident_bytes) {
     // A GPU that this build has no code for fails here, not in the middle of a run.
-    set_cursor(stream_.use(), reinterpret_cast<Cursor*>(partials_.data), {});
+    store(stream_.use(), noise(), Noise{});
     stream_.wait();
   }
 
-  ~CudaBackend() override { cudaSetDevice(stream_.gpu()); }  // For its members' handles.
+  ~CudaBackend() override {
+    cudaSetDevice(stream_.gpu());  // For its members' handles.
+    stream_.drain();
+  }
 
   Device device() const override { return {stream_.gpu()}; }
   std::string kernel_path() const override { return path_; }
   Buffer allocate(DType type, std::size_t size) override { return pool_.acquire(type, size); }
   void trim() override { pool_.trim(); }
-  void wait() override { stream_.wait(); }
+
+  void wait() override {
+    stream_.wait();
+    held_.clear();
+  }
+
+  Fence fence() override {
+    auto event = std::make_shared<const Event>(stream_.gpu());
+    event->mark(stream_);
+    return event;
+  }
+
+  void follow(const Fence& fence) override {
+    if (fence) static_cast<const Event*>(fence.get())->hold_back(stream_);
+  }
+
+  void hold(const ConstBuffer& buffer) override {
+    // Its own buffers are recycled in the order of its stream, and the host's have been read.
+    if (!buffer.device.is_host() && !pool_.has_lent(buffer)) held_.push_back(buffer.owner);
+  }
+
+  Later<std::vector<double>> read_later(ConstSpan values) override {
+    if (values.device.is_host() || values.empty())
+      return [known = to_doubles(values)] { return known; };
+    return mailbox_.post(values.size, [&](Span place) { copy(values, place); });
+  }
 
   std::uint64_t free_memory() const override {
     stream_.use();
@@ -61,6 +91,7 @@ class CudaBackend final : public Backend {
       staging_.upload(from.data, bytes, to.data);
     } else if (to.device.is_host()) {
       staging_.download(from.data, bytes, to.data);
+      held_.clear();  // That waited for the stream.
     } else if (from.device == to.device) {
       check(cudaMemcpyAsync(to.data, from.data, bytes, cudaMemcpyDeviceToDevice, stream_.use()),
             "copy");
@@ -77,15 +108,11 @@ class CudaBackend final : public Backend {
       check(cudaMemsetAsync(out.data, 0, out.bytes(), stream_.use()), "zero memory");
   }
 
-  std::vector<double> dots(std::span<const ConstSpan> left,
-                           std::span<const ConstSpan> right) override {
-    std::vector<double> products(left.size() * right.size());
-    if (right[0].empty()) return products;
-    // A few sizes only, so that a growing history allocates nothing new.
-    const Buffer on_gpu = zeros(*this, DType::f64, round_up(products.size(), 512));
-    cuda::dots(reducing(), left, right, on_gpu.as<double>());
-    copy(on_gpu.subspan(0, products.size()), span_of(products));
-    return products;
+  Later<std::vector<double>> dots_later(std::span<const ConstSpan> left,
+                                        std::span<const ConstSpan> right) override {
+    return mailbox_.post(left.size() * right.size(), [&](Span products) {
+      if (!right[0].empty()) cuda::dots(reducing(), left, right, products.as<double>());
+    });
   }
 
   void combine(std::span<const Term> terms, Span out) override {
@@ -106,19 +133,26 @@ class CudaBackend final : public Backend {
   void at_kinks(const KinkTile& tile) override { cuda::at_kinks(stream_.use(), tile); }
 
   void descend(const DescentRule& rule, const DescentTile& tile) override {
-    cuda::descend(stream_.use(), rule, tile, uploaded(*this, span_of(tile.rows)));
+    cuda::descend(stream_.use(), rule, tile, uploader_.upload(tile.rows));
+  }
+
+  SparseTile place(const SparseTile& x) override { return sparse_.place(x); }
+
+  SparseTile place_stored(const CompressedRows& all, Range rows, DType type,
+                          const std::function<SparseTile()>& read) override {
+    return sparse_.place_stored(all, rows, type, read);
   }
 
   void gather(const SparseTile& x, ConstMatrix weights, Matrix out) override {
-    cuda::gather(*this, stream_, x, weights, out);
+    sparse_.gather(x, weights, out);
   }
 
   void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) override {
-    cuda::scatter(*this, stream_, x, rows, weights);
+    sparse_.scatter(x, rows, weights);
   }
 
   void add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) override {
-    cuda::add_gram(*this, stream_, x, layout, rows, sums);
+    sparse_.add_gram(x, layout, rows, sums);
   }
 
   void gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) override {
@@ -126,10 +160,11 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<RowReader> open_rows(const DenseRows& rows, std::size_t window) override {
-    const ConstBuffer resident = resident_copy(*this, rows.values, options_.resident_bytes);
-    if (resident.empty()) return make_streaming_reader(*this, stream_, rows, window);
-    if (std::ranges::count(residents_, resident.owner) == 0) residents_.push_back(resident.owner);
-    return make_resident_reader(*this, stream_, rows, resident);
+    return make_reader(*this, stream_, uploader_, rows, window);
+  }
+
+  std::unique_ptr<RowReader> open_rows(const CompressedRows& rows) override {
+    return make_reader(*this, stream_, uploader_, rows);
   }
 
   std::unique_ptr<Replayer> make_replayer() override { return make_graph_replayer(stream_); }
@@ -143,8 +178,10 @@ class CudaBackend final : public Backend {
     cuda::activate_backward(reducing(), activation, saved, deltas, bias_gradient);
   }
 
+  void set_noise(Noise value) override { store(stream_.use(), noise(), value); }
+
   void copy_masked(const Mask& mask, ConstMatrix from, Matrix to) override {
-    cuda::copy_masked(stream_.use(), mask, from, to);
+    cuda::copy_masked(stream_.use(), mask, noise(), from, to);
   }
 
   void unfold(const Window& window, Range pixels, ConstMatrix planes, Matrix patches) override {
@@ -181,16 +218,21 @@ class CudaBackend final : public Backend {
 
   Reducing reducing() const { return {stream_.use(), partials_.as<double>()}; }
 
-  Options options_;
-  std::string path_;
+  Noise* noise() const { return reinterpret_cast<Noise*>(noise_.data); }
+
   Stream stream_;
   BufferPool pool_;
   Buffer partials_;
+  Buffer noise_;
+  Mailbox mailbox_{*this};
+  /// Other backends' buffers, until the next wait.
+  std::vector<std::shared_ptr<const void>> held_;
   std::vector<Device> peers_;
-  /// Data stays on the GPU between one reader and the next.
-  std::vector<std::shared_ptr<const void>> residents_;
   Blas blas_;
-  Staging staging_;  // Last, so that it drains the stream before anything is freed.
+  std::string path_;
+  Staging staging_;
+  Uploader uploader_;
+  SparseTiles sparse_{*this, stream_, uploader_};
 };
 
 class CudaPlugin final : public Plugin {

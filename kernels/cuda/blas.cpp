@@ -57,6 +57,12 @@ Blas::Blas(const Stream& stream, bool tf32)
              stream, "set its precision");
 }
 
+std::string Blas::version() const {
+  int number = 0;
+  check_blas(cublasGetVersion(handle_.get(), &number), stream_, "give its version");
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+}
+
 // Row-major C is column-major C^T = B^T A^T.
 void Blas::gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) const {
   stream_.use();

@@ -13,6 +13,8 @@ class Blas {
  public:
   Blas(const Stream& stream, bool tf32);
 
+  /// Such as "13.0.2".
+  std::string version() const;
   void gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) const;
 
  private:

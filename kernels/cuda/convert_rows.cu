@@ -9,8 +9,6 @@
 namespace wolfepack::cuda {
 namespace {
 
-__global__ void set_cursor_kernel(Cursor* to, Cursor value) { *to = value; }
-
 template <class Stored, class Out>
 __global__ void convert_kernel(const Cursor* cursor, std::size_t offset, double scale,
                                const double* centres, View<Out> out, std::size_t rows,
@@ -30,6 +28,30 @@ __global__ void convert_kernel(const Cursor* cursor, std::size_t offset, double 
 }
 
 template <class Out>
+__global__ void empty_rows_kernel(const double* centres, View<Out> out, std::size_t rows,
+                                  std::size_t cols) {
+  for_each_element(rows, cols, [&](std::size_t i, std::size_t j) {
+    out(i, j) = static_cast<Out>(centres != nullptr ? 0 - centres[j] : 0);
+  });
+}
+
+/// A thread takes a whole row, since an index may repeat in it.
+template <class Stored, class Out>
+__global__ void add_entries_kernel(const Cursor* cursor, std::size_t offset, View<Out> out,
+                                   std::size_t rows) {
+  const Cursor window = *cursor;
+  const auto* values = reinterpret_cast<const Stored*>(window.values);
+  const auto start = [&](std::uint64_t row) {
+    return window.wide_starts != nullptr ? window.wide_starts[row] : window.narrow_starts[row];
+  };
+  for (std::size_t i = first_col(); i < rows; i += col_step()) {
+    const std::uint64_t row = window.order.row(window.first + offset + i, window.count);
+    for (std::uint64_t k = start(row), end = start(row + 1); k < end; ++k)
+      out(i, window.indices[k]) += values != nullptr ? static_cast<Out>(values[k]) : Out{1};
+  }
+}
+
+template <class Out>
 auto kernel_for(DType stored) {
   switch (stored) {
     case DType::u8: return convert_kernel<std::uint8_t, Out>;
@@ -41,16 +63,23 @@ auto kernel_for(DType stored) {
 
 }  // namespace
 
-void set_cursor(cudaStream_t stream, Cursor* on_device, const Cursor& value) {
-  launch(set_cursor_kernel, {dim3(1), dim3(1)}, stream, on_device, value);
-}
-
 void convert_rows(cudaStream_t stream, const Cursor* cursor, DType stored, std::size_t offset,
                   const Centring& centring, Matrix out) {
   const double* centres = centring.centres.empty() ? nullptr : centring.centres.as<double>();
   with_real(out.type, [&]<class T>(T) {
     launch(kernel_for<T>(stored), matrix_shape(out.rows, out.cols), stream, cursor, offset,
            centring.scale, centres, view<T>(out), out.rows, out.cols);
+  });
+}
+
+void unpack_rows(cudaStream_t stream, const Cursor* cursor, DType stored, std::size_t offset,
+                 ConstSpan centres, Matrix out) {
+  with_real(out.type, [&]<class T>(T) {
+    launch(empty_rows_kernel<T>, matrix_shape(out.rows, out.cols), stream, data_of<double>(centres),
+           view<T>(out), out.rows, out.cols);
+    launch(stored == DType::f32 ? add_entries_kernel<float, T> : add_entries_kernel<double, T>,
+           {dim3(blocks_for(out.rows, kThreads, 8192))}, stream, cursor, offset, view<T>(out),
+           out.rows);
   });
 }
 

@@ -57,25 +57,41 @@ __global__ void softmax_curvature_kernel(SoftmaxPart part, View<const T> curvatu
   }
 }
 
-/// A thread takes one feature and one column of `sums`, and visits that feature's rows in order.
-__global__ void gram_kernel(GramProduct product, View<const double> rows, View<double> sums,
-                            std::size_t cols) {
-  const GramLayout& layout = product.layout;
-  for_each_element(product.features, cols, [&](std::size_t i, std::size_t q) {
-    const std::size_t feature = product.targets[i];
-    const bool exclusive = feature >= layout.shared;
-    for (std::size_t k = product.column_starts[i]; k < product.column_starts[i + 1]; ++k) {
-      const std::size_t row = product.column_rows[k];
-      const double value = product.column_values[k];
-      const double factor = (exclusive ? 1 : 0.5) * value * rows(row, q);
-      for (std::size_t other = product.row_starts[row]; other < product.row_starts[row + 1];
-           ++other) {
-        const std::size_t column = product.row_features[other];
+struct GramViews {
+  GramLayout layout;
+  const std::uint32_t* row_starts;
+  SparseView<double> by_row;
+  SparseView<double> by_feature;
+  const std::uint32_t* slots;
+  View<const double> rows;
+
+  /// Adds the products of a piece of one feature's entries, for one column, to a row of the layout.
+  __device__ void add(std::size_t piece, std::size_t q, View<double> sums, std::size_t to) const {
+    const bool exclusive = by_feature.targets[piece] >= layout.shared;
+    for (std::uint32_t k = by_feature.starts[piece]; k < by_feature.starts[piece + 1]; ++k) {
+      const std::size_t row = by_feature.sources[k];
+      const double factor = (exclusive ? 1 : 0.5) * by_feature.value(k) * rows(row, q);
+      for (std::uint32_t other = row_starts[row]; other < row_starts[row + 1]; ++other) {
+        const std::size_t column = by_row.sources[other];
         if (column < layout.shared || exclusive)
-          sums(layout.cell(feature, column < layout.shared ? column : layout.shared), q) +=
-              factor * product.row_values[other];
+          sums(layout.cell(to, column < layout.shared ? column : layout.shared), q) +=
+              factor * by_row.value(other);
       }
     }
+  }
+};
+
+/// A thread takes one piece of a feature and one column of `sums`, and visits its rows in order.
+__global__ void gram_kernel(GramViews x, View<double> sums, View<double> partials,
+                            std::size_t cols) {
+  const std::uint32_t* features = x.by_feature.targets;
+  for_each_element(x.by_feature.rows, cols, [&](std::size_t i, std::size_t q) {
+    if (partials.data != nullptr && x.slots[i] != Segments::kWhole)
+      return x.add(i, q, partials, x.slots[i]);
+    if (i > 0 && features[i - 1] == features[i]) return;
+    for (std::size_t piece = i; piece < x.by_feature.rows && features[piece] == features[i];
+         ++piece)
+      x.add(piece, q, sums, features[i]);
   });
 }
 
@@ -89,9 +105,17 @@ void softmax_curvature(cudaStream_t stream, SoftmaxPart part, ConstMatrix curvat
   });
 }
 
-void gram_product(cudaStream_t stream, const GramProduct& product, ConstMatrix rows, Matrix sums) {
-  launch(gram_kernel, matrix_shape(product.features, sums.cols), stream, product,
-         view<const double>(rows), view<double>(sums), sums.cols);
+void gram_product(cudaStream_t stream, const GramProduct& product, ConstMatrix rows, Matrix sums,
+                  Matrix partials) {
+  const SparseProduct& pieces = product.by_feature.pieces;
+  const GramViews views{product.layout,
+                        data_of<std::uint32_t>(product.row_starts),
+                        SparseView<double>(product.by_row),
+                        SparseView<double>(pieces),
+                        data_of<std::uint32_t>(product.by_feature.slots),
+                        view<const double>(rows)};
+  launch(gram_kernel, matrix_shape(pieces.rows, sums.cols), stream, views, view<double>(sums),
+         partials.rows > 0 ? view<double>(partials) : View<double>{}, sums.cols);
 }
 
 }  // namespace wolfepack::cuda

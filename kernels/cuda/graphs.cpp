@@ -10,39 +10,54 @@ class GraphReplayer final : public Replayer {
   explicit GraphReplayer(const Stream& stream) : stream_(stream) {}
 
   void run(std::uint64_t shape, const std::function<void()>& body) override {
-    const auto [entry, is_new] = graphs_.try_emplace(shape);
+    Recording& recording = recordings_[shape];
     // The first time is run as it is, so that cuBLAS loads and chooses its kernels outside a
     // capture, where not every version allows it.
-    if (is_new) return body();
-    if (!entry->second) entry->second = capture(body);
-    check(cudaGraphLaunch(entry->second.get(), stream_.use()), "launch a graph");
+    if (!recording.graph && recording.plain_runs > 0 && recording.plain_runs <= kMostCaptures)
+      recording.graph = capture(body);
+    if (recording.graph)
+      return check(cudaGraphLaunch(recording.graph.get(), stream_.use()), "launch a graph");
+    ++recording.plain_runs;
+    body();
   }
 
  private:
   using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
   using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
+  static constexpr std::uint64_t kMostCaptures = 4;
+
+  struct Recording {
+    Executable graph;
+    std::uint64_t plain_runs = 0;
+  };
+
+  /// Null if the capture was spoiled, as it is when another library's thread waits for the whole
+  /// device. None of its work has then been done, and a real fault will show in the plain run.
   Executable capture(const std::function<void()>& body) const {
     const auto lock = lock_out_capture();
     cudaStream_t stream = stream_.use();
     check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a graph");
     cudaGraph_t captured = nullptr;
+    bool is_whole = true;
     try {
       body();
-    } catch (...) {
-      cudaStreamEndCapture(stream, &captured);
-      const Graph discarded(captured);
-      throw;
+    } catch (const std::exception&) {
+      is_whole = false;
     }
-    check(cudaStreamEndCapture(stream, &captured), "capture a graph");
+    const cudaError_t status = cudaStreamEndCapture(stream, &captured);
     const Graph graph(captured);
+    if (status != cudaSuccess || !is_whole) {
+      cudaGetLastError();
+      return nullptr;
+    }
     cudaGraphExec_t executable = nullptr;
     check(cudaGraphInstantiate(&executable, graph.get(), 0), "instantiate a graph");
     return Executable(executable);
   }
 
   const Stream& stream_;
-  std::map<std::uint64_t, Executable> graphs_;
+  std::map<std::uint64_t, Recording> recordings_;
 };
 
 }  // namespace

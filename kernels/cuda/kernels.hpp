@@ -41,26 +41,36 @@ struct SparseProduct {
   ConstSpan values;
   double fill;
   std::size_t rows;
+  bool squared = false;
 };
 
-void sparse_product(cudaStream_t stream, const SparseProduct& product, ConstMatrix in, Matrix out,
-                    Write write);
+/// A product whose long sums have been cut into pieces. Each piece of such a sum goes to its slot,
+/// a row of some partial sums, and `joins` then adds those up in order.
+struct Segments {
+  /// The slot of a sum that is in one piece.
+  static constexpr std::uint32_t kWhole = UINT32_MAX;
 
-/// A tile both by rows and by columns, on the device.
+  SparseProduct pieces;
+  ConstSpan slots;
+  SparseProduct joins;
+};
+
+/// A sum that has a slot replaces that row of `partials`, and leaves `out` alone.
+void sparse_product(cudaStream_t stream, const SparseProduct& product, ConstMatrix in, Matrix out,
+                    Write write, ConstSpan slots = {}, Matrix partials = {});
+
+/// A tile both by rows and by features, on the device.
 struct GramProduct {
   GramLayout layout;
-  const std::uint32_t* row_starts;
-  const std::uint32_t* row_features;
-  const double* row_values;
-  /// How many features occur in the tile. `targets` lists them.
-  std::size_t features;
-  const std::uint32_t* targets;
-  const std::uint32_t* column_starts;
-  const std::uint32_t* column_rows;
-  const double* column_values;
+  ConstSpan row_starts;
+  SparseProduct by_row;
+  Segments by_feature;
 };
 
-void gram_product(cudaStream_t stream, const GramProduct& product, ConstMatrix rows, Matrix sums);
+/// `partials` is laid out as `sums` is, with slots for features. If it has no rows, all goes to
+/// `sums`.
+void gram_product(cudaStream_t stream, const GramProduct& product, ConstMatrix rows, Matrix sums,
+                  Matrix partials);
 
 /// A window on `count` stored rows.
 struct Cursor {
@@ -68,16 +78,26 @@ struct Cursor {
   std::uint64_t first;
   std::uint64_t count;
   RowOrder order;
+  /// For compressed rows. `values` is null if they are all 1.
+  const std::uint32_t* indices = nullptr;
+  const std::uint32_t* narrow_starts = nullptr;
+  const std::uint64_t* wide_starts = nullptr;
 };
 
-void set_cursor(cudaStream_t stream, Cursor* on_device, const Cursor& value);
+/// Passes a Cursor or a Noise as a kernel's argument, which is cheaper than a copy.
+template <class Value>
+void store(cudaStream_t stream, Value* on_device, const Value& value);
 void convert_rows(cudaStream_t stream, const Cursor* cursor, DType stored, std::size_t offset,
                   const Centring& centring, Matrix out);
+
+void unpack_rows(cudaStream_t stream, const Cursor* cursor, DType stored, std::size_t offset,
+                 ConstSpan centres, Matrix out);
 
 void activate(cudaStream_t stream, Activation activation, ConstSpan bias, Matrix sums, Matrix out);
 void activate_backward(Reducing on, Activation activation, ConstMatrix saved, Matrix deltas,
                        Span bias_gradient);
-void copy_masked(cudaStream_t stream, const Mask& mask, ConstMatrix from, Matrix to);
+void copy_masked(cudaStream_t stream, const Mask& mask, const Noise* noise, ConstMatrix from,
+                 Matrix to);
 void unfold(cudaStream_t stream, const Window& window, Range pixels, ConstMatrix planes,
             Matrix patches);
 void fold(cudaStream_t stream, const Window& window, Range pixels, ConstMatrix patches,

@@ -13,6 +13,8 @@ constexpr unsigned kLanes = 16;
 template <class T>
 struct Row {
   View<T> outputs;
+  /// Null if the outputs have them already.
+  const T* biases;
   View<const T> targets;
   /// Its data is null unless they are wanted.
   View<T> curvatures;
@@ -26,6 +28,10 @@ struct Row {
   unsigned lanes;
 
   __device__ T& output(std::size_t k) const { return outputs(k, at); }
+  /// An output before it is overwritten.
+  __device__ T given(std::size_t k) const {
+    return output(k) + (biases != nullptr ? biases[k] : 0);
+  }
   __device__ T target(std::size_t k) const { return targets(k, at); }
   __device__ void set_curvature(std::size_t k, T value) const {
     if (curvatures.data != nullptr) curvatures(k, at) = value;
@@ -51,10 +57,10 @@ struct Row {
 template <class T>
 __device__ T softmax_loss(const Row<T>& row) {
   const std::size_t label = row.count > 0 ? static_cast<std::size_t>(row.target(0)) : 0;
-  const T own_logit = row.count > 0 ? row.output(label) : 0;
+  const T own_logit = row.count > 0 ? row.given(label) : 0;
   T largest = own_logit;
   for (std::size_t k = row.lane; k < row.count; k += row.lanes) {
-    largest = std::fmax(largest, row.output(k));
+    largest = std::fmax(largest, row.given(k));
   }
   largest = row.across_lanes(largest, [](T a, T b) { return std::fmax(a, b); });
   // The true class is kept apart, so that a well-fitted row's small loss keeps all its digits.
@@ -62,7 +68,7 @@ __device__ T softmax_loss(const Row<T>& row) {
   const T own = std::exp(gap);
   T others = 0;
   for (std::size_t k = row.lane; k < row.count; k += row.lanes) {
-    if (k != label) others += row.output(k) = std::exp(row.output(k) - largest);
+    if (k != label) others += row.output(k) = std::exp(row.given(k) - largest);
   }
   others = row.across_lanes(others, [](T a, T b) { return a + b; });
   const T scale = row.weight / (own + others);
@@ -76,7 +82,7 @@ __device__ T softmax_loss(const Row<T>& row) {
 template <class T>
 __device__ T logistic_loss(const Row<T>& row) {
   const T sign = 1 - 2 * row.target(0);
-  const T error = sign * row.output(0);
+  const T error = sign * row.given(0);
   row.output(0) = row.weight * sign * sigmoid(error);
   row.set_curvature(0, row.weight * sigmoid(error) * sigmoid(-error));
   return (error > 0 ? error : 0) + std::log1p(std::exp(-std::abs(error)));
@@ -122,7 +128,7 @@ template <Loss kLoss, class T>
 __device__ T loss_of_row(LossTag<kLoss> tag, const Row<T>& row) {
   T total = 0;
   for (std::size_t k = row.lane; k < row.count; k += row.lanes) {
-    const Terms<T> own = terms(tag, row.output(k), row.target(k), row);
+    const Terms<T> own = terms(tag, row.given(k), row.target(k), row);
     total += own.value;
     row.output(k) = row.weight * own.slope;
     row.set_curvature(k, row.weight * own.curvature);
@@ -131,9 +137,9 @@ __device__ T loss_of_row(LossTag<kLoss> tag, const Row<T>& row) {
 }
 
 template <class T, Loss kLoss>
-__global__ void loss_kernel(T huber_delta, T smoothing, View<T> outputs, View<const T> targets,
-                            View<T> curvatures, const T* weights, std::size_t count,
-                            std::size_t rows, unsigned lanes, double* partials) {
+__global__ void loss_kernel(T huber_delta, T smoothing, View<T> outputs, const T* biases,
+                            View<const T> targets, View<T> curvatures, const T* weights,
+                            std::size_t count, std::size_t rows, unsigned lanes, double* partials) {
   double total_loss = 0;
   double total_weight = 0;
   const unsigned block_rows = kThreads / lanes;
@@ -142,8 +148,9 @@ __global__ void loss_kernel(T huber_delta, T smoothing, View<T> outputs, View<co
        first += std::size_t{gridDim.x} * block_rows) {
     const std::size_t at = first + threadIdx.x % block_rows;
     const T weight = at >= rows ? T{0} : weights != nullptr ? weights[at] : T{1};
-    const Row<T> row{outputs, targets, curvatures, huber_delta, smoothing, at < rows ? count : 0,
-                     at,      weight,  lane,       lanes};
+    const Row<T> row{
+        outputs, biases, targets, curvatures, huber_delta, smoothing, at < rows ? count : 0,
+        at,      weight, lane,    lanes};
     const double value = loss_of_row(LossTag<kLoss>(), row);
     total_loss += weight * value;
     total_weight += lane == 0 ? weight : 0;
@@ -162,7 +169,8 @@ void loss(Reducing on, const LossTile& tile, double* totals) {
     const auto kernel =
         with_enumerator(tile.loss, [](auto tag) { return &loss_kernel<T, decltype(tag)::value>; });
     launch(kernel, {dim3(parts)}, on.stream, static_cast<T>(tile.huber_delta),
-           static_cast<T>(tile.smoothing), view<T>(outputs), view<const T>(tile.targets),
+           static_cast<T>(tile.smoothing), view<T>(outputs),
+           tile.biases.empty() ? nullptr : tile.biases.as<T>(), view<const T>(tile.targets),
            tile.curvatures.rows > 0 ? view<T>(tile.curvatures) : View<T>{},
            tile.weights.empty() ? nullptr : tile.weights.as<T>(), outputs.rows, outputs.cols, lanes,
            on.partials);

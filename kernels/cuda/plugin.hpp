@@ -15,6 +15,8 @@ struct Options {
   bool tf32 = false;
   /// Data sets stay on a GPU while their total is within this. Others are streamed.
   std::uint64_t resident_bytes = 0;
+  /// Whether a thread that waits for the GPU gives up its core.
+  bool sleeps = false;
 };
 
 struct GpuInfo {

@@ -24,7 +24,7 @@ class CursorReader : public RowReader {
  protected:
   const Stream& stream() const { return stream_; }
   const DenseRows& rows() const { return rows_; }
-  void point_at(const Cursor& window) { set_cursor(stream_.use(), cursor(), window); }
+  void point_at(const Cursor& window) { store(stream_.use(), cursor(), window); }
 
  private:
   Cursor* cursor() const { return reinterpret_cast<Cursor*>(cursor_.data); }
@@ -55,7 +55,7 @@ class StreamingReader final : public CursorReader {
         row_bytes_(all.width * size_of(all.values.type)),
         window_bytes_(std::min(window, all.count) * row_bytes_),
         slots_{make_slot(backend), make_slot(backend)},
-        copier_(compute.gpu()),
+        copier_(compute.gpu(), compute.sleeps()),
         arrived_(compute.gpu()),
         staging_(copier_, window_bytes_) {
     // The slots are recycled memory, which earlier work may still be using.
@@ -99,17 +99,80 @@ class StreamingReader final : public CursorReader {
   std::size_t turn_ = 0;
 };
 
+/// Reads compressed rows as dense ones. If they do not fit on the GPU, each window is sent by
+/// itself.
+class UnpackingReader final : public RowReader {
+ public:
+  UnpackingReader(Backend& backend, const Stream& stream, Uploader& uploader, CompressedRows rows)
+      : stream_(stream),
+        uploader_(uploader),
+        rows_(std::move(rows)),
+        cursor_(backend.allocate(DType::u8, sizeof(Cursor))) {
+    const Arrays all = {rows_.starts, rows_.indices, rows_.all_ones ? ConstBuffer{} : rows_.values};
+    resident_ = uploader.resident({all}, all[0].bytes() + all[1].bytes() + all[2].bytes(),
+                                  [&] { return Arrays(all); });
+  }
+
+  void seek(RowOrder order, Range positions) override {
+    if (resident_ != nullptr) return point_at(*resident_, order, positions.begin);
+    std::vector<std::uint64_t> starts = {0};
+    std::vector<std::uint32_t> indices;
+    std::vector<std::uint8_t> values;
+    for (auto position = positions.begin; position < positions.end; ++position) {
+      const Range entries = rows_.entries(order.row(position, rows_.count));
+      append(indices, rows_.indices.slice(entries.begin, entries.size()));
+      if (!rows_.all_ones) append(values, rows_.values.slice(entries.begin, entries.size()));
+      starts.push_back(indices.size());
+    }
+    window_ = uploader_.upload(
+        Arrays{owning(std::move(starts)), owning(std::move(indices)), owning(std::move(values))});
+    point_at(window_, {}, 0);
+  }
+
+  void read(std::size_t offset, const Centring& centring, Matrix out) override {
+    unpack_rows(stream_.use(), cursor(), rows_.values.type, offset, centring.centres, out);
+  }
+
+ private:
+  template <class T>
+  static void append(std::vector<T>& list, const ConstBuffer& more) {
+    const auto* first = reinterpret_cast<const T*>(more.data);
+    list.insert(list.end(), first, first + more.bytes() / sizeof(T));
+  }
+
+  Cursor* cursor() const { return reinterpret_cast<Cursor*>(cursor_.data); }
+
+  /// The arrays are the starts, the indices and the values.
+  void point_at(const Arrays& arrays, RowOrder order, std::uint64_t first) {
+    const ConstBuffer& starts = arrays[0];
+    const bool narrow = starts.type == DType::u32;
+    store(stream_.use(), cursor(),
+          Cursor{arrays[2].empty() ? nullptr : arrays[2].data, first, rows_.count, order,
+                 arrays[1].as<std::uint32_t>(), narrow ? starts.as<std::uint32_t>() : nullptr,
+                 narrow ? nullptr : starts.as<std::uint64_t>()});
+  }
+
+  const Stream& stream_;
+  Uploader& uploader_;
+  CompressedRows rows_;
+  Buffer cursor_;
+  const Arrays* resident_ = nullptr;
+  Arrays window_;
+};
+
 }  // namespace
 
-std::unique_ptr<RowReader> make_resident_reader(Backend& backend, const Stream& stream,
-                                                const DenseRows& rows,
-                                                const ConstBuffer& resident) {
-  return std::make_unique<ResidentReader>(backend, stream, rows, resident);
+std::unique_ptr<RowReader> make_reader(Backend& backend, const Stream& stream, Uploader& uploader,
+                                       const DenseRows& rows, std::size_t window) {
+  const Arrays* resident =
+      uploader.resident({{rows.values}}, rows.values.bytes(), [&] { return Arrays{rows.values}; });
+  if (resident == nullptr) return std::make_unique<StreamingReader>(backend, stream, rows, window);
+  return std::make_unique<ResidentReader>(backend, stream, rows, resident->front());
 }
 
-std::unique_ptr<RowReader> make_streaming_reader(Backend& backend, const Stream& stream,
-                                                 const DenseRows& rows, std::size_t window) {
-  return std::make_unique<StreamingReader>(backend, stream, rows, window);
+std::unique_ptr<RowReader> make_reader(Backend& backend, const Stream& stream, Uploader& uploader,
+                                       const CompressedRows& rows) {
+  return std::make_unique<UnpackingReader>(backend, stream, uploader, rows);
 }
 
 }  // namespace wolfepack::cuda

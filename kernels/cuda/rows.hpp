@@ -2,15 +2,16 @@
 
 #include "kernels/backend.hpp"
 #include "kernels/cuda/runtime.hpp"
+#include "kernels/cuda/uploader.hpp"
+
+// Readers of rows that stay on the GPU if they fit, and are otherwise sent a window at a time.
 
 namespace wolfepack::cuda {
 
-/// Reads from `resident`, the rows' values on the GPU.
-std::unique_ptr<RowReader> make_resident_reader(Backend& backend, const Stream& stream,
-                                                const DenseRows& rows, const ConstBuffer& resident);
-
-/// Copies each window from the host on a second stream, while `stream` works on the one before.
-std::unique_ptr<RowReader> make_streaming_reader(Backend& backend, const Stream& stream,
-                                                 const DenseRows& rows, std::size_t window);
+/// If it streams, it does so on a stream of its own, so that copies overlap compute.
+std::unique_ptr<RowReader> make_reader(Backend& backend, const Stream& stream, Uploader& uploader,
+                                       const DenseRows& rows, std::size_t window);
+std::unique_ptr<RowReader> make_reader(Backend& backend, const Stream& stream, Uploader& uploader,
+                                       const CompressedRows& rows);
 
 }  // namespace wolfepack::cuda

@@ -60,7 +60,7 @@ std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) {
           }};
 }
 
-Stream::Stream(int gpu) : gpu_(gpu) {
+Stream::Stream(int gpu, bool sleeps) : gpu_(gpu), sleeps_(sleeps), end_(gpu, true) {
   use_gpu(gpu);
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
@@ -72,12 +72,17 @@ cudaStream_t Stream::use() const {
   return handle_.get();
 }
 
-void Stream::wait() const { check(cudaStreamSynchronize(use()), "finish its work"); }
+void Stream::wait() const {
+  if (!sleeps_) return check(cudaStreamSynchronize(use()), "finish its work");
+  end_.mark(*this);
+  end_.wait();
+}
 
-Event::Event(int gpu) {
+Event::Event(int gpu, bool sleeps) {
   use_gpu(gpu);
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  const unsigned flags = cudaEventDisableTiming | (sleeps ? cudaEventBlockingSync : 0);
+  check(cudaEventCreateWithFlags(&event, flags), "create an event");
   handle_.reset(event);
 }
 

@@ -28,27 +28,13 @@ template <class Handle, auto kDestroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
                               std::integral_constant<decltype(kDestroy), kDestroy>>;
 
-/// A stream that never waits for the default one.
-class Stream {
- public:
-  explicit Stream(int gpu);
-
-  int gpu() const { return gpu_; }
-  /// Also makes the GPU current, since a backend may move between threads.
-  cudaStream_t use() const;
-  void wait() const;
-  /// The same for destructors, which have nobody to tell.
-  void drain() const noexcept { cudaStreamSynchronize(handle_.get()); }
-
- private:
-  int gpu_;
-  Owned<cudaStream_t, cudaStreamDestroy> handle_;
-};
+class Stream;
 
 /// A point in a stream. One that was never marked has been passed.
 class Event {
  public:
-  explicit Event(int gpu);
+  /// With `sleeps`, a thread that waits for it gives up its core.
+  explicit Event(int gpu, bool sleeps = false);
 
   void mark(const Stream& stream) const;
   void wait() const;
@@ -57,6 +43,27 @@ class Event {
 
  private:
   Owned<cudaEvent_t, cudaEventDestroy> handle_;
+};
+
+/// A stream that never waits for the default one.
+class Stream {
+ public:
+  Stream(int gpu, bool sleeps);
+
+  int gpu() const { return gpu_; }
+  bool sleeps() const { return sleeps_; }
+  /// Also makes the GPU current, since a backend may move between threads.
+  cudaStream_t use() const;
+  void wait() const;
+  /// The same for destructors, which have nobody to tell.
+  void drain() const noexcept { cudaStreamSynchronize(handle_.get()); }
+
+ private:
+  int gpu_;
+  bool sleeps_;
+  /// A stream's own wait can be made to sleep only for the whole process, which others share.
+  Event end_;
+  Owned<cudaStream_t, cudaStreamDestroy> handle_;
 };
 
 }  // namespace wolfepack::cuda

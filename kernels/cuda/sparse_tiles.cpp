@@ -1,92 +1,99 @@
 #include "kernels/cuda/sparse_tiles.hpp"
 
-#include <algorithm>
-#include <numeric>
+#include <bit>
 
-#include "kernels/cuda/kernels.hpp"
+#include "kernels/cuda/segments.hpp"
 
 namespace wolfepack::cuda {
 namespace {
 
-/// A tile's entries in the order of their features, on the device.
-struct Columns {
-  Buffer features;
-  Buffer starts;
-  Buffer rows;
-  Buffer values;
-};
+bool has_one_entry_per_row(const SparseTile& x) { return !x.placed && x.starts.empty(); }
 
-Columns columns_of(Backend& backend, const SparseTile& x, std::size_t rows, DType type) {
-  std::vector<std::uint32_t> row_of(x.indices.size());
-  for (std::uint32_t row = 0; row < rows; ++row)
-    std::fill(row_of.begin() + x.starts[row], row_of.begin() + x.starts[row + 1], row);
-  std::vector<std::uint32_t> order(x.indices.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::uint32_t k) { return x.indices[k]; });
-  std::vector<std::uint32_t> starts;
-  std::vector<std::uint32_t> sources;
-  std::vector<std::uint32_t> targets;
-  std::vector<double> values;
-  for (const std::uint32_t k : order) {
-    if (targets.empty() || targets.back() != x.indices[k]) {
-      targets.push_back(x.indices[k]);
-      starts.push_back(sources.size());
-    }
-    sources.push_back(row_of[k]);
-    if (!x.values.empty()) values.push_back(value_at(x.values, k));
-  }
-  starts.push_back(sources.size());
-  return {uploaded(backend, span_of(targets)), uploaded(backend, span_of(starts)),
-          uploaded(backend, span_of(sources)), uploaded(backend, host_buffer(type, values))};
+/// In few sizes, so that the pool can reuse them.
+Buffer scratch(Backend& backend, DType type, std::size_t size) {
+  return backend.allocate(type, size == 0 ? 0 : std::bit_ceil(size)).slice(0, size);
 }
 
 }  // namespace
 
-Buffer uploaded(Backend& backend, ConstSpan values) {
-  // Few sizes, so that the pool can reuse them.
-  Buffer copy = backend.allocate(values.type, values.empty() ? 0 : std::bit_ceil(values.size))
-                    .slice(0, values.size);
-  backend.copy(values, copy);
-  return copy;
+SparseTile SparseTiles::place(const SparseTile& x) {
+  if (x.placed || x.starts.empty()) return x;
+  return {.placed = placed_tile(uploader_.upload(index_tile(x)), x.fill), .squared = x.squared};
 }
 
-void gather(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix weights,
-            Matrix out) {
-  const std::array parts = {uploaded(backend, span_of(x.starts)),
-                            uploaded(backend, span_of(x.indices)), uploaded(backend, x.values)};
-  sparse_product(stream.use(), {parts[0], parts[1], {}, parts[2], x.fill, out.rows}, weights, out,
-                 Write::overwrite);
+SparseTile SparseTiles::place_stored(const CompressedRows& all, Range rows, DType type,
+                                     const std::function<SparseTile()>& read) {
+  const std::uint64_t entries = all.entries(rows.end - 1).end - all.entries(rows.begin).begin;
+  const Origin origin{{all.starts, all.indices, all.values},
+                      {rows.begin, rows.end, static_cast<std::uint64_t>(type)}};
+  const Arrays* arrays = uploader_.resident(origin, most_index_bytes(rows.size(), entries, type),
+                                            [&] { return index_tile(read()); });
+  return arrays != nullptr ? SparseTile{.placed = placed_tile(*arrays, 1)} : place(read());
 }
 
-void scatter(Backend& backend, const Stream& stream, const SparseTile& x, ConstMatrix rows,
-             Matrix weights) {
-  if (x.starts.empty()) {
-    const std::array parts = {uploaded(backend, span_of(x.indices)), uploaded(backend, x.values)};
-    return sparse_product(stream.use(), {{}, {}, parts[0], parts[1], x.fill, rows.rows}, rows,
-                          weights, Write::accumulate);
+ConstBuffer SparseTiles::values_of(const SparseTile& x) {
+  return x.values.empty() ? ConstBuffer{} : uploader_.upload(Arrays{{x.values, nullptr}})[0];
+}
+
+void SparseTiles::multiply(const Segments& segments, ConstMatrix in, Matrix out, Write write) {
+  const std::size_t slots = segments.joins.sources.size;
+  const Buffer memory = scratch(backend_, out.type, slots * out.cols);
+  const Matrix partials = memory.matrix(slots, out.cols);
+  sparse_product(stream_.use(), segments.pieces, in, out, write, segments.slots, partials);
+  sparse_product(stream_.use(), segments.joins, partials, out, write);
+}
+
+void SparseTiles::gather(const SparseTile& x, ConstMatrix weights, Matrix out) {
+  if (!has_one_entry_per_row(x))
+    return multiply(place(x).placed->by_row, weights, out, Write::overwrite);
+  const ConstBuffer values = values_of(x);
+  sparse_product(stream_.use(), {{}, uploader_.upload(x.indices), {}, values, x.fill, out.rows},
+                 weights, out, Write::overwrite);
+}
+
+void SparseTiles::scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) {
+  if (has_one_entry_per_row(x)) {
+    const ConstBuffer values = values_of(x);
+    return sparse_product(
+        stream_.use(), {{}, {}, uploader_.upload(x.indices), values, x.fill, rows.rows, x.squared},
+        rows, weights, Write::accumulate);
   }
-  const Columns columns = columns_of(backend, x, rows.rows, weights.type);
-  sparse_product(stream.use(),
-                 {columns.starts, columns.rows, columns.features, columns.values, x.fill,
-                  columns.features.size},
-                 rows, weights, Write::accumulate);
+  // Each row is read once for each of its entries, so its values should be adjacent.
+  const bool is_strided = rows.cols > 1 && rows.col_stride != 1;
+  const Buffer adjacent = scratch(backend_, rows.type, is_strided ? rows.rows * rows.cols : 0);
+  if (is_strided) {
+    backend_.copy_masked({}, rows, adjacent.matrix(rows.rows, rows.cols));
+    rows = adjacent.matrix(rows.rows, rows.cols);
+  }
+  const SparseTile tile = place(x);
+  Segments segments = tile.placed->by_feature;
+  segments.pieces.squared = x.squared;
+  multiply(segments, rows, weights, Write::accumulate);
 }
 
-void add_gram(Backend& backend, const Stream& stream, const SparseTile& x, GramLayout layout,
-              ConstMatrix rows, Matrix sums) {
-  if (x.indices.empty()) return;
-  const std::vector<double> fill(x.values.empty() ? x.indices.size() : 0, x.fill);
-  const SparseTile valued{x.starts, x.indices, x.values.empty() ? span_of(fill) : x.values};
-  const std::array by_row = {uploaded(backend, span_of(x.starts)),
-                             uploaded(backend, span_of(x.indices)),
-                             uploaded(backend, valued.values)};
-  const Columns columns = columns_of(backend, valued, rows.rows, DType::f64);
-  gram_product(stream.use(),
-               {layout, by_row[0].as<std::uint32_t>(), by_row[1].as<std::uint32_t>(),
-                by_row[2].as<double>(), columns.features.size, columns.features.as<std::uint32_t>(),
-                columns.starts.as<std::uint32_t>(), columns.rows.as<std::uint32_t>(),
-                columns.values.as<double>()},
-               rows, sums);
+void SparseTiles::add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) {
+  constexpr std::size_t kMostPartials = 1 << 24;
+  const SparseTile tile = place(x);
+  const Segments& features = tile.placed->by_feature;
+  // A piece's partial sums are a whole row of the layout. If there is no room for that, the
+  // features are so many that one thread can take all of a feature's pieces.
+  const std::size_t cells = layout.shared + 1;
+  const std::size_t slots = features.joins.sources.size;
+  const bool fits = slots * cells * sums.cols <= kMostPartials;
+  const Buffer memory = scratch(backend_, DType::f64, fits ? slots * cells * sums.cols : 0);
+  backend_.zero(memory);
+  const Matrix partials = memory.matrix(memory.size / sums.cols, sums.cols);
+  gram_product(stream_.use(),
+               {layout, tile.placed->row_starts, tile.placed->by_row.pieces, features}, rows, sums,
+               partials);
+  for (std::size_t q = 0; q < sums.cols && !memory.empty(); ++q) {
+    const auto by_feature = [&](const Matrix& all) {
+      return Matrix{all.col_block(q, 1).data, all.type,      all.rows / cells, cells,
+                    cells * all.row_stride,   all.row_stride};
+    };
+    sparse_product(stream_.use(), features.joins, by_feature(partials), by_feature(sums),
+                   Write::accumulate);
+  }
 }
 
 }  // namespace wolfepack::cuda

@@ -37,6 +37,7 @@ class Dense final : public Layer {
     } else {
       backend.gemm(weights_.of(tile.weights.rest), tile.input, sums(tile), Write::overwrite);
     }
+    if (tile.leaves_biases) return;
     backend.activate(activation_, tile.weights.rest.subspan(biases_.offset, outputs()), sums(tile),
                      tile.output);
   }

@@ -29,11 +29,7 @@ class Dropout final : public Layer {
   }
 
  private:
-  Mask mask(const LayerTile& tile) const {
-    return tile.noise.key == 0
-               ? Mask{}
-               : Mask{rate_, random_bits(tile.noise.key, place_), tile.noise.first_position};
-  }
+  Mask mask(const LayerTile& tile) const { return {rate_, place_, tile.offset}; }
 
   Shape shape_;
   double rate_;

@@ -66,12 +66,6 @@ struct Shape {
   std::uint64_t values() const { return channels * height * width; }
 };
 
-/// Keys a tile's random numbers: Request::noise, and the position of the tile's first row.
-struct Noise {
-  std::uint64_t key = 0;
-  std::uint64_t first_position = 0;
-};
-
 /// One tile at one layer. A row of data is a *column* of each matrix, so kernels run their vectors
 /// along the tile, and a layer of 3 units wastes no more lanes than one of 256.
 struct LayerTile {
@@ -82,7 +76,10 @@ struct LayerTile {
   Matrix scratch;
   /// A first layer over sparse rows reads this in place of `input`.
   const SparseTile* sparse = nullptr;
-  Noise noise = {};
+  /// Where the tile starts within its window, which keys its random numbers.
+  std::uint64_t offset = 0;
+  /// Set for the last layer, if the loss will add its biases.
+  bool leaves_biases = false;
 };
 
 struct LayerDeltas {
@@ -103,7 +100,7 @@ class Layer {
   virtual std::uint64_t scratch_rows(Device /*device*/) const { return 0; }
   /// Whether `input` may be a transposed view. For any other layer, its rows are contiguous.
   virtual bool takes_any_strides() const { return false; }
-  /// Whether it uses the tile's noise, which only stochastic optimisers provide.
+  /// Whether it uses the backend's noise, which only stochastic optimisers provide.
   virtual bool is_random() const { return false; }
 
   /// They lie side by side, from the offset that the layer was made with.

@@ -106,7 +106,8 @@ class Convolution final : public Layer {
   }
 
   void forward(Backend& backend, const LayerTile& tile) const override {
-    for_each_block(backend, tile, [&](Range, Matrix patches, const auto& block_of) {
+    for_each_block(backend, tile, [&](Range pixels, Matrix patches, const auto& block_of) {
+      backend.unfold(window_, pixels, tile.input, patches);
       backend.gemm(weights_.of(tile.weights.rest), patches, block_of(sums(tile)), Write::overwrite);
       backend.activate(activation_, tile.weights.rest.subspan(biases().offset, biases().size()),
                        block_of(sums(tile)), block_of(tile.output));
@@ -118,6 +119,8 @@ class Convolution final : public Layer {
     const Matrix& below = deltas.input;
     backend.zero({below.data, below.rows * below.cols, below.type, backend.device()});
     for_each_block(backend, tile, [&](Range pixels, Matrix patches, const auto& block_of) {
+      // If one block takes all the pixels, its patches are still there from forward().
+      if (pixels.size() < window_.pixels()) backend.unfold(window_, pixels, tile.input, patches);
       const Matrix block = block_of(deltas.output);
       backend.activate_backward(activation_, block_of(sums(tile)), block,
                                 gradient.subspan(biases().offset, biases().size()));
@@ -162,7 +165,6 @@ class Convolution final : public Layer {
       // One pixel more in the stride keeps the rows from competing for a cache set.
       const Matrix patches{tile.scratch.row_block(saved_rows(), 0).data, tile.output.type,
                            window_.taps(), pixels.size() * lanes, (step + 1) * lanes};
-      backend.unfold(window_, pixels, tile.input, patches);
       body(pixels, patches, [&](const Matrix& all) {
         return by_channel(all, weights_.rows).col_block(first * lanes, patches.cols);
       });

@@ -14,8 +14,9 @@ namespace {
 std::size_t rows_per_tile(const LinearShape& shape, Device device, std::uint64_t width) {
   // On the host a tile stays in the first- or second-level cache.
   const std::uint64_t fitting = shape.sparse ? 8192 / width : 65536 / (shape.features + width);
+  const std::uint64_t for_gpu = shape.sparse ? 256 : 64;
   const std::uint64_t rows =
-      std::clamp<std::uint64_t>(fitting, 64, 2048) * (device.is_host() ? 1 : 16);
+      std::clamp<std::uint64_t>(fitting, 64, 2048) * (device.is_host() ? 1 : for_gpu);
   // With an odd number of cache lines, the rows of a matrix do not compete for one cache set.
   return (std::min(rows, shape.rows) / 16 | 1) * 16;
 }
@@ -49,14 +50,49 @@ class CurvatureReplica final : public Replica {
   std::optional<Sum> sum(const Request& request, const Point& given,
                          const CancelFlag& cancel) override {
     const Point point = own_copy(given, request.version);
+    if (request.kind != RequestKind::curvature_product) return sum_rows(request, point, cancel);
+    check_direction(point);
+    if (point.working_set.empty() || backend_.device().is_host())
+      return sum_rows(request, point, cancel);
+    return product_over_all_features(request, point, cancel);
+  }
+
+ private:
+  static constexpr std::uint32_t kOutside = UINT32_MAX;
+
+  /// To cut the tiles down to a working set, the host reads every entry. A GPU is quicker with the
+  /// whole tiles that it holds, and a direction that is 0 outside the set.
+  std::optional<Sum> product_over_all_features(const Request& request, Point point,
+                                               const CancelFlag& cancel) {
+    const ConstBuffer features = std::exchange(point.working_set, {});
+    const SparseTile set{{}, {features.as<std::uint32_t>(), features.size}};
+    const std::size_t outputs = shape_.outputs;
+    const auto weights = [&](const auto& all) {
+      return all.matrix(all.size / outputs - 1, outputs);
+    };
+    const auto biases = [&](const auto& all) { return all.subspan(all.size - outputs, outputs); };
+    const ConstBuffer given = point.direction;
+    const Buffer whole = zeros(backend_, given.type, (shape_.features + 1) * outputs);
+    backend_.scatter(set, weights(given), weights(whole));
+    backend_.copy(biases(given), biases(whole));
+    point.direction = whole;
+    const auto sum = sum_rows(request, point, cancel);
+    if (!sum) return std::nullopt;
+    const Buffer product = backend_.allocate(given.type, given.size);
+    backend_.gather(set, weights(sum->dense), weights(product));
+    backend_.copy(biases(sum->dense), biases(product));
+    return Sum{{}, product, {}};
+  }
+
+  std::optional<Sum> sum_rows(const Request& request, const Point& point,
+                              const CancelFlag& cancel) {
     const bool product = request.kind == RequestKind::curvature_product;
-    if (product) check_direction(point);
     if (std::exchange(matrix_number_, request.matrix_number) != request.matrix_number) {
       kept_.clear();
       kept_bytes_ = 0;
       places_.clear();
     }
-    Sum sum{std::vector<double>(2),
+    Sum sum{product ? Buffer{} : backend_.allocate(DType::f64, totals_.size),
             product
                 ? zeros(backend_, point.direction.type, point.direction.size)
                 : zeros(backend_, point.parameters.type, curvature_sum_size(shape_, request.kind)),
@@ -77,12 +113,9 @@ class CurvatureReplica final : public Replica {
               : add_derivatives(request, point, rows, sum.dense);
     }
     if (pairs) split_paired(sum.dense);
-    if (!product) backend_.copy(totals_, span_of(sum.scalars));
+    if (!product) backend_.copy(totals_, sum.scalars);
     return sum;
   }
-
- private:
-  static constexpr std::uint32_t kOutside = UINT32_MAX;
 
   /// The point on the backend's device.
   Point own_copy(const Point& point, std::uint64_t version) {
@@ -99,7 +132,9 @@ class CurvatureReplica final : public Replica {
     const ConstBuffer& set = point.working_set;
     const std::uint64_t features = set.empty() ? shape_.features : set.size;
     if (!is_real(point.direction.type) || point.direction.size != (features + 1) * shape_.outputs ||
-        (!set.empty() && (!shape_.sparse || set.type != DType::u32)))
+        (!set.empty() &&
+         (!shape_.sparse || set.type != DType::u32 ||
+          std::ranges::max(std::span(set.as<std::uint32_t>(), set.size)) >= shape_.features)))
       fail("a direction does not fit the parameters");
   }
 

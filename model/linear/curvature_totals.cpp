@@ -245,7 +245,7 @@ Evaluation finish_curvature(Backend& backend, const LinearTerms& terms, RequestK
 
   double square = 0;
   Evaluation result{.gradient = with_penalty(backend, terms, point, total.dense, vector, &square)};
-  result.objective = total.scalars.at(0) / terms.weight + square / 2;
+  result.objective = backend.read_later(total.scalars)().at(0) / terms.weight + square / 2;
   const Deviations deviations(backend, terms.network, point);
   const auto sums = parts_of(terms.shape, kind, ConstBuffer(on_host(backend, total.dense)));
   if (kind == RequestKind::curvature_matrix) {

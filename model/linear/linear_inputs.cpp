@@ -14,7 +14,7 @@ LinearInputs::LinearInputs(Backend& backend, const LinearShape& shape, const Exa
 void LinearInputs::load(Range rows, ConstSpan centres) {
   reader_.seek({}, rows);
   if (shape_.sparse) {
-    sparse_ = reader_.read_sparse(0, rows.size());
+    sparse_ = reader_.place_sparse(0, rows.size());
   } else {
     dense_ = memory_.matrix(rows.size(), shape_.features);
     reader_.read_inputs(0, {reader_.input_scale(), centres}, dense_);
@@ -46,13 +46,7 @@ void LinearInputs::add_to_weights(ConstMatrix values, Span sums) {
 }
 
 void LinearInputs::add_squares(ConstMatrix curvatures, Span sums) {
-  const ConstSpan values = sparse_.values;
-  const Buffer squares = host_buffer(sums.type, values.size);
-  with_real(sums.type, [&]<class T>(T) {
-    for (std::size_t k = 0; k < values.size; ++k)
-      squares.as<T>()[k] = values.as<T>()[k] * values.as<T>()[k];
-  });
-  sparse_.values = squares;
+  sparse_.squared = true;
   if (!shape_.sparse) backend_.multiply(dense_, dense_, dense_);
   add_to_weights(curvatures, sums);
   sparse_ = {};

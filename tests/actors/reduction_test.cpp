@@ -25,7 +25,7 @@ double tree_total(Range range) {
 
 Subtree leaf(std::uint64_t portion) {
   const Values value = {portion_value(portion)};
-  return {{portion, portion + 1}, {value, host_buffer(DType::f64, value), {}}};
+  return {{portion, portion + 1}, {owning(value), host_buffer(DType::f64, value), {}}};
 }
 
 TEST(SumTree, GivesTheSameBitsInAnyOrderAndDropsDuplicates) {
@@ -44,8 +44,8 @@ TEST(SumTree, GivesTheSameBitsInAnyOrderAndDropsDuplicates) {
       for (const Subtree& subtree : other.take()) tree.insert(*backend, subtree);
       ASSERT_TRUE(tree.complete());
       const Sum total = tree.take()[0].sum;
-      EXPECT_EQ(total.scalars[0], tree_total({0, portions})) << portions << " " << seed;
-      EXPECT_EQ(value_at(total.dense, 0), total.scalars[0]);
+      EXPECT_EQ(total.scalar(0), tree_total({0, portions})) << portions << " " << seed;
+      EXPECT_EQ(value_at(total.dense, 0), total.scalar(0));
     }
   }
 }
@@ -100,7 +100,7 @@ class Simulation {
       reduction_.receive(report, now_);
       EXPECT_EQ(reduction_.receive(report, now_), 0);
     }
-    EXPECT_EQ(reduction_.take()[0].sum.scalars[0], tree_total({0, 64}));
+    EXPECT_EQ(reduction_.take()[0].sum.scalar(0), tree_total({0, 64}));
     reduction_.end();
     return now_ - start;
   }

@@ -48,7 +48,7 @@ ConstBuffer pass(Side& from, Side& to, const ConstBuffer& values) {
 
 TEST(Wire, FloatsCrossBitForBit) {
   const Values awkward = {NAN, INFINITY, -INFINITY, -0.0, 1e-42, 5e-324};
-  const Sum sum{awkward, host_buffer(DType::f32, awkward), {}};
+  const Sum sum{owning(awkward), host_buffer(DType::f32, awkward), {}};
   const Report report{1, 2, INFINITY, {{{0, 4}, sum}}, Failure{"why", Blame::input}};
   Side a;
   Side b;
@@ -56,7 +56,7 @@ TEST(Wire, FloatsCrossBitForBit) {
   const auto arrived = std::get<Report>(b.read_from(a).at(0));
   EXPECT_EQ(encode(arrived), encode(report));
   EXPECT_TRUE(std::isnan(value_at(arrived.sums[0].sum.dense, 0)));
-  EXPECT_EQ(arrived.sums[0].sum.scalars[5], 5e-324);
+  EXPECT_EQ(arrived.sums[0].sum.scalar(5), 5e-324);
 }
 
 TEST(Wire, ALargeLetterWaitsForAcknowledgements) {

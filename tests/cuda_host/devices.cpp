@@ -62,7 +62,10 @@ cudaError_t copy(void* to, int to_device, const void* from, int from_device, std
   if (!belongs_to(to_device, to, bytes) || !belongs_to(from_device, from, bytes)) {
     return refuse("a copy names memory that is pageable, of another device, or too short");
   }
-  if (from_device == kPinned) counters().bytes_uploaded += bytes;
+  if (from_device == kPinned) {
+    ++counters().uploads;
+    counters().bytes_uploaded += bytes;
+  }
   if (to_device == kPinned) counters().bytes_downloaded += bytes;
   return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
 }

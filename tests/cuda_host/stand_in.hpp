@@ -22,6 +22,13 @@ namespace stand_in {
 struct Counters {
   std::size_t graphs_made = 0;
   std::size_t graph_launches = 0;
+  /// Kernels, products, copies and graphs that the host put on a stream.
+  std::size_t launches = 0;
+  std::size_t uploads = 0;
+  /// Each wait for a stream, and each for an event that had not been reached.
+  std::size_t waits = 0;
+  /// Those of the waits that would give up the core.
+  std::size_t sleeps = 0;
   std::size_t bytes_uploaded = 0;
   std::size_t bytes_downloaded = 0;
   std::size_t allocations = 0;
@@ -31,6 +38,8 @@ struct Counters {
 Counters take_counters();
 /// Lets this many allocations of device memory succeed, and fails the next one.
 void fail_allocation_after(std::size_t successes);
+/// Invalidates this many captures after their first step, as another library's thread can.
+void spoil_captures(std::size_t count);
 
 // For the stand-in's own files.
 

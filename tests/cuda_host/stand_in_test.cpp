@@ -8,6 +8,9 @@
 #include <array>
 #include <cmath>
 
+#include "core/random.hpp"
+#include "kernels/cuda/divisor.hpp"
+
 namespace {
 
 using testing::HasSubstr;
@@ -82,6 +85,21 @@ TEST_F(StandIn, EnforcesLeadingDimensions) {
   EXPECT_FALSE(accepts(CUBLAS_OP_N, 3, CUBLAS_OP_N, 4, 3));
   EXPECT_FALSE(accepts(CUBLAS_OP_N, 3, CUBLAS_OP_N, 5, 2));
   cublasDestroy(handle);
+}
+
+TEST(Divisor, IsExactUpToItsLargestNumbers) {
+  using wolfepack::cuda::Divisor;
+  for (std::uint64_t i = 0; i < 20'000; ++i) {
+    const auto draw = [&](std::uint64_t key) {
+      return static_cast<std::uint32_t>(wolfepack::random_bits(key, i) >> (33 + (i >> key) % 31));
+    };
+    const std::uint32_t by = i < 2000 ? i + 1 : std::max(draw(0), 1U);
+    const std::uint32_t multiple = Divisor::kLargest / by * by;
+    for (const std::uint32_t number : {0U, draw(5), multiple - 1, multiple, Divisor::kLargest}) {
+      const auto [quotient, remainder] = Divisor(by).divide(number);
+      ASSERT_EQ(std::pair(quotient, remainder), std::pair(number / by, number % by));
+    }
+  }
 }
 
 }  // namespace

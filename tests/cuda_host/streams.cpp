@@ -16,6 +16,7 @@ struct StandInStream {
   std::deque<std::function<void()>> queue;
   std::size_t started = 0;
   std::unique_ptr<StandInGraph> capture;
+  bool is_capture_spoiled = false;
 
   std::size_t end() const { return started + queue.size(); }
 
@@ -33,7 +34,9 @@ struct StandInEvent {
   int device = 0;
   std::shared_ptr<StandInStream> stream;
   std::size_t position = 0;
+  bool blocks = false;
 
+  bool is_reached() const { return !stream || stream->started >= position; }
   void reach() const {
     if (stream) stream->run_until(position);
   }
@@ -44,6 +47,7 @@ namespace {
 
 std::map<cudaStream_t, std::shared_ptr<StandInStream>> streams;
 thread_local bool capturing = false;
+std::size_t captures_to_spoil = 0;
 
 cudaError_t check_stream(cudaStream_t stream) {
   if (!streams.contains(stream)) return refuse("the default stream, or a dead one, was used");
@@ -62,11 +66,19 @@ bool looks_like_address(std::uintptr_t word) { return word >> 40 != 0 && word >>
 
 bool this_thread_is_capturing() { return capturing; }
 
+void spoil_captures(std::size_t count) {
+  const auto guard = lock();
+  captures_to_spoil = count;
+}
+
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
   if (const cudaError_t status = check_stream(stream)) return status;
   if (stream->capture) {
+    if (stream->is_capture_spoiled && !stream->capture->steps.empty())
+      return refuse("the capture was invalidated");
     stream->capture->steps.push_back(std::move(work));
   } else {
+    ++counters().launches;
     stream->queue.push_back(std::move(work));
   }
   return cudaSuccess;
@@ -123,6 +135,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const auto guard = lock();
   if (!streams.contains(stream)) return check_stream(stream);
   if (const cudaError_t status = check_not_capturing()) return status;
+  ++counters().waits;
   stream->run_until(stream->end());
   return cudaSuccess;
 }
@@ -130,11 +143,13 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   const auto guard = lock();
   if (const cudaError_t status = check_not_capturing()) return status;
-  return enqueue(stream, [as_now = *event] { as_now.reach(); });
+  if (const cudaError_t status = check_stream(stream)) return status;
+  stream->queue.emplace_back([as_now = *event] { as_now.reach(); });
+  return cudaSuccess;
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  *event = new StandInEvent{current_device(), nullptr, 0};
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  *event = new StandInEvent{current_device(), nullptr, 0, (flags & cudaEventBlockingSync) != 0};
   return cudaSuccess;
 }
 
@@ -148,12 +163,16 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const auto guard = lock();
   if (const cudaError_t status = check_stream(stream)) return status;
   if (event->device != stream->device) return refuse("the event is another device's");
-  *event = {event->device, streams.at(stream), stream->end()};
+  *event = {event->device, streams.at(stream), stream->end(), event->blocks};
   return check_not_capturing();
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   const auto guard = lock();
+  if (!event->is_reached()) {
+    ++counters().waits;
+    counters().sleeps += event->blocks ? 1 : 0;
+  }
   event->reach();
   return check_not_capturing();
 }
@@ -162,14 +181,18 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
   const auto guard = lock();
   if (const cudaError_t status = check_stream(stream)) return status;
   stream->capture = std::make_unique<StandInGraph>();
+  stream->is_capture_spoiled = captures_to_spoil > 0;
+  captures_to_spoil -= stream->is_capture_spoiled ? 1 : 0;
   capturing = true;
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   const auto guard = lock();
+  if (!std::exchange(capturing, false)) return refuse("no capture was begun");
+  if (stream->is_capture_spoiled) stream->capture.reset();
   *graph = stream->capture.release();
-  return std::exchange(capturing, false) ? cudaSuccess : refuse("no capture was begun");
+  return *graph != nullptr ? cudaSuccess : refuse("the capture was invalidated");
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,

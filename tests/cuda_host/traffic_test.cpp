@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "core/host.hpp"
 #include "tests/cuda_host/stand_in.hpp"
 #include "tests/support/small_job.hpp"
 
@@ -38,6 +39,24 @@ TEST_F(Traffic, OnceUnderWayOnlyScalarsMoveAndNothingIsAllocated) {
 
 TEST_F(Traffic, EvaluatorsOnOneGpuShareItsCopyOfTheData) {
   EXPECT_EQ(count(3, 3).bytes_uploaded, count(3, 1).bytes_uploaded);
+}
+
+TEST_F(Traffic, ASpoiledCaptureFallsBackToPlainLaunchesAndIsTriedAgain) {
+  job.portions = 1;
+  const std::string want = train_on("cuda:0", 1).parameters_hash;
+  for (const std::size_t spoiled : {1, 100}) {
+    stand_in::spoil_captures(spoiled);
+    stand_in::take_counters();
+    EXPECT_EQ(train_on("cuda:0", 1).parameters_hash, want);
+    EXPECT_EQ(stand_in::take_counters().graph_launches > 0, spoiled == 1);
+  }
+  stand_in::spoil_captures(0);
+}
+
+TEST_F(Traffic, WaitsGiveUpTheCoreWhenThreadsOutnumberCores) {
+  if (usable_cores() < 2 || usable_cores() > 16) GTEST_SKIP() << "this needs 2 to 16 cores";
+  EXPECT_EQ(count(5, 1).sleeps, 0);
+  EXPECT_GE(count(5, usable_cores()).sleeps, 5);
 }
 
 TEST_F(Traffic, Tf32IsUsedOnlyWhenTheJobAsks) {

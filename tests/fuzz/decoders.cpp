@@ -5,6 +5,7 @@
 #include "actors/net/wire.hpp"
 #include "core/hash.hpp"
 #include "kernels/host_backend.hpp"
+#include "model/predictor.hpp"
 #include "model/tensors.hpp"
 #include "model/workspace.hpp"
 #include "run/problem.hpp"
@@ -47,7 +48,7 @@ void predict_zeros(const TrainedModel& model) {
   } else {
     row.inputs = {host_buffer(DType::f32, Values(network.inputs())), 1, network.inputs()};
   }
-  for_each_output(model, row, [](auto, auto) {});
+  Predictor(model).for_each_output(row, [](auto, auto) {});
   tensors_of(model);
 }
 
@@ -142,7 +143,7 @@ std::vector<std::string> wire_samples() {
            Welcome{"recipe", {Blob::of(values)}, 30, SharedPlace{}}, Hello{"node", {}},
            Terms{false, {values}}, Want{0, {0, 4}}, Piece{values}, Remark{"a remark"},
            Ready{2, {"cpu:avx2"}}, Work{{0, 1, {{}, {values, {}, rows}, 4}, {0, 2}}}, Abandon{0, 1},
-           Report{0, 1, 0.5, {{{0, 2}, {{1, 2}, values, rows}}}, Failure{"why"}}}) {
+           Report{0, 1, 0.5, {{{0, 2}, {owning<double>({1, 2}), values, rows}}}, Failure{"why"}}}) {
     Wire wire = wire_to(samples.emplace_back());
     wire.send(letter);
     wire.beat();

@@ -37,8 +37,9 @@ LossCase make_case(Loss loss, std::size_t outputs, std::size_t rows, bool weight
 
 TEST_P(BackendTest, LossesAndTheirSlopesMatchTheReference) {
   for (const Loss loss : {Loss::cross_entropy, Loss::squared, Loss::huber, Loss::poisson}) {
-    for (const std::size_t outputs : {1, 3, 17}) {
+    for (const std::size_t outputs : {1, 3, 17, 33, 1000}) {
       for (const std::size_t rows : {1, 15, 16, 33, 600}) {
+        if (outputs * rows > 40'000) continue;
         SCOPED_TRACE(testing::Message() << name_of(loss) << ", " << outputs << " x " << rows);
         const LossCase want = make_case(loss, outputs, rows, rows % 2 == 1);
         const Matrix values = upload(want.outputs, outputs, rows);
@@ -48,6 +49,27 @@ TEST_P(BackendTest, LossesAndTheirSlopesMatchTheReference) {
         EXPECT_TRUE(all_near(download(totals), want.totals, 32 * epsilon()));
         EXPECT_TRUE(all_near(download(values), want.slopes, 16 * epsilon()));
       }
+    }
+  }
+}
+
+TEST_P(BackendTest, ALossAddsItsBiasesAsActivateWould) {
+  constexpr std::size_t kRows = 19;
+  for (const Loss loss : {Loss::cross_entropy, Loss::huber}) {
+    for (const std::size_t outputs : {1, 3, 33}) {
+      const LossCase made = make_case(loss, outputs, kRows, false);
+      const ConstMatrix targets = upload(made.targets).matrix(kRows, made.targets.size() / kRows);
+      const Span biases = upload(seeded(outputs, 9));
+      const auto slopes_and_totals = [&](bool by_the_loss) {
+        const Matrix values = upload(made.outputs, outputs, kRows);
+        const Span totals = upload({0, 0}, DType::f64);
+        if (!by_the_loss) backend().activate(Activation::none, biases, values, values);
+        backend().loss(
+            {loss, kDelta, values, targets.transposed(), {}, {}, 0, by_the_loss ? biases : Span{}},
+            totals);
+        return std::pair(download(values), download(totals));
+      };
+      EXPECT_EQ(slopes_and_totals(true), slopes_and_totals(false)) << outputs;
     }
   }
 }

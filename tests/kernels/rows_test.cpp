@@ -39,6 +39,33 @@ TEST_P(BackendTest, RowsAreWidenedScaledAndCentredInAnyOrder) {
   }
 }
 
+TEST_P(BackendTest, CompressedRowsAreUnpackedInAnyOrder) {
+  const std::vector<std::uint32_t> starts = {0, 2, 2, 5, 6};
+  const Values dense = {1, 0, 2, 0, 0, 0, 5, 7, 0, 0, 0, 6};
+  const Values counts = {1, 0, 1, 0, 0, 0, 1, 2, 0, 0, 0, 1};
+  for (const bool all_ones : {false, true}) {
+    const CompressedRows rows{
+        all_ones ? owning(starts)
+                 : owning(std::vector<std::uint64_t>(starts.begin(), starts.end())),
+        owning<std::uint32_t>({0, 2, 1, 1, 0, 2}),
+        all_ones ? owning(Values(6, 1)) : owning<float>({1, 2, 3, 4, 5, 6}),
+        4,
+        3,
+        all_ones};
+    const auto reader = backend().open_rows(rows);
+    for (const RowOrder order : {RowOrder{}, RowOrder::shuffled(1, 2)}) {
+      Values want;
+      for (std::size_t i = 0; i < 6; ++i)
+        want.push_back((all_ones ? counts : dense)[3 * order.row(2 + i / 3, 4) + i % 3] -
+                       (i % 3 == 1 ? 0.5 : 0));
+      const Matrix out = upload(Values(6), 2, 3);
+      reader->seek(order, {1, 4});
+      reader->read(1, {1, upload({0, 0.5, 0}, DType::f64)}, out);
+      EXPECT_EQ(download(out), want);
+    }
+  }
+}
+
 TEST_P(BackendTest, DoublesAreCentredBeforeTheyAreNarrowed) {
   const auto reader = backend().open_rows(rows_of(DType::f64, {1e9 + 0.25, 1e9 - 0.5}, 1), 2);
   const Span out = upload({0, 0});

@@ -93,18 +93,45 @@ TEST_P(BackendTest, ZeroAndCopyTouchOnlyTheirSpans) {
 
 TEST_P(BackendTest, SumsAddScalarsDenseBlocksAndSparseRows) {
   const auto make = [](const Values& values) { return host_buffer(type(), values); };
-  Sum total{{1, 2}, make({1, 2, 3}), {owning<std::uint32_t>({2, 9}), make({1, 2, 3, 4})}};
+  Sum total{
+      owning<double>({1, 2}), make({1, 2, 3}), {owning<std::uint32_t>({2, 9}), make({1, 2, 3, 4})}};
   const Sum shared = total;
   add_to(backend(), total,
-         {{10, 20},
+         {owning<double>({10, 20}),
           make({10, 20, 30}),
           {owning<std::uint32_t>({0, 9, 11}), make({5, 6, 7, 8, 9, 10})}});
   add_to(backend(), total, {});
-  EXPECT_EQ(total.scalars, (Values{11, 22}));
+  EXPECT_EQ(download(total.scalars), (Values{11, 22}));
   EXPECT_EQ(download(total.dense), (Values{11, 22, 33}));
   EXPECT_TRUE(std::ranges::equal(total.sparse.ids(), std::array{0, 2, 9, 11}));
   EXPECT_EQ(download(total.sparse.values), (Values{5, 6, 1, 2, 10, 12, 9, 10}));
   EXPECT_EQ(to_doubles(shared.dense), (Values{1, 2, 3})) << "a shared block was written";
+}
+
+TEST_P(BackendTest, NumbersAskedForComeInAnyOrderAndAsTheyThenWere) {
+  const Span values = upload({3, 4}, DType::f64);
+  const auto first = backend().read_later(values);
+  std::vector<Later<double>> squares;
+  // More than one copy takes.
+  for (int i = 0; i < 1100; ++i) squares.push_back(dot_later(backend(), values, values));
+  backend().zero(values);
+  const Later<double> last = dot_later(backend(), values, values);
+  EXPECT_EQ(last(), 0);
+  EXPECT_EQ(squares.back()(), 25);
+  EXPECT_EQ(squares.front()(), 25);
+  EXPECT_EQ(first(), (Values{3, 4}));
+}
+
+TEST_P(BackendTest, ABufferGoesToAnotherBackendBehindAFenceAndIsHeldThere) {
+  const auto other = std::get<BackendCase>(GetParam()).make();
+  Buffer made = on_device(*other, host_buffer(type(), Values{1, 2, 3}));
+  const Span twice = upload(Values(3));
+  backend().follow(other->fence());
+  backend().combine(std::array{Term{2, made}}, twice);
+  backend().hold(std::exchange(made, {}));
+  zeros(*other, type(), 3);  // This would take the same memory.
+  other->wait();
+  EXPECT_EQ(download(twice), (Values{2, 4, 6}));
 }
 
 TEST_P(BackendTest, ALongCopyArrivesWholeThoughItsSourceIsReused) {

@@ -94,8 +94,10 @@ TEST_P(BackendTest, AMaskDropsItsShareWhereverTheTileStarts) {
   const Matrix whole = upload(Values(6000), 60, 100);
   const Matrix part = upload(Values(600), 60, 10);
   const Matrix threes = upload(Values(6000, 3), 60, 100, true);
+  backend().set_noise({5, 100});
   backend().copy_masked({0.25, 7, 0}, threes, whole);
-  backend().copy_masked({0.25, 7, 40}, threes.col_block(0, 10), part);
+  backend().set_noise({5, 110});
+  backend().copy_masked({0.25, 7, 30}, threes.col_block(0, 10), part);
   const Values values = download(whole);
   EXPECT_NEAR(std::ranges::count(values, 0), 1500, 120);
   EXPECT_NEAR(std::ranges::max(values), 4, 4 * epsilon());

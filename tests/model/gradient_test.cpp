@@ -108,14 +108,14 @@ TEST_P(BackendTest, APassOverManyTilesIsTheSumOfItsParts) {
     request.positions = Range{0, rows}.part(part, 7);
     add_to(backend(), parts, run.sum(request, point));
   }
-  EXPECT_TRUE(all_near(parts.scalars, whole.scalars, 16 * epsilon()));
+  EXPECT_TRUE(all_near(download(parts.scalars), download(whole.scalars), 16 * epsilon()));
   EXPECT_TRUE(all_near(download(parts.dense), download(whole.dense), epsilon(),
                        4 * static_cast<double>(rows)));
 
   request.kind = RequestKind::loss;
   request.positions = {0, rows};
   const Sum loss_only = run.sum(request, point);
-  EXPECT_TRUE(all_near(loss_only.scalars, whole.scalars, 16 * epsilon()));
+  EXPECT_TRUE(all_near(download(loss_only.scalars), download(whole.scalars), 16 * epsilon()));
   EXPECT_TRUE(loss_only.dense.empty());
 }
 

@@ -66,7 +66,7 @@ Examples examples_of(const Values& inputs, const Values& targets) {
 }
 
 TEST(Scores, OfAClassifierAreThoseWorkedOutByHand) {
-  const Scores scores = score(identity_model(Loss::cross_entropy, {"a", "b"}),
+  const Scores scores = score(Predictor(identity_model(Loss::cross_entropy, {"a", "b"})),
                               examples_of({-1, 1, 1, 2, -2}, {0, 0, 1, 1, 1}));
   EXPECT_EQ(scores.at("rows"), 5);
   EXPECT_DOUBLE_EQ(scores.at("accuracy"), 0.6);
@@ -79,7 +79,8 @@ TEST(Scores, OfAClassifierAreThoseWorkedOutByHand) {
 }
 
 TEST(Scores, OfARegressionAreThoseWorkedOutByHand) {
-  const Scores scores = score(identity_model(Loss::squared, {}), examples_of({1, 2, 6}, {0, 2, 4}));
+  const Scores scores =
+      score(Predictor(identity_model(Loss::squared, {})), examples_of({1, 2, 6}, {0, 2, 4}));
   EXPECT_DOUBLE_EQ(scores.at("rmse"), std::sqrt(5.0 / 3));
   EXPECT_DOUBLE_EQ(scores.at("mae"), 1);
   EXPECT_DOUBLE_EQ(scores.at("r2"), 1 - 5.0 / 8);

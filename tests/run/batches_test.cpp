@@ -54,17 +54,7 @@ TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
 class BatchesTest : public testing::Test, protected SmallJob {
  protected:
   void use_text() {
-    std::string text = "t,y\n";
-    for (std::uint64_t row = 0; row < 3000; ++row)
-      text += fmt::format("w{} k{} w{},{}\n", random_bits(1, row) % 99, row % 3,
-                          random_bits(2, row) % 99, row % 3);
-    job.data = {.train = {folder().write("t.csv", text)},
-                .validation_fraction = 0.1,
-                .label = {"y"},
-                .text = {"t"},
-                .word_ngrams = 2,
-                .buckets = 5000};
-    job.model.layers = {{.type = LayerType::embedding, .dim = 5}};
+    SmallJob::use_text();
     job.checkpoint.every_seconds = 1e-3;
   }
 };

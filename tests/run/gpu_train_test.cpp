@@ -1,3 +1,5 @@
+#include <set>
+
 #include "kernels/cuda/plugin.hpp"
 #include "tests/support/linear_run.hpp"
 #include "tests/support/small_job.hpp"
@@ -91,6 +93,40 @@ TEST_F(GpuTrainTest, AConvolutionalNetworkUnderAdamMatchesTheCpu) {
   EXPECT_NEAR(train_on("cuda:0", 2).objective, want, 1e-11);
   job.stages[0].mode = Mode::async;
   EXPECT_NEAR(train_on("cuda:0", 1).objective, want, 1e-11);
+}
+
+TEST_F(GpuTrainTest, AnEmbeddingMatchesTheCpuAndGivesTheSameBytesOnAnyStreams) {
+  use_text();
+  job.precision = Precision::float64;
+  job.model.layers.push_back({.type = LayerType::dropout});
+  for (const StageOptions& stage :
+       {StageOptions{.optimizer = Method::sgd, .batch_size = 300, .max_epochs = 2},
+        StageOptions{.optimizer = Method::adagrad, .batch_size = 300, .max_epochs = 2},
+        StageOptions{.max_iterations = 4}}) {
+    if (stage.optimizer == Method::lbfgs) job.model.layers.pop_back();
+    job.stages = {stage};
+    const Summary want = train_on("cuda:0", 1);
+    EXPECT_NEAR(want.objective, train_on("cpu", 2).objective, 1e-11);
+    EXPECT_EQ(train_on("cuda:0", 3).parameters_hash, want.parameters_hash);
+    if (has_two_equal_gpus()) {
+      EXPECT_EQ(train_on("cuda:0,1", 4).parameters_hash, want.parameters_hash);
+    }
+  }
+}
+
+TEST_F(GpuTrainTest, AStopWhileASlopeIsOnItsWayChangesNoByte) {
+  job.stages[0].max_iterations = 0;
+  job.stages[0].max_evaluations = 9;
+  job.checkpoint = {.every_iterations = 1, .keep = 20};
+  const std::string want = train_on("cuda:0", 2).parameters_hash;
+  // All but the last were saved once the next pass had begun.
+  std::set<std::filesystem::path> saved;
+  for (const auto& file : std::filesystem::directory_iterator(folder() / "run" / "checkpoints"))
+    saved.insert(file);
+  ASSERT_GE(saved.size(), 5);
+  std::for_each(std::next(saved.begin(), 3), saved.end(),
+                [](const auto& file) { std::filesystem::remove(file); });
+  EXPECT_EQ(train_on("cuda:0", 1, true).parameters_hash, want);
 }
 
 TEST_F(GpuTrainTest, L1AndTheDenseMethodsMatchTheCpu) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include "tests/support/files.hpp"
 #include "wolfepack/train.hpp"
 
@@ -31,6 +33,21 @@ class SmallJob {
     job.portions = 7;
     job.stages[0].max_iterations = 12;
     job.checkpoint.every_iterations = 3;
+  }
+
+  /// Changes to words and their pairs, in an embedding table.
+  void use_text() {
+    std::string text = "t,y\n";
+    for (std::uint64_t row = 0; row < 3000; ++row)
+      text += fmt::format("w{} k{} w{},{}\n", random_bits(1, row) % 99, row % 3,
+                          random_bits(2, row) % 99, row % 3);
+    job.data = {.train = {folder_.write("t.csv", text)},
+                .validation_fraction = 0.1,
+                .label = {"y"},
+                .text = {"t"},
+                .word_ngrams = 2,
+                .buckets = 5000};
+    job.model.layers = {{.type = LayerType::embedding, .dim = 5}};
   }
 
   Summary train_on(const std::string& device, std::size_t evaluators, bool resume = false) const {

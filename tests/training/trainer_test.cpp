@@ -2,7 +2,6 @@
 
 #include "actors/engine.hpp"
 #include "kernels/host_backend.hpp"
-#include "run/memory.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/functions.hpp"
 
@@ -16,7 +15,7 @@ class FunctionObjective final : public Objective {
       : function_(std::move(function)), start_(std::move(start)) {}
 
   Dimensions dimensions() const override { return {DType::f64, start_.size(), 1}; }
-  double loss(const Sum& total) const override { return total.scalars[0]; }
+  double loss(const Sum& total) const override { return total.scalar(0); }
   std::unique_ptr<Preparation> prepare() const override {
     return start_at(host_buffer(type(), start_));
   }
@@ -35,7 +34,7 @@ class FunctionObjective final : public Objective {
                            const CancelFlag& /*cancel*/) override {
       Values gradient(point.parameters.size);
       const double objective = function(to_doubles(point.parameters), gradient);
-      return Sum{{objective}, host_buffer(DType::f64, gradient), {}};
+      return Sum{owning<double>({objective}), host_buffer(DType::f64, gradient), {}};
     }
     Function function;
   };
@@ -116,17 +115,6 @@ TEST(Trainer, AnExceptionOnAnEvaluatorReachesTheCaller) {
   };
   EXPECT_THAT([&] { run(throwing, {{}}); },
               testing::ThrowsMessage<Error>("evaluator 0 failed: bad cell"));
-}
-
-TEST(Memory, AHistoryThatDoesNotFitIsNamedWithOneThatDoes) {
-  const FunctionObjective objective(rosenbrock, Values(5'000'000));
-  const MemoryFacts small{std::uint64_t{2} << 30, {}, 2, 64};
-  const auto with_history = [&](std::uint64_t history) {
-    return [&, history] { budget_memory(objective, {{.history = history}}, small); };
-  };
-  EXPECT_THAT(with_history(100), rejects_with("need 8.2 GiB of memory, but 2.0 GiB is free; "
-                                              "stage.0.history = 14 fits"));
-  EXPECT_NO_THROW(with_history(14)());
 }
 
 }  // namespace

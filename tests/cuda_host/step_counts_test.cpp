@@ -1,0 +1,147 @@
+// What one step asks of one GPU once a run is under way, as the stand-in counts it.
+
+#include <cstdlib>
+#include <cstring>
+
+#include "kernels/cuda/plugin.hpp"
+#include "tests/cuda_host/stand_in.hpp"
+#include "tests/support/networks.hpp"
+#include "tests/support/small_job.hpp"
+
+namespace wolfepack::test {
+namespace {
+
+struct StepCounts {
+  double waits;
+  double uploads;
+  double launches;
+  double graph_launches;
+  double iterations;
+};
+
+class OneStep : public testing::Test, protected SmallJob {
+ protected:
+  OneStep() { setenv("WOLFEPACK_CUDA_BACKEND", WOLFEPACK_STAND_IN, 1); }
+
+  /// The difference between a shorter run and a longer one, for each further evaluation.
+  StepCounts count(std::size_t evaluators = 1) {
+    constexpr std::uint64_t kShorter = 12;
+    constexpr double kMore = 3;
+    job.checkpoint = {.every_seconds = 0};
+    job.data.validation = job.data.validation_labels = {};
+    job.data.validation_fraction = 0;
+    const auto run = [&](std::uint64_t evaluations) {
+      job.stages[0].max_iterations = 0;
+      job.stages[0].max_evaluations = evaluations;
+      stand_in::take_counters();
+      const Summary summary = train_on("cuda:0", evaluators);
+      EXPECT_EQ(summary.evaluations, evaluations);
+      return std::pair(stand_in::take_counters(), summary.iterations);
+    };
+    const auto [before, iterations_before] = run(kShorter);
+    const auto [after, iterations] = run(kShorter + kMore);
+    const auto each = [](auto more, auto fewer) {
+      return (static_cast<double>(more) - static_cast<double>(fewer)) / kMore;
+    };
+    const StepCounts counts{each(after.waits, before.waits), each(after.uploads, before.uploads),
+                            each(after.launches, before.launches),
+                            each(after.graph_launches, before.graph_launches),
+                            each(iterations, iterations_before)};
+    fmt::print("{:.3g} waits, {:.3g} uploads, {:.3g} launches, of which {:.3g} graphs\n",
+               counts.waits, counts.uploads, counts.launches, counts.graph_launches);
+    return counts;
+  }
+};
+
+TEST_F(OneStep, ABatchWaitsTwiceAndReplaysAGraphWithDropoutToo) {
+  job.stages = {{.optimizer = Method::adam, .batch_size = 32}};
+  for (const bool dropout : {false, true}) {
+    if (dropout) job.model.layers.push_back({.type = LayerType::dropout});
+    const StepCounts counts = count();
+    EXPECT_LE(counts.waits, 2);
+    EXPECT_EQ(counts.graph_launches, 1);
+    EXPECT_EQ(counts.uploads, 0);
+  }
+}
+
+TEST_F(OneStep, AnIterationOfLbfgsWaitsThreeTimes) {
+  job.stages[0].history = 2;  // It is full in both runs, so they save as many vectors.
+  const auto check = [&](const char* variant, std::size_t evaluators) {
+    SCOPED_TRACE(variant);
+    const StepCounts counts = count(evaluators);
+    ASSERT_GT(counts.iterations, 0.5);
+    EXPECT_LE(counts.waits, 2 + counts.iterations + 1e-9) << "a trial that is refused waits twice";
+    EXPECT_EQ(counts.uploads, 0);
+  };
+  check("7 portions", 1);
+  check("7 portions on 2 streams", 2);
+  job.portions = 1;
+  check("1 portion", 1);
+  job.model.l1 = 1e-4;
+  check("L1", 1);
+  job.model.l1 = 0;
+  job.stages[0].precondition = false;
+  check("no preconditioning", 1);
+  job.model.layers.clear();
+  check("a linear model", 1);
+}
+
+TEST_F(OneStep, AnEmbeddingStepUploadsTwice) {
+  use_text();
+  for (const Method method : {Method::sgd, Method::adagrad, Method::adam}) {
+    job.stages = {{.optimizer = method, .batch_size = 32}};
+    const StepCounts counts = count();
+    EXPECT_LE(counts.uploads, 2);
+    EXPECT_LE(counts.waits, 2);
+  }
+}
+
+TEST_F(OneStep, AnIterationOverSparseRowsUploadsNothing) {
+  use_text();
+  job.stages[0].history = 2;
+  const StepCounts counts = count();
+  EXPECT_EQ(counts.uploads, 0);
+  EXPECT_LE(counts.waits, 3);
+}
+
+void scribble_on(const ConstBuffer& values) {
+  std::memset(const_cast<std::byte*>(values.data), 0, values.bytes());
+}
+
+void expect_passes_to_leave_the_host_alone(const Architecture& architecture, RequestKind kind) {
+  SCOPED_TRACE(name_of(kind));
+  const Examples rows = made_sparse(synthetic_examples(architecture, 600));
+  const NetworkObjective objective(architecture, rows, {}, {});
+  const auto backend = cuda::load_plugin().make_backend(0, {.resident_bytes = 1 << 30});
+  DirectRun run(objective, *backend);
+  const Buffer parameters =
+      on_device(*backend, host_buffer(DType::f64, seeded(objective.parameter_count(), 1)));
+  const Point point{parameters, on_device(*backend, run.setup().start.constants), std::nullopt,
+                    parameters};
+  const auto pass = [&] {
+    const Sum sum =
+        moved_to(Device{}, *backend, run.sum({.kind = kind, .positions = {0, 600}}, point));
+    return std::pair(to_doubles(sum.dense), to_doubles(sum.sparse.values));
+  };
+  const auto first = pass();
+  // A pass that read any entry on the host would now give another sum.
+  for (const ConstBuffer& part : {rows.sparse.starts, rows.sparse.indices, rows.sparse.values})
+    scribble_on(part);
+  stand_in::take_counters();
+  EXPECT_TRUE(pass() == first);
+  EXPECT_EQ(stand_in::take_counters().bytes_uploaded, 0);
+}
+
+TEST_F(OneStep, AResidentSparsePassReadsNoEntryOnTheHost) {
+  Architecture architecture{Precision::float64, {9}, {}, 3, Loss::cross_entropy, 1, true};
+  for (const RequestKind kind : {RequestKind::gradient, RequestKind::curvature_matrix,
+                                 RequestKind::curvature_diagonal, RequestKind::curvature_product})
+    expect_passes_to_leave_the_host_alone(architecture, kind);
+  architecture.hidden = {{LayerType::dense, 4, Activation::tanh}};
+  expect_passes_to_leave_the_host_alone(architecture, RequestKind::gradient);
+  architecture.sparse = false;  // The rows are then only stored sparsely.
+  expect_passes_to_leave_the_host_alone(architecture, RequestKind::gradient);
+}
+
+}  // namespace
+}  // namespace wolfepack::test
