@@ -95,9 +95,10 @@ def sparse_pass(device: str) -> str:
         "max_evaluations",
         device,
     )
-    # Each entry reads a row of the weights, and then a row of the derivatives.
-    values = 2 * sizes.texts * work.WORDS_IN_A_ROW * work.WORD_CLASSES
-    least = least_seconds(device, 2 * values, 4 * values)
+    # The entries are read twice. The weights are read, the gradient written, and the outputs both.
+    entries = sizes.texts * work.WORDS_IN_A_ROW
+    values = 2 * entries + 2 * (sizes.words + sizes.texts) * work.WORD_CLASSES
+    least = least_seconds(device, 4 * entries * work.WORD_CLASSES, 4 * values)
     return verdict("sparse_pass", device, summary["evaluation_seconds"], least, 2)
 
 
