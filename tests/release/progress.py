@@ -52,8 +52,12 @@ def check_resumed(released, stopped, reference, resumed, slack, patience=False):
     _check_metrics(_saved_iterations(released, stopped), reference, resumed)
 
 
-def check_unchanged(finished, resumed):
+def check_unchanged(finished, resumed, ends_on_batches=False):
     found, expected = summary(resumed), summary(finished)
-    for name in ("parameters_hash", "objective", "iterations", "evaluations", "stop_reason"):
+    for name in ("parameters_hash", "iterations", "evaluations", "stop_reason"):
         assert found[name] == expected[name], name
+    # After batches no checkpoint holds the objective. This build's kernels measure it again, and
+    # may round their float32 products in another way.
+    rounding = 1e-7 if ends_on_batches else 0
+    assert abs(found["objective"] - expected["objective"]) <= rounding * abs(expected["objective"])
     assert metrics(resumed) == metrics(finished)

@@ -57,7 +57,7 @@ def test_leaves_finished(old, released, current):
     finished = old.folder / "finished"
     resumed = shutil.copytree(finished, Path("resumed"))
     current.command(*old.words(resumed, "--resume"))
-    progress.check_unchanged(finished, resumed)
+    progress.check_unchanged(finished, resumed, "batch_size" in old.job.stages[-1])
     found, expected = old.predict(current, resumed), old.predict(released, finished)
     assert_rounding(found[2], expected[2], old.job.precision)
 
