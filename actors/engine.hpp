@@ -35,6 +35,7 @@ struct Admission {
   double timeout_seconds = 30;
   /// No pass starts until this many nodes have joined.
   std::size_t wait_for = 0;
+  bool trainer_on_gpu = false;
 };
 
 struct EngineOptions {

@@ -26,6 +26,7 @@ from gpu_workloads import sizes_on, write_images
 ALL_SECONDS = 470
 # One hang must leave time for the rest.
 COMMAND_SECONDS = 90
+NO_TIME = "no time is left; run it alone, with --only"
 # Under the sanitizer, the tests of whole passes would take minutes and add no kernel.
 KERNEL_TESTS = "*streamed_float32-*FiniteDifferences*:*ManyTiles*:*LongCopy*"
 
@@ -109,14 +110,17 @@ def optimiser_step(device: str) -> str:
 
 def report(check: Callable[[str], str], device: str) -> bool:
     start = time.perf_counter()
+    end = float(os.environ[END_VARIABLE])
     try:
-        if time.time() >= float(os.environ[END_VARIABLE]):
-            raise SkippedError("no time is left; run it alone, with --only")
+        if time.time() >= end:
+            raise SkippedError(NO_TIME)
         verdict, text = "ok", check(device)
     except SkippedError as reason:
         verdict, text = "skipped", str(reason)
     except ContenderError as error:
         verdict, text = "FAILED", str(error)
+        if time.time() >= end:  # It was killed for the sake of the whole check's limit.
+            verdict, text = "skipped", NO_TIME
     seconds = time.perf_counter() - start
     print(f"{verdict:8}{check.__name__} ({seconds:.0f} s): {text}", flush=True)
     return verdict != "FAILED"

@@ -76,6 +76,7 @@ def probe_iteration(device: str) -> str:
         least = least_seconds(device, operations, tf32=tf32)
         measure = "probe_iteration_tf32" if tf32 else "probe_iteration"
         results.append(verdict(measure, device, seconds, least, 1.2))
+    work.file("probe.npy").unlink()
     return ". With tf32, ".join(results)
 
 

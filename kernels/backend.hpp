@@ -157,7 +157,7 @@ BasicBuffer<Byte> moved_to(Device device, Backend& backend, const BasicBuffer<By
   Buffer copy = device.is_host() ? host_buffer(buffer.type, buffer.size)
                                  : backend.allocate(buffer.type, buffer.size);
   backend.copy(buffer, copy);
-  backend.hold(buffer);
+  if (!device.is_host()) backend.hold(buffer);  // A copy to the host has already been made.
   return copy;
 }
 

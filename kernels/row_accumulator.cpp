@@ -19,7 +19,7 @@ void IndexMap::grow() {
   for (const std::uint32_t index : std::exchange(indices_, {})) place_of(index);
 }
 
-void RowAccumulator::hold(ConstBuffer indices) {
+void RowAccumulator::sum_into_all(ConstBuffer indices) {
   const Buffer sums = zeros(backend_, type_, indices.size * width_);
   held_ = {std::move(indices), sums};
 }

@@ -51,7 +51,7 @@ class RowAccumulator {
 
   /// Until take(), it sums into all of these rows, and a tile's indices are places among them. It
   /// then never reads a tile, which may so be on a device.
-  void hold(ConstBuffer indices);
+  void sum_into_all(ConstBuffer indices);
   /// As Backend::scatter(), into the columns from `first_col`.
   void add(const SparseTile& x, ConstMatrix rows, std::size_t first_col = 0);
   /// Returns the sums, and starts again.

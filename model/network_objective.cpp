@@ -75,7 +75,7 @@ NetworkObjective::NetworkObjective(Architecture architecture, const Examples& tr
 
 WorkPlan NetworkObjective::work_plan(Device device) const {
   const Examples& train = examples(Split::train);
-  const std::uint64_t tile = tile_rows(network_, device, train.rows());
+  const std::uint64_t tile = tile_rows(network_, device, train.rows(), train.sparse.indices.size);
   const std::uint64_t dense = parameter_count() - network_.embedding_table().size();
   WorkPlan plan{.portions = full_pass_portions(network_, train, tile),
                 .replica_bytes = tile * Workspace::bytes_per_row(network_, device)};
@@ -104,6 +104,11 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
     // On a GPU a replica has its own gradient, and may stream two windows of two tiles.
     plan.replica_bytes +=
         dense * size_of(type()) + 4 * tile * train.inputs.width * size_of(train.inputs.values.type);
+    // A streamed sparse tile comes with its transpose, in a block of up to twice their size, and
+    // lives until the next is there.
+    constexpr std::uint64_t kBytesPerEntry = 128;
+    plan.replica_bytes +=
+        kBytesPerEntry * std::min<std::uint64_t>(train.sparse.indices.size, kGpuTileEntries);
   }
   return plan;
 }

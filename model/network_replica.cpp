@@ -22,7 +22,7 @@ class NetworkReplica final : public Replica {
         linear_(linear),
         splits_(splits),
         on_host_(backend.device().is_host()),
-        workspace_(network, backend, splits[0].rows()),
+        workspace_(network, backend, splits[0]),
         // A GPU's portion is usually one or two tiles, and so one window.
         window_((on_host_ ? 1 : 2) * workspace_.capacity()),
         totals_(backend.allocate(DType::f64, 2)),
@@ -101,7 +101,7 @@ class NetworkReplica final : public Replica {
       std::iota(indices.begin(), indices.end(), 0);
       every_row_ = owning(std::move(indices));
     }
-    touched_.hold(point.embedding_rows ? sent.indices : every_row_);
+    touched_.sum_into_all(point.embedding_rows ? sent.indices : every_row_);
   }
 
   std::uint64_t dense_count() const {

@@ -36,7 +36,7 @@ void Predictor::for_each_output(Examples examples, const Visitor& visit,
   examples.unpacks = examples.is_sparse() && !model_.architecture.sparse;
   const Workspace::Renumber renumber = renumbering_by(model_.features);
   const Weights weights = network_.weights_in(parameters_);
-  Workspace workspace(network_, *backend_, examples.rows());
+  Workspace workspace(network_, *backend_, examples);
   const std::size_t tile = workspace.capacity();
   ExampleReader reader(*backend_, examples, network_.type(), tile, tile);
   std::vector<double> row(model_.architecture.outputs);

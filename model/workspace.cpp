@@ -25,15 +25,22 @@ std::uint64_t widest_hidden(const Network& network) {
 
 }  // namespace
 
-std::size_t tile_rows(const Network& network, Device device, std::uint64_t rows) {
+std::uint64_t rows_within_tile_entries(std::uint64_t rows, std::uint64_t entries) {
+  const std::uint64_t per_row = divide_up(entries, std::max<std::uint64_t>(rows, 1));
+  return divide_up(kGpuTileEntries, std::max<std::uint64_t>(per_row, 1));
+}
+
+std::size_t tile_rows(const Network& network, Device device, std::uint64_t rows,
+                      std::uint64_t sparse_entries) {
   if (!device.is_host()) {
     // As many rows as a modest workspace holds, but leaving portions for a few streams.
     constexpr std::uint64_t kWorkspaceBytes = 256 << 20;
     const std::uint64_t fitting = kWorkspaceBytes / Workspace::bytes_per_row(network, device);
     const std::uint64_t wanted =
         std::max<std::uint64_t>(rows / 4, std::min<std::uint64_t>(rows, 16384));
-    return std::bit_floor(std::clamp<std::uint64_t>(std::min(fitting, wanted),
-                                                    network.is_spatial() ? 16 : 256, 1 << 19));
+    const std::uint64_t tile = std::clamp<std::uint64_t>(std::min(fitting, wanted),
+                                                         network.is_spatial() ? 16 : 256, 1 << 19);
+    return std::bit_floor(std::min(tile, rows_within_tile_entries(rows, sparse_entries)));
   }
   // Convolutions get their length from the pixels, so these rows need only fill a vector.
   if (network.is_spatial()) return 16;
@@ -52,8 +59,11 @@ std::uint64_t Workspace::bytes_per_row(const Network& network, Device device) {
   return values * size_of(network.type());
 }
 
-Workspace::Workspace(const Network& network, Backend& backend, std::uint64_t rows)
-    : network_(network), backend_(backend), capacity_(tile_rows(network, backend.device(), rows)) {
+Workspace::Workspace(const Network& network, Backend& backend, const Examples& examples)
+    : network_(network),
+      backend_(backend),
+      capacity_(
+          tile_rows(network, backend.device(), examples.rows(), examples.sparse.indices.size)) {
   const auto allocate = [&](std::size_t features) {
     return backend.allocate(network.type(), features * padded(capacity_));
   };

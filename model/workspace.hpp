@@ -7,13 +7,20 @@
 
 namespace wolfepack {
 
-/// The rows in a tile. It depends on the network, the kind of device and the training rows alone.
-std::size_t tile_rows(const Network& network, Device device, std::uint64_t rows);
+/// A GPU holds a sparse tile whole, so a tile has about this many entries at most.
+inline constexpr std::uint64_t kGpuTileEntries = 1 << 22;
+
+/// How many of the rows have kGpuTileEntries, on average.
+std::uint64_t rows_within_tile_entries(std::uint64_t rows, std::uint64_t entries);
+
+/// The rows in a tile. It depends on the network, the kind of device and the data's size alone.
+std::size_t tile_rows(const Network& network, Device device, std::uint64_t rows,
+                      std::uint64_t sparse_entries);
 
 /// The memory in which a tile goes through a network and back. It is allocated once.
 class Workspace {
  public:
-  Workspace(const Network& network, Backend& backend, std::uint64_t rows);
+  Workspace(const Network& network, Backend& backend, const Examples& examples);
 
   static std::uint64_t bytes_per_row(const Network& network, Device device);
 

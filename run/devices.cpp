@@ -89,13 +89,14 @@ bool gains_from_gpu(const Objective& objective, const std::vector<StageOptions>&
 }
 
 Placement place_run(const std::string& request, std::optional<std::size_t> evaluators, bool tf32,
-                    bool gains) {
+                    Automatic automatic) {
   if (evaluators > kMostEvaluators) {
     reject("--evaluators must be at most {}, not {}", kMostEvaluators, *evaluators);
   }
   std::string why_not_gpu;
-  if (request == "auto" && !gains) {
-    why_not_gpu = ", since the job is too small to gain from a GPU";
+  if (request == "auto" && automatic == Automatic::cpu) {
+    why_not_gpu =
+        ", since the job is too small to gain from a GPU (the device cuda insists on one)";
   } else if (request != "cpu") {
     const auto gpus = request == "auto" ? std::vector{Device{0}} : parse_gpus(request);
     try {
@@ -115,7 +116,7 @@ std::shared_ptr<Backend> prediction_backend(const std::string& request) {
   if (request.find(',') != std::string::npos)
     reject("--device must name one device here, not '{}'", printable(request));
   // Reading the data takes longer than predicting, so "auto" has nothing to gain.
-  return place_run(request, 1, false, false).spare;
+  return place_run(request, 1, /*tf32=*/false, Automatic::cpu).spare;
 }
 
 std::unique_ptr<Backend> make_backend(Device device, const cuda::Options& on_gpu,

@@ -29,10 +29,13 @@ struct Placement {
 /// step.
 bool gains_from_gpu(const Objective& objective, const std::vector<StageOptions>& stages);
 
-/// `request` is the value of --device. Throws InputError if it cannot be met. "auto" does not touch
-/// CUDA unless the job `gains`, since a process that has cannot use it after a fork.
+/// What the device "auto" tries first. With `cpu` it does not touch CUDA, since a process that has
+/// cannot use it after a fork.
+enum class Automatic : std::uint8_t { cpu, gpu };
+
+/// `request` is the value of --device. Throws InputError if it cannot be met.
 Placement place_run(const std::string& request, std::optional<std::size_t> evaluators, bool tf32,
-                    bool gains);
+                    Automatic automatic);
 
 /// For the --device of `predict` and `evaluate`.
 std::shared_ptr<Backend> prediction_backend(const std::string& request);

@@ -141,8 +141,9 @@ class Node {
 
   PreparedNode prepare(const Welcome& welcome, const Terms& terms, const TrainerLine& line) const {
     const auto [job, objective] = follow_recipe(welcome, terms, line, options_.cache, note_, own_);
+    const bool wants_gpu = welcome.trainer_on_gpu || gains_from_gpu(*objective, job.stages);
     const Placement placement = place_run(options_.device, options_.evaluators, job.tf32,
-                                          gains_from_gpu(*objective, job.stages));
+                                          wants_gpu ? Automatic::gpu : Automatic::cpu);
     PreparedNode node{objective, plan_crew(*objective, {}, placement, job.portions.value_or(1)),
                       placement.kernel_paths};
     note_(fmt::format("Joined {} with {} on {}", options_.join,
@@ -166,7 +167,8 @@ void serve_with(const NodeOptions& options, const OwnObjective& own) {
   check_join(options.join);
   if (!(options.retry_seconds >= 0)) reject("--retry-seconds must be a number, 0 or more");
   if (options.evaluators == 0) reject("a node needs at least 1 evaluator");
-  place_run(options.device, options.evaluators, false, false);  // A wrong device is told at once.
+  // A wrong device is told at once.
+  place_run(options.device, options.evaluators, /*tf32=*/false, Automatic::cpu);
   Node(options, own).run();
 }
 

@@ -71,7 +71,7 @@ Session::Session(const Job& job, RunOptions options, std::function<void()> on_ac
     : options_(checked(job, std::move(options))),
       on_accepted_(std::move(on_accepted)),
       note_(options_.on_note ? options_.on_note : [](const std::string&) {}),
-      placement_(place_run(options_.device, options_.evaluators, job.tf32, false)),
+      placement_(place_run(options_.device, options_.evaluators, job.tf32, Automatic::cpu)),
       roster_(std::make_shared<Roster>(
           [this](const std::string& sentence) { events_.push(sentence); })) {
   if (!options_.out.empty()) folder_.emplace(options_.out);
@@ -85,7 +85,7 @@ void Session::choose_device(const Task& task) {
   const bool began_on_gpu = checkpoint_ && !checkpoint_->progress.kernel_paths.empty() &&
                             checkpoint_->progress.kernel_paths.front().starts_with("cuda:");
   if (began_on_gpu || gains_from_gpu(task.objective, task.job.stages))
-    placement_ = place_run(options_.device, options_.evaluators, task.job.tf32, true);
+    placement_ = place_run(options_.device, options_.evaluators, task.job.tf32, Automatic::gpu);
 }
 
 void Session::choose_portions(Task& task) const {
@@ -115,6 +115,7 @@ EngineOptions Session::engine_options(const Task& task) {
   if (admission_) {
     SplitArchive recipe = task.recipe(task.job);
     options.admission->recipe = std::move(recipe.text);
+    options.admission->trainer_on_gpu = !placement_.device.is_host();
     options.admission->blobs = std::move(recipe.buffers);
   }
   return options;

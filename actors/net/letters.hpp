@@ -33,6 +33,8 @@ struct Welcome {
   double timeout_seconds = 0;
   /// If the node can open this, the two share a host and a user.
   std::optional<SharedPlace> probe;
+  /// A node that may choose its device follows the trainer, so as to give the same bytes.
+  bool trainer_on_gpu = false;
 };
 
 /// Node to trainer: the answer to a Welcome.
@@ -104,7 +106,8 @@ void fields(Archive& archive, Blob& blob) {
 
 template <class Archive>
 void fields(Archive& archive, Welcome& welcome) {
-  archive(welcome.recipe, welcome.blobs, welcome.timeout_seconds, welcome.probe);
+  archive(welcome.recipe, welcome.blobs, welcome.timeout_seconds, welcome.probe,
+          welcome.trainer_on_gpu);
 }
 
 template <class Archive>

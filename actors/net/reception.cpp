@@ -158,7 +158,8 @@ Proxy::behavior_type proxy(Proxy::pointer self, const std::shared_ptr<const Prox
 
 std::shared_ptr<const ProxyContext> make_context(ProxyContext context) {
   const Admission& admission = context.admission;
-  context.welcome = {admission.recipe, {}, admission.timeout_seconds, std::nullopt};
+  context.welcome = {
+      admission.recipe, {}, admission.timeout_seconds, std::nullopt, admission.trainer_on_gpu};
   for (const ConstBuffer& blob : admission.blobs) context.welcome.blobs.push_back(Blob::of(blob));
   if (admission.share_memory) context.welcome.probe = place_of(context.probe = shared_buffer(1));
   return std::make_shared<ProxyContext>(std::move(context));

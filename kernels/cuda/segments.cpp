@@ -11,7 +11,18 @@ namespace {
 
 using Indices = std::vector<std::uint32_t>;
 
-constexpr std::size_t kArraysEach = 8;
+/// The arrays of one Segments, in the order in which they travel.
+enum Array : std::uint8_t {
+  kSources,
+  kValues,
+  kStarts,
+  kTargets,
+  kSlots,
+  kJoinStarts,
+  kJoinSources,
+  kJoinTargets,
+  kArraysEach
+};
 
 /// Builds the arrays of one Segments.
 class Cutter {
@@ -54,9 +65,15 @@ class Cutter {
 };
 
 Segments segments_from(std::span<const ConstBuffer> arrays, double fill) {
-  return {{arrays[2], arrays[0], arrays[3], arrays[1], fill, arrays[3].size},
-          arrays[4],
-          {arrays[5], arrays[6], arrays[7], {}, 1, arrays[7].size}};
+  return {{arrays[kStarts], arrays[kSources], arrays[kTargets], arrays[kValues], fill,
+           arrays[kTargets].size},
+          arrays[kSlots],
+          {arrays[kJoinStarts],
+           arrays[kJoinSources],
+           arrays[kJoinTargets],
+           {},
+           1,
+           arrays[kJoinTargets].size}};
 }
 
 void add_by_row(const SparseTile& x, std::vector<ConstBuffer>& arrays) {

@@ -1,5 +1,5 @@
-// Products with sparse rows. Each element of a result has one thread, so none needs an atomic, and
-// neighbouring threads read neighbouring values of one row of the operand.
+// Products with sparse rows. Each element of a result has one thread, so none needs an atomic. With
+// several columns, neighbouring threads read neighbouring values of one row of the operand.
 
 #include "kernels/cuda/kernels.hpp"
 #include "kernels/cuda/launch.cuh"

@@ -6,6 +6,7 @@
 #include "core/errors.hpp"
 #include "model/constants.hpp"
 #include "model/linear/linear_inputs.hpp"
+#include "model/workspace.hpp"
 
 namespace wolfepack {
 namespace {
@@ -15,8 +16,11 @@ std::size_t rows_per_tile(const LinearShape& shape, Device device, std::uint64_t
   // On the host a tile stays in the first- or second-level cache.
   const std::uint64_t fitting = shape.sparse ? 8192 / width : 65536 / (shape.features + width);
   const std::uint64_t for_gpu = shape.sparse ? 256 : 64;
-  const std::uint64_t rows =
+  std::uint64_t rows =
       std::clamp<std::uint64_t>(fitting, 64, 2048) * (device.is_host() ? 1 : for_gpu);
+  if (shape.sparse && !device.is_host())
+    rows = std::min(
+        rows, rows_within_tile_entries(shape.rows, static_cast<std::uint64_t>(shape.entries)));
   // With an odd number of cache lines, the rows of a matrix do not compete for one cache set.
   return (std::min(rows, shape.rows) / 16 | 1) * 16;
 }

@@ -80,6 +80,43 @@ TEST_F(CliTest, PredictAndEvaluateUseAGpuWhenAsked) {
   expect_error(run("evaluate t t.csv --device cuda:0,1"), 2, "must name one device");
 }
 
+TEST_F(CliTest, ANodeFollowsItsTrainerToAGpuEvenForASmallJob) {
+  const std::string job = "train job.toml --device cuda:0 --set stage.0.max_iterations=3 --out ";
+  ASSERT_EQ(start(job + "alone", use_stand_in).wait().status, 0);
+  Process node = start("node --join run/address", use_stand_in);
+  ASSERT_EQ(start(job + "run --evaluators 0 --listen 127.0.0.1:0", use_stand_in).wait().status, 0);
+  EXPECT_THAT(node.wait().err, HasSubstr("on cuda:0"));
+  EXPECT_EQ(summary("run")["parameters_hash"], summary("alone")["parameters_hash"]);
+}
+
+TEST_F(CliTest, LongSparseRowsAreRefusedAtOnceOrFitTheGpu) {
+  std::string text;
+  for (std::uint64_t row = 0; row < 2000; ++row) {
+    text += fmt::format("{}", row % 2);
+    for (std::uint64_t k = 0; k < 200; ++k)
+      text += fmt::format(" {}:{}", 1 + 50 * k + random_bits(row, k) % 50, 1 + k % 3);
+    text += '\n';
+  }
+  folder().write("long.svm", text);
+  const auto train_in = [&](int mib) {
+    return start(
+               "train --data long.svm --out a --overwrite --quiet --device cuda:0 --evaluators 1 "
+               "--set stage.0.max_evaluations=3",
+               [mib] {
+                 use_stand_in();
+                 setenv("WOLFEPACK_STAND_IN_MIB", std::to_string(mib).c_str(), 1);
+               })
+        .wait();
+  };
+  // The least memory that is accepted must be enough.
+  constexpr int kTooLittle = 96;
+  int mib = kTooLittle;
+  Exit exit = train_in(mib);
+  while (exit.status == 2 && mib < 300) exit = train_in(mib += 8);
+  EXPECT_GT(mib, kTooLittle + 32) << "the estimate counts the entries";
+  EXPECT_EQ(exit.status, 0) << exit.err;
+}
+
 TEST_F(CliTest, AModelTooLargeForTheGpuNamesTheSizes) {
   const Exit exit = start(
                         "train job.toml --out a --quiet --device cuda:0 --set "

@@ -94,7 +94,8 @@ TEST_P(BackendTest, EveryLayerAndLossPassesFiniteDifferences) {
 TEST_P(BackendTest, APassOverManyTilesIsTheSumOfItsParts) {
   const auto architecture =
       architecture_of(type(), {{LayerType::dense, 7, Activation::silu}}, Loss::cross_entropy, 3);
-  const std::size_t rows = 2 * tile_rows(Network(architecture), backend().device(), 1 << 15) + 277;
+  const std::size_t rows =
+      2 * tile_rows(Network(architecture), backend().device(), 1 << 15, 0) + 277;
   const NetworkObjective objective = weighted_objective(architecture, rows);
   DirectRun run(objective, backend());
   const Point point = run.setup().start;
