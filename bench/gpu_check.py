@@ -59,7 +59,7 @@ def sanitizer(device: str) -> str:
         raise SkippedError("compute-sanitizer is not installed")
     results = []
     for kind in ("memcheck", "racecheck", "synccheck"):
-        command = [tool, "--tool", kind, "--error-exitcode", 1]
+        command: list[object] = [tool, "--tool", kind, "--error-exitcode", 1]
         if kind != "memcheck":  # cuBLAS's own kernels are slow under these, and not ours to mend.
             command += ["--kernel-name", "kns=wolfepack"]
         command += [PROGRAMS / "gpu_tests", "--gtest_brief=1", f"--gtest_filter={KERNEL_TESTS}"]
