@@ -99,6 +99,7 @@ struct Strip {
 
 // The kernels take their views by value: a store through a pointer could otherwise change them, for
 // all that the compiler knows, and it would load them again after each.
+// NOLINTBEGIN(performance-unnecessary-value-param)
 
 struct Gather {
   template <class T, std::size_t kWidth, std::size_t kCount>
@@ -176,6 +177,8 @@ struct Gram {
     }
   }
 };
+
+// NOLINTEND(performance-unnecessary-value-param)
 
 template <class T, std::size_t kWidth, class Kernel>
 void run_strip(const Kernel& kernel, const SparseTile& x, ConstMatrix from, Matrix to) {

@@ -136,8 +136,8 @@ class UnpackingReader final : public RowReader {
  private:
   template <class T>
   static void append(std::vector<T>& list, const ConstBuffer& more) {
-    const auto* first = reinterpret_cast<const T*>(more.data);
-    list.insert(list.end(), first, first + more.bytes() / sizeof(T));
+    const std::span items(reinterpret_cast<const T*>(more.data), more.bytes() / sizeof(T));
+    list.insert(list.end(), items.begin(), items.end());
   }
 
   Cursor* cursor() const { return reinterpret_cast<Cursor*>(cursor_.data); }

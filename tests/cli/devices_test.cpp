@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "tests/cli/cli_test.hpp"
 
 namespace wolfepack::test {

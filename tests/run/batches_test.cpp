@@ -53,8 +53,8 @@ TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
 
 class BatchesTest : public testing::Test, protected SmallJob {
  protected:
-  void use_text() {
-    SmallJob::use_text();
+  void use_text_with_frequent_checkpoints() {
+    use_text();
     job.checkpoint.every_seconds = 1e-3;
   }
 };
@@ -63,7 +63,7 @@ TEST_F(BatchesTest, SynchronousStagesGiveTheSameBytesOnAnyEvaluatorsAndAcrossARe
   job.model.layers = {{.type = LayerType::conv, .filters = 3, .size = 2},
                       {.type = LayerType::dropout, .rate = 0.1}};
   for (const bool table : {false, true}) {
-    if (table) use_text();
+    if (table) use_text_with_frequent_checkpoints();
     for (const Method method : {Method::sgd, Method::adagrad, Method::adam}) {
       const std::vector<StageOptions> stages = {
           {.optimizer = method, .schedule = Schedule::cosine, .batch_size = 100, .max_epochs = 2},
@@ -85,7 +85,7 @@ TEST_F(BatchesTest, SynchronousStagesGiveTheSameBytesOnAnyEvaluatorsAndAcrossARe
 }
 
 TEST_F(BatchesTest, AsynchronousEvaluatorsShareATableThatIsSavedAsTheyGo) {
-  use_text();
+  use_text_with_frequent_checkpoints();
   for (const std::uint64_t local_steps : {1, 4}) {
     job.stages = {{.optimizer = Method::sgd,
                    .mode = Mode::async,
