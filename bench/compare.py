@@ -3,7 +3,7 @@
 import argparse
 import json
 import os
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 from batches import asynchrony, embed
@@ -11,9 +11,9 @@ from cluster import links, nodes, sharing
 from contenders import PROGRAMS, in_turn, our_step, ours, peer, run
 from linear import linear, linear_shapes
 from processes import processes
-from tables import row, table
+from tables import result_row, row, table
 from text import reading, sparse
-from workloads import SHAPES, WORKLOADS
+from workloads import SHAPES, SKLEARN_SOLVERS, WORKLOADS
 
 PASS_COLUMNS = ("wolfepack", "PyTorch", "Ratio", "Limit", "2 evaluators against 1")
 
@@ -46,21 +46,16 @@ def compare_pass(name: str, repeats: int) -> None:
     )
 
 
-def compare_result(name: str, repeats: int) -> None:
+def compare_result(name: str, measures: dict[str, str], repeats: int) -> None:
+    """`measures` has each peer's name, and what peers.py calls it."""
     workload = WORKLOADS[name]
-    theirs, mine = in_turn(
+    *peers, mine = in_turn(
         repeats,
-        lambda: peer("result", name),
+        *(partial(peer, measure, name) for measure in measures.values()),
         lambda: ours(workload, "target_objective", workload.target_objective),
     )
-    row(
-        f"{name} to {workload.target_objective}",
-        f"{mine['seconds']:.2f} s, {mine['evaluations']:.0f} passes, {mine['mib']:.0f} MiB",
-        f"{workload.result_peer}: {theirs['seconds']:.1f} s, {theirs['passes']:.0f} passes, "
-        f"{theirs['mib']:.0f} MiB",
-        f"{theirs['seconds'] / mine['seconds']:.1f}x",
-        f"{mine['wall']:.2f} s, {theirs['seconds'] / mine['wall']:.1f}x",
-    )
+    for peer_name, theirs in zip(measures, peers, strict=True):
+        result_row(f"{name} to {workload.target_objective}", mine, peer_name, theirs)
 
 
 def passes(repeats: int) -> None:
@@ -77,8 +72,8 @@ def shapes(repeats: int) -> None:
 
 def results(repeats: int) -> None:
     table("Time to a result", "wolfepack", "Peer", "Ratio", "Our whole process")
-    for name in ("softmax", "mlp"):
-        compare_result(name, repeats)
+    compare_result("softmax", {solver: solver for solver in SKLEARN_SOLVERS}, repeats)
+    compare_result("mlp", {"PyTorch": "result"}, repeats)
 
 
 def step(repeats: int) -> None:

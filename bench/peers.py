@@ -1,7 +1,7 @@
 """Runs one peer on one workload, as its users would, and prints JSON.
 
-peers.py pass|gloo|step|result WORKLOAD DEVICE
-peers.py sparse|pandas PATH DEVICE
+peers.py pass|gloo|step|result|lbfgs|newton-cg WORKLOAD DEVICE
+peers.py sparse-lbfgs|sparse-newton-cg|pandas PATH DEVICE
 """
 
 import gzip
@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -236,32 +237,34 @@ def torch_result(workload: Workload, device: str) -> Figures:
     return time_to_target(workload.target_objective, fit)
 
 
-def sklearn_fit(rows: Any, labels: Any, l2: float, target: float) -> Figures:
-    from scipy import optimize
+def sklearn_fit(solver: str, rows: Any, labels: Any, l2: float, target: float) -> Figures:
     from sklearn.linear_model import LogisticRegression
+    from sklearn.linear_model._linear_loss import LinearModelLoss
 
-    minimize = optimize.minimize
+    # LogisticRegression reports no objective as it goes, so the method that computes it is watched.
+    name = "loss_gradient" if solver == "lbfgs" else "loss"
+    method = getattr(LinearModelLoss, name)
 
     def fit(seen: Callable[[float], None]) -> None:
-        # LogisticRegression has no callback, so its call to SciPy is watched instead.
-        def watched_minimize(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-            def watched(*point: Any) -> Any:
-                objective, gradient = function(*point)
-                seen(objective)
-                return objective, gradient
+        def watched(*arguments: Any, **options: Any) -> Any:
+            result = method(*arguments, **options)
+            seen(result[0] if solver == "lbfgs" else result)
+            return result
 
-            return minimize(watched, *args, **options)
-
-        model = LogisticRegression(C=1 / (l2 * len(labels)), tol=1e-10, max_iter=5000)
-        with mock.patch.object(optimize, "minimize", watched_minimize), warnings.catch_warnings():
+        model = LogisticRegression(
+            C=1 / (l2 * len(labels)), solver=solver, tol=1e-10, max_iter=5000
+        )
+        with mock.patch.object(LinearModelLoss, name, watched), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             model.fit(rows, labels)
 
-    return time_to_target(target, fit)
+    figures = time_to_target(target, fit)
+    # Most of Newton's passes are products with the Hessian, which were not counted.
+    return figures if solver == "lbfgs" else {"seconds": figures["seconds"]}
 
 
-def sklearn_result(workload: Workload, device: str) -> Figures:
-    return sklearn_fit(*load(), L2, workload.target_objective)
+def sklearn_result(solver: str, workload: Workload, device: str) -> Figures:
+    return sklearn_fit(solver, *load(), L2, workload.target_objective)
 
 
 def glosses(file: Path) -> tuple[list[str], list[str]]:
@@ -269,13 +272,13 @@ def glosses(file: Path) -> tuple[list[str], list[str]]:
     return [row[1] for row in rows], [row[0] for row in rows]
 
 
-def sklearn_sparse(folder: Path) -> Figures:
+def sklearn_sparse(solver: str, folder: Path) -> Figures:
     from sklearn.feature_extraction.text import CountVectorizer
 
     texts, labels = glosses(folder / "train.tsv")
     words = CountVectorizer(token_pattern="[a-z0-9]+", binary=True, dtype=np.float32)
     return sklearn_fit(
-        words.fit_transform(texts), labels, workloads.SPARSE_L2, workloads.SPARSE_TARGET
+        solver, words.fit_transform(texts), labels, workloads.SPARSE_L2, workloads.SPARSE_TARGET
     )
 
 
@@ -287,17 +290,19 @@ def pandas_read(file: Path) -> Figures:
 
 def main() -> None:
     measure, name, device = sys.argv[1:]
-    on_files = {"sparse": sklearn_sparse, "pandas": pandas_read}
+    on_files: dict[str, Callable[[Path], Figures]] = {"pandas": pandas_read}
+    on_files |= {f"sparse-{s}": partial(sklearn_sparse, s) for s in workloads.SKLEARN_SOLVERS}
     if measure in on_files:
         print(json.dumps(on_files[measure](Path(name))))
         return
     workload = (workloads.WORKLOADS | workloads.SHAPES)[name]
-    measures = {
+    measures: dict[str, Callable[[Workload, str], Figures]] = {
         "pass": torch_pass,
         "gloo": gloo_pass,
         "step": torch_step,
-        "result": torch_result if workload.result_peer == "PyTorch" else sklearn_result,
+        "result": torch_result,
     }
+    measures |= {solver: partial(sklearn_result, solver) for solver in workloads.SKLEARN_SOLVERS}
     print(json.dumps(measures[measure](workload, device)))
 
 

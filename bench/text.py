@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,8 @@ from contenders import (
     status_mib,
     train_job,
 )
-from tables import milliseconds, row, table
-from workloads import SPARSE_TARGET
+from tables import milliseconds, result_row, row, table
+from workloads import SKLEARN_SOLVERS, SPARSE_TARGET
 
 WOLFEPACK = PROGRAMS / "wolfepack"
 
@@ -41,16 +42,14 @@ def sparse(repeats: int) -> None:
         return {key: summary[key] for key in ("seconds", "evaluations", "mib", "wall")}
 
     with wordnet() as folder:
-        theirs, mine = in_turn(repeats, lambda: peer("sparse", str(folder)), lambda: ours(folder))
+        *peers, mine = in_turn(
+            repeats,
+            *(partial(peer, f"sparse-{solver}", str(folder)) for solver in SKLEARN_SOLVERS),
+            lambda: ours(folder),
+        )
     table("Time to a result", "wolfepack", "Peer", "Ratio", "Our whole process")
-    row(
-        f"sparse to {SPARSE_TARGET}",
-        f"{mine['seconds']:.2f} s, {mine['evaluations']:.0f} passes, {mine['mib']:.0f} MiB",
-        f"scikit-learn: {theirs['seconds']:.1f} s, {theirs['passes']:.0f} passes, "
-        f"{theirs['mib']:.0f} MiB",
-        f"{theirs['seconds'] / mine['seconds']:.1f}x",
-        f"{mine['wall']:.2f} s",
-    )
+    for solver, theirs in zip(SKLEARN_SOLVERS, peers, strict=True):
+        result_row(f"sparse to {SPARSE_TARGET}", mine, solver, theirs)
 
 
 def write_table(path: Path, rows: int) -> None:

@@ -10,6 +10,8 @@ DATA_VARIABLE = "WOLFEPACK_BENCH_DATA"
 IMAGES_NAME = "train-images-idx3-ubyte.gz"
 LABELS_NAME = "train-labels-idx1-ubyte.gz"
 L2 = 1e-4
+# The peers on the softmax and sparse workloads.
+SKLEARN_SOLVERS = ("newton-cg", "lbfgs")
 
 # As in examples/wordnet/linear.toml.
 SPARSE_L2 = 1e-5
@@ -35,7 +37,6 @@ class Workload:
     hidden: tuple[int, ...]
     target_objective: float
     timed_passes: int
-    result_peer: str
     # Each is a 3 x 3 convolution with padding and ReLU, then a 2 x 2 max pool.
     filters: tuple[int, ...] = ()
     rows: int = 60_000
@@ -53,13 +54,13 @@ class Workload:
 
 
 WORKLOADS = {
-    "softmax": Workload((), 0.3797, 100, "scikit-learn"),
-    "mlp": Workload((256,), 0.38, 9, "PyTorch"),
-    "cnn": Workload((), 0, 5, "", (16, 32), 10_000),
+    "softmax": Workload((), 0.3797, 100),
+    "mlp": Workload((256,), 0.38, 9),
+    "cnn": Workload((), 0, 5, (16, 32), 10_000),
 }
 # Shapes that nothing was tuned for.
 SHAPES = {
-    **{f"{units} units": Workload((units,), 0, 9, "", rows=20_000) for units in (3, 17, 100, 1000)},
-    "100 units, tanh": Workload((100,), 0, 9, "", rows=20_000, activation="tanh"),
-    "100 units, float64": Workload((100,), 0, 9, "", rows=20_000, precision="float64"),
+    **{f"{units} units": Workload((units,), 0, 9, rows=20_000) for units in (3, 17, 100, 1000)},
+    "100 units, tanh": Workload((100,), 0, 9, rows=20_000, activation="tanh"),
+    "100 units, float64": Workload((100,), 0, 9, rows=20_000, precision="float64"),
 }
