@@ -62,7 +62,8 @@ void Engine::run(Program& program, const std::function<bool()>& poll) {
          promise->set_value(std::move(end));
        },
        options.admission ? 0 : std::min(usable_cores(), options.crew.evaluators.size()),
-       options.crew.on_one_gpu && !options.admission});
+       options.crew.on_one_gpu && !options.admission,
+       options.admission ? options.admission->wait_seconds : 0});
   try {
     if (options.admission) {
       actors_->reception.emplace(actors_->system, *options.admission, reducer, options.roster);

@@ -36,6 +36,8 @@ struct Admission {
   /// No pass starts until this many nodes have joined.
   std::size_t wait_for = 0;
   bool trainer_on_gpu = false;
+  /// If not 0, it waits for them no longer than this.
+  double wait_seconds = 0;
 };
 
 struct EngineOptions {

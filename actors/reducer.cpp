@@ -24,6 +24,8 @@ class ReducerState {
       seat({evaluator, {}, entry, 1.0 / static_cast<double>(local)}, {});
     }
     self_->monitor(parts_.checkpointer);
+    if (parts_.wait_seconds > 0)
+      tick_after<Reducer>(self_, std::chrono::microseconds(std::lround(parts_.wait_seconds * 1e6)));
   }
 
   /// Handles one event, then does whatever has become possible.
@@ -78,7 +80,11 @@ class ReducerState {
   }
 
   void on(Interrupt /*message*/) { stop_early(std::nullopt); }
-  void on(Tick /*message*/) { alarm_ = INFINITY; }
+  void on(Tick /*message*/) {
+    alarm_ = INFINITY;
+    // No other alarm is set until the first pass.
+    if (parts_.wait_seconds > 0) parts_.wait_for = 0;
+  }
 
   void on_down(const caf::actor_addr& source) {
     if (source == parts_.checkpointer.address()) {

@@ -36,6 +36,8 @@ struct ReducerParts {
   std::size_t cores = 0;
   /// Whether every worker is a stream of the backend's GPU.
   bool on_one_gpu = false;
+  /// See Admission::wait_seconds.
+  double wait_seconds = 0;
 };
 
 /// With `linger`, the evaluator stays awake for a moment after each message. That needs a core of

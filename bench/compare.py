@@ -10,6 +10,7 @@ from batches import asynchrony, embed
 from cluster import links, nodes, sharing
 from contenders import PROGRAMS, in_turn, our_step, ours, peer, run
 from linear import linear, linear_shapes
+from parquet import parquet
 from processes import processes
 from tables import result_row, row, table
 from text import reading, sparse
@@ -123,6 +124,7 @@ def main() -> None:
         embed,
         asynchrony,
         reading,
+        parquet,
         processes,
         step,
         rounds,

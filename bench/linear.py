@@ -123,7 +123,7 @@ def compare(name: str, problem: Problem, repeats: int) -> None:
         )
     ranked = sorted(zip((figures["seconds"] for figures in theirs), tolerances, strict=True))
     times = [f"{peer} {seconds:.2f} s (tol {tolerances[peer]:.0e})" for seconds, peer in ranked]
-    route = "" if problem.classes else ", by `train` on a LIBSVM file with a warm cache"
+    route = "" if problem.classes else ", by `train` on a pandas frame"
     row(
         f"{name}, {problem.x.shape[0]:,} x {problem.x.shape[1]:,}",
         f"{mine['seconds']:.2f} s, {mine['iterations']:.0f} iterations{route}",

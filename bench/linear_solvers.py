@@ -11,7 +11,6 @@ import os
 import pickle
 import signal
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -20,67 +19,82 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from linear_workloads import Array, Problem
+from linear_workloads import Problem
 from scipy import sparse
 
-# The call to time, and what reads the weights, the bias and the iterations from its result.
-Fit = tuple[Callable[[], Any], Callable[[Any], tuple[Array, Array, int]]]
+# The call to time, and what reads the objective and the iterations from its result.
+Fit = tuple[Callable[[], Any], Callable[[Any], tuple[float, int]]]
 # Beyond this many parameters, a dense Hessian is out of the question.
 MOST_FACTORED = 10_000
 
 
-def coefficients(model: Any) -> tuple[Array, Array, int]:
-    return np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_), int(np.max(model.n_iter_))
+def fit_of(model: Any, problem: Problem, x: Any) -> Fit:
+    def read(model: Any) -> tuple[float, int]:
+        found = problem.objective(np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_))
+        return found, int(np.max(model.n_iter_))
+
+    return partial(model.fit, x, problem.y), read
 
 
-def ours(problem: Problem, folder: Path) -> Fit:
+def search_of(kind: Any, problem: Problem, **options: Any) -> Fit:
+    """Its objective is the mean of those of all the folds' fits."""
+    from sklearn.model_selection import StratifiedKFold
+
+    splitter = StratifiedKFold(problem.folds, shuffle=True, random_state=0)
+
+    def read(model: Any) -> tuple[float, int]:
+        folds = (train for train, _ in splitter.split(problem.x, problem.y))
+        parts = (Problem(problem.x[train], problem.y[train]) for train in folds)
+        found = [
+            part.objective(weights[:, :-1], weights[:, -1], C)
+            for part, path in zip(parts, model.coefs_paths_, strict=True)
+            for C, weights in zip(model.Cs_, path[0], strict=True)
+        ]
+        return float(np.mean(found)), int(model.n_iter_.sum())
+
+    model = kind(Cs=10, cv=splitter, scoring="accuracy", use_legacy_attributes=False, **options)
+    return partial(model.fit, problem.x, problem.y), read
+
+
+def ours(problem: Problem) -> Fit:
     import wolfepack as wp
 
+    if problem.folds:
+        return search_of(wp.LogisticRegressionCV, problem)
     if problem.classes:
         model = wp.LogisticRegression(
             C=1, l1_ratio=float(problem.l1), fit_intercept=problem.intercept
         )
-        return partial(model.fit, problem.x, problem.y), coefficients
+        return fit_of(model, problem, problem.x)
 
-    from sklearn.datasets import dump_svmlight_file
+    def read(result: Any) -> tuple[float, int]:
+        with warnings.catch_warnings(action="ignore"):  # It says that there is a penalty.
+            found = result.model.coefficients()["estimate"]
+        return problem.objective(found[None, 1:], found[:1]), result.iterations
 
-    dump_svmlight_file(problem.x, problem.y, str(folder / "rows.svm"))
-    job = folder / "job.toml"
-    job.write_text("precision = 'float64'\ndata.train = 'rows.svm'\nmodel.loss = 'poisson'\n")
-    train = partial(wp.train, job, cache=folder / "cache")
-    train({"stage.0.max_iterations": 1})  # Fills the cache.
-
-    def read(result: Any) -> tuple[Array, Array, int]:
-        found = result.model.weights()
-        return found["layers.0.weight"], found["layers.0.bias"], result.iterations
-
-    return train, read
+    keys = {"precision": "float64", "model.loss": "poisson", "data.standardize": False}
+    return partial(
+        wp.train, data=problem.frame().assign(y=problem.y), label="y", overrides=keys
+    ), read
 
 
-def scikit_learn(solver: str, problem: Problem, tolerance: float) -> Fit:
-    from sklearn.linear_model import LogisticRegression, PoissonRegressor
+def scikit_learn(solver: str, problem: Problem, tolerance: float, *, jobs: int = 1) -> Fit:
+    from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, PoissonRegressor
 
     options = {"solver": solver, "tol": tolerance, "fit_intercept": problem.intercept}
+    if problem.folds:
+        return search_of(LogisticRegressionCV, problem, max_iter=100_000, n_jobs=jobs, **options)
     if problem.classes:
         model = LogisticRegression(C=1, max_iter=100_000, **options)
     else:
         model = PoissonRegressor(alpha=1 / len(problem.y), max_iter=100_000, **options)
-    return partial(model.fit, problem.x, problem.y), coefficients
+    return fit_of(model, problem, problem.x)
 
 
 def glum(problem: Problem, tolerance: float, *, frame: bool = False) -> Fit:
-    import pandas
     from glum import GeneralizedLinearRegressor
 
-    if frame:
-        assert problem.table is not None
-        numbers, codes = problem.table
-        x = pandas.DataFrame(
-            {f"number {i}": column for i, column in enumerate(numbers.T)}
-            | {f"category {i}": pandas.Categorical(column) for i, column in enumerate(codes.T)}
-        )
-    else:
-        x = problem.x.tocsc() if sparse.issparse(problem.x) else problem.x
+    by_column = problem.x.tocsc() if sparse.issparse(problem.x) else problem.x
     model = GeneralizedLinearRegressor(
         family="binomial" if problem.classes else "poisson",
         alpha=1 / len(problem.y),
@@ -89,7 +103,7 @@ def glum(problem: Problem, tolerance: float, *, frame: bool = False) -> Fit:
         gradient_tol=tolerance,
         max_iter=1000,
     )
-    return partial(model.fit, x, problem.y), coefficients
+    return fit_of(model, problem, problem.frame() if frame else by_column)
 
 
 def liblinear(kind: int, problem: Problem, tolerance: float, *, parallel: bool = False) -> Fit:
@@ -103,16 +117,23 @@ def liblinear(kind: int, problem: Problem, tolerance: float, *, parallel: bool =
     rows = liblinearutil.problem(problem.y, sparse.csr_matrix(problem.x))
     features = problem.x.shape[1]
 
-    def read(model: Any) -> tuple[Array, Array, int]:
+    def read(model: Any) -> tuple[float, int]:
         found = np.array(model.w[: features + problem.intercept])
         found *= 1 if model.get_labels()[0] == 1 else -1
-        return found[None, :features], found[features:] if problem.intercept else np.zeros(1), 0
+        bias = found[features:] if problem.intercept else np.zeros(1)
+        return problem.objective(found[None, :features], bias), 0
 
     return partial(liblinearutil.train, rows, flags), read
 
 
 def peers_for(problem: Problem) -> dict[str, Callable[[Problem, float], Fit]]:
     """Those that minimise this very objective. The first is also trusted to find the optimum."""
+    if problem.folds:
+        return {
+            f"scikit-learn {solver}, n_jobs={jobs}": partial(scikit_learn, solver, jobs=jobs)
+            for solver in ("newton-cholesky", "newton-cg", "lbfgs")
+            for jobs in (len(os.sched_getaffinity(0)), 1)
+        }
     if problem.l1:
         return {
             "LIBLINEAR L1": partial(liblinear, 6),
@@ -141,19 +162,17 @@ def peers_for(problem: Problem) -> dict[str, Callable[[Problem, float], Fit]]:
 def main() -> None:
     file, name, tolerance, limit = sys.argv[1:]
     problem: Problem = pickle.loads(Path(file).read_bytes())
-    with tempfile.TemporaryDirectory(dir=Path(file).parent) as folder:
-        if name == "wolfepack":
-            fit, read = ours(problem, Path(folder))
-        else:
-            fit, read = peers_for(problem)[name](problem, float(tolerance))
-            warnings.simplefilter("ignore")  # The objective says whether it converged.
-        signal.setitimer(signal.ITIMER_REAL, float(limit))
-        start = time.perf_counter()
-        result = fit()
-        seconds = time.perf_counter() - start
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        weights, bias, iterations = read(result)
-    objective = problem.objective(weights, bias)
+    if name == "wolfepack":
+        fit, read = ours(problem)
+    else:
+        fit, read = peers_for(problem)[name](problem, float(tolerance))
+        warnings.simplefilter("ignore")  # The objective says whether it converged.
+    signal.setitimer(signal.ITIMER_REAL, float(limit))
+    start = time.perf_counter()
+    result = fit()
+    seconds = time.perf_counter() - start
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    objective, iterations = read(result)
     print(json.dumps({"seconds": seconds, "objective": objective, "iterations": iterations}))
 
 

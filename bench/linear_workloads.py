@@ -1,8 +1,8 @@
-"""The linear models' problems. Each has C = 1, and is in float64."""
+"""The linear models' problems. Each is in float64, and has C = 1 unless it has folds."""
 
 import gzip
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
@@ -30,8 +30,20 @@ class Problem:
     intercept: bool = True
     # The numbers and the categories' codes, if x was encoded from a table.
     table: tuple[Array, Array] | None = None
+    # If not 0, it is fitted for ten values of C on each of so many folds, and then on all rows.
+    folds: int = 0
 
-    def objective(self, weights: Array, bias: Array) -> float:
+    def frame(self) -> Any:
+        import pandas
+
+        assert self.table is not None
+        numbers, codes = self.table
+        return pandas.DataFrame(
+            {f"number {i}": column for i, column in enumerate(numbers.T)}
+            | {f"category {i}": pandas.Categorical(column) for i, column in enumerate(codes.T)}
+        )
+
+    def objective(self, weights: Array, bias: Array, C: float = 1) -> float:
         """The mean over rows, for weights with a row per output."""
         z = self.x @ weights.T + bias
         if self.classes > 2:
@@ -39,7 +51,7 @@ class Problem:
         else:
             losses = (np.logaddexp(0, z) if self.classes else np.exp(z))[:, 0] - self.y * z[:, 0]
         penalty = abs(weights).sum() if self.l1 else (weights**2).sum() / 2
-        return float((losses.sum() + penalty) / len(z))
+        return float((losses.sum() + penalty / C) / len(z))
 
 
 def encoded(numbers: Array, codes: Array) -> Any:
@@ -67,6 +79,11 @@ def flights(*, wide: bool = False) -> Problem:
     codes = np.column_stack([frame[name].factorize(sort=True)[0] for name in names])
     numbers = frame[list(FLIGHT_NUMBERS)].to_numpy()
     return Problem(encoded(numbers, codes), np.array(frame.late), table=(numbers, codes))
+
+
+def flights_poisson() -> Problem:
+    minutes_late = flights_frame().arr_delay.clip(lower=0).to_numpy()
+    return replace(flights(wide=True), y=minutes_late, classes=0)
 
 
 def text(*, l1: bool = False) -> Problem:
@@ -115,6 +132,8 @@ def generated(levels: tuple[int, ...], classes: int = 2, rows: int = SHAPE_ROWS)
 WORKLOADS: dict[str, Callable[[], Problem]] = {
     "flights": flights,
     "flights-wide": partial(flights, wide=True),
+    "flights-poisson": flights_poisson,
+    "flights-cv": lambda: replace(flights(), folds=5),
     "text": text,
     "text-l1": partial(text, l1=True),
     "shirt": shirt,

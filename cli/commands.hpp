@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "run/data_access.hpp"
-#include "run/sweep.hpp"
 #include "wolfepack/node.hpp"
 #include "wolfepack/train.hpp"
 
@@ -20,6 +19,9 @@ struct QuickJob {
   std::vector<std::string> label;
   std::vector<std::string> ignore;
   std::vector<std::string> text;
+  std::vector<std::string> categorical;
+  std::string weight;
+  std::string exposure;
   std::vector<std::uint64_t> hidden;
   std::string loss;
   std::optional<double> validation_fraction;
@@ -28,7 +30,6 @@ struct QuickJob {
 struct TrainArguments {
   std::filesystem::path job;
   QuickJob quick;
-  Sweep sweep;
   std::vector<std::string> overrides;
   TrainOptions options;
   bool quiet = false;
@@ -64,6 +65,7 @@ int train_command(TrainArguments arguments);
 int node_command(NodeArguments arguments);
 int certs_command(const std::filesystem::path& folder);
 int predict_command(const ModelArguments& arguments);
+int coefficients_command(const ModelArguments& arguments);
 int export_command(const std::filesystem::path& model, const std::filesystem::path& file);
 int evaluate_command(const ModelArguments& arguments);
 int inspect_command(const std::filesystem::path& path, bool as_json, const ReadArguments& reading);

@@ -25,7 +25,9 @@ Json describe_model(const fs::path& path) {
       {"parameters", model.parameters.size},
       {"parameters_hash", hash_text(hash_bytes(model.parameters.data, model.parameters.bytes()))}};
   json["features"] = describe_features(model.schema);
-  for (const Column& column : model.schema.columns) json["columns"].push_back(column.name);
+  if (is_table(model.schema.format)) json["columns"] = model.schema.needed_columns();
+  if (!model.schema.offset.empty()) json["offset"] = model.schema.offset;
+  if (!model.schema.exposure.empty()) json["exposure"] = model.schema.exposure;
   if (is_table(model.schema.format)) json["labels"] = model.schema.labels;
   if (!model.schema.classes.empty()) json["classes"] = model.schema.classes;
   return json;
@@ -53,7 +55,7 @@ Json describe_data(const fs::path& path, const ReadArguments& reading) {
   json["row_shape"] = schema.shape;
   json["features"] = describe_features(schema);
   for (const Column& column : schema.columns)
-    json["columns"][without_controls(column.name)] = name_of(column.kind);
+    json["columns"][without_controls(column.title())] = name_of(column.kind);
   return json;
 }
 

@@ -36,7 +36,8 @@ constexpr const char* kTrainExamples = R"(A job file, with paths relative to its
 
 Examples:
   wolfepack train --data train.csv --label species --hidden 64 --out runs/a
-  wolfepack train job.toml --out runs/a
+  wolfepack train --data policies.csv --label claims --exposure years --out runs/c
+  wolfepack train job.toml --out runs/a --sweep model.l2=auto --folds 5
   wolfepack train job.toml --out runs/b --set model.l2=1e-3 --set precision=float64
   wolfepack train job.toml --out runs/a --resume --set stage.0.max_iterations=5000)";
 
@@ -87,12 +88,15 @@ void add_quick_job(CLI::App& command, QuickJob& quick) {
   add("--labels", quick.labels, "FILE", "The labels of IDX or NPY data");
   add("--ignore", quick.ignore, "COLUMN", "Leave a column out; may be repeated");
   add("--text", quick.text, "COLUMN", "Split a column into words; may be repeated");
+  add("--categorical", quick.categorical, "COLUMN", "Take numbers as categories; may be repeated");
+  add("--weight", quick.weight, "COLUMN", "The rows' weights");
+  add("--exposure", quick.exposure, "COLUMN", "What each count is over, such as years insured");
   add("--hidden", quick.hidden, "N,N", "Hidden layers of ReLU units; default: a linear model")
       ->delimiter(',')
       ->check(CLI::Range(1, 1'000'000'000).description(""));
   add("--loss", quick.loss, "NAME", one_of(names_of(Loss{})) + "; default: from the labels");
   add("--validation-fraction", quick.validation_fraction, "SHARE",
-      "The rows to hold out; default 0.1");
+      "The rows to hold out; default 0.1, or with --folds 0");
 }
 
 void reject_quick_flags(const CLI::App& command, const std::filesystem::path& job) {
@@ -126,14 +130,19 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
   command.add_flag("--overwrite", options.overwrite, "Replace the run in DIR");
   command.add_option("--time-limit", options.time_limit, "Save and stop after this long")
       ->type_name("SECONDS");
-  CLI::Option* sweep = command
-                           .add_option("--sweep", arguments.sweep.assignment,
-                                       "Try penalties in turn, as in model.l2=1e-2,1e-3")
-                           ->type_name("KEY=A,B");
+  CLI::Option* sweep =
+      command
+          .add_option("--sweep", options.sweep,
+                      "Try penalties in turn, as in model.l2=1e-2,1e-3 or model.l2=auto")
+          ->type_name("KEY=A,B");
   command
-      .add_option("--select", arguments.sweep.metric,
+      .add_option("--select", options.select,
                   "The validation score that picks the best; default loss")
       ->type_name("METRIC")
+      ->needs(sweep);
+  command.add_option("--folds", options.folds, "Choose by cross-validation, then fit on all rows")
+      ->type_name("K")
+      ->check(CLI::Range(2, 1000).description(""))
       ->needs(sweep);
   command.add_option("--listen", options.listen, "Take nodes here; port 0 picks one")
       ->type_name("HOST:PORT");
@@ -157,6 +166,12 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* purpose
   command.add_option("MODEL", arguments.model, "A model file or run folder")
       ->required()
       ->type_name("");
+  return command;
+}
+
+CLI::App& add_data_command(CLI::App& app, const char* name, const char* purpose,
+                           ModelArguments& arguments) {
+  CLI::App& command = add_model_command(app, name, purpose, arguments);
   command
       .add_option("DATA", arguments.data,
                   "A file or folder like the training data, or - for standard input")
@@ -170,24 +185,28 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* purpose
 
 void add_model_commands(CLI::App& app, ModelArguments& arguments, int& status) {
   CLI::App& predict =
-      add_model_command(app, "predict", "Print a model's predictions as CSV", arguments);
+      add_data_command(app, "predict", "Print a model's predictions as CSV", arguments);
   predict.footer("Example:\n  wolfepack predict runs/a/model.wolf test.npy > predictions.csv");
   predict.add_flag("--probabilities", arguments.probabilities, "Add a column for each class");
   predict.add_flag("--raw", arguments.raw, "Do not escape class names that look like formulas");
   predict.callback([&] { status = predict_command(arguments); });
 
-  CLI::App& exporter = *app.add_subcommand("export", "Write a model as safetensors or ONNX");
+  CLI::App& coefficients = add_model_command(
+      app, "coefficients", "Print a linear model's weights and standard errors as CSV", arguments);
+  coefficients.footer("Example:\n  wolfepack coefficients runs/a > coefficients.csv");
+  coefficients.add_flag("--raw", arguments.raw, "Do not escape names that look like formulas");
+  coefficients.callback([&] { status = coefficients_command(arguments); });
+
+  CLI::App& exporter =
+      add_model_command(app, "export", "Write a model as safetensors or ONNX", arguments);
   exporter.footer("Example:\n  wolfepack export runs/a/model.wolf a.onnx");
-  exporter.add_option("MODEL", arguments.model, "A model file or run folder")
-      ->required()
-      ->type_name("");
   exporter.add_option("FILE", arguments.data, "Ending in .safetensors or .onnx")
       ->required()
       ->type_name("");
   exporter.callback([&] { status = export_command(arguments.model, arguments.data); });
 
   CLI::App& evaluate =
-      add_model_command(app, "evaluate", "Print a model's scores as JSON", arguments);
+      add_data_command(app, "evaluate", "Print a model's scores as JSON", arguments);
   evaluate.footer("Example:\n  wolfepack evaluate runs/a/model.wolf test.npy --labels labels.npy");
   evaluate.add_option("--labels", arguments.labels, "The true labels of IDX or NPY data")
       ->type_name("FILE");

@@ -10,12 +10,31 @@
 #include "core/stop_reason.hpp"
 #include "core/text.hpp"
 #include "job/file.hpp"
+#include "losses/loss.hpp"
 #include "run/run_folder.hpp"
 
 namespace wolfepack::cli {
 namespace {
 
-Job quick_job(const QuickJob& quick, const std::vector<std::string>& overrides) {
+// L-BFGS on a noisy table is best after a handful of iterations, and on images may go 20 with no
+// new low.
+constexpr std::uint64_t kQuickPatience = 50;
+
+/// A network keeps the parameters that validated best. A run that is resumed keeps its own way.
+void set_quick_patience(Job& job, const TrainOptions& options) {
+  const RunFiles top{options.out};
+  const RunFiles first = options.sweep.empty() ? top : RunFiles{top.sweep_folder() / "0"};
+  const bool is_validated = job.data.validation_fraction > 0 || !job.data.validation.empty();
+  std::vector<StageOptions> saved;
+  if (std::error_code ignored; options.resume && std::filesystem::exists(first.job(), ignored))
+    saved = parse_job(as_text(read_file(first.job())), first.job(), {}).stages;
+  for (std::size_t i = 0; is_validated && !job.model.layers.empty() && i < job.stages.size(); ++i)
+    job.stages[i].patience =
+        saved.empty() ? kQuickPatience : saved[std::min(i, saved.size() - 1)].patience;
+}
+
+Job quick_job(const QuickJob& quick, const std::vector<std::string>& overrides,
+              const TrainOptions& options) {
   if (quick.data.empty()) reject("name a job file, or pass --data FILE; see --help");
   Job job;
   job.data.train = quick.data;
@@ -23,18 +42,36 @@ Job quick_job(const QuickJob& quick, const std::vector<std::string>& overrides) 
   job.data.label = quick.label;
   job.data.ignore = quick.ignore;
   job.data.text = quick.text;
+  job.data.categorical = quick.categorical;
+  job.data.weight = quick.weight;
+  job.data.exposure = quick.exposure;
   job.data.validation_fraction = quick.validation_fraction.value_or(0);
   for (const std::uint64_t units : quick.hidden) job.model.layers.push_back({.units = units});
   std::vector<std::string> all = overrides;
   if (!quick.loss.empty()) all.insert(all.begin(), "model.loss=" + quick.loss);
   job = with_overrides(job, all);
-  const bool chosen = std::ranges::any_of(
-      overrides, [](const std::string& text) { return text.starts_with("data.validation"); });
-  if (!quick.validation_fraction && !chosen) job.data.validation_fraction = 0.1;
+  const auto is_set = [&](std::string_view key) {
+    return std::ranges::any_of(
+        overrides, [&](const std::string& text) { return text.find(key) != std::string::npos; });
+  };
+  if (!quick.validation_fraction && !is_set("data.validation") && options.folds == 0)
+    job.data.validation_fraction = 0.1;
+  if (!is_set("patience")) set_quick_patience(job, options);
   return job;
 }
 
-std::string result_text(const Summary& summary, const RunFiles& files) {
+std::string scores_line(const Trained& summary, const std::string& prefix, std::string_view title) {
+  const bool has_deviance = summary.model && descriptor_of(summary.model->loss()).has_log_link;
+  std::string scores;
+  for (const std::string name : {"accuracy", "auc", "deviance", "rmse", "r2", "loss"}) {
+    const auto found = summary.validation.find(prefix + name);
+    if (found == summary.validation.end() || (name == "deviance" && !has_deviance)) continue;
+    scores += fmt::format("{} {} {:.4g}", scores.empty() ? title : ",", name, found->second);
+  }
+  return scores.empty() ? scores : scores + "\n";
+}
+
+std::string result_text(const Trained& summary, const RunFiles& files) {
   std::string text = fmt::format("{} ({}): {}\n", summary.success ? "Finished" : "Stopped",
                                  to_string(summary.stop_reason), summary.message);
   // A run that stopped within its first epoch has not measured the objective.
@@ -43,13 +80,7 @@ std::string result_text(const Summary& summary, const RunFiles& files) {
   text += fmt::format("Objective {} after {}, {} and {:.2f} s\n", objective,
                       counted(summary.iterations, "iteration"),
                       counted(summary.evaluations, "evaluation"), summary.seconds);
-  std::string scores;
-  for (const char* name : {"accuracy", "auc", "rmse", "r2", "loss"}) {
-    if (!summary.validation.contains(name)) continue;
-    scores += fmt::format("{} {} {:.4g}", scores.empty() ? "Validation:" : ",", name,
-                          summary.validation.at(name));
-  }
-  if (!scores.empty()) text += scores + "\n";
+  text += scores_line(summary, "", "Validation:") + scores_line(summary, "weighted.", "Weighted:");
   return text + "Model: " + files.model().string() + "\n";
 }
 
@@ -57,8 +88,9 @@ std::string result_text(const Summary& summary, const RunFiles& files) {
 
 int train_command(TrainArguments arguments) {
   catch_signals();
-  const Job job = arguments.job.empty() ? quick_job(arguments.quick, arguments.overrides)
-                                        : read_job(arguments.job, arguments.overrides);
+  const Job job = arguments.job.empty()
+                      ? quick_job(arguments.quick, arguments.overrides, arguments.options)
+                      : read_job(arguments.job, arguments.overrides);
   TrainOptions& options = arguments.options;
   if (options.out.empty()) reject("the run needs a folder: pass --out");
   const RunFiles files{options.out};
@@ -75,10 +107,9 @@ int train_command(TrainArguments arguments) {
     options.on_progress = [&](const std::string& task, double share) { display.show(task, share); };
   }
   options.interrupted = was_interrupted;
-  Summary summary;
+  Trained summary;
   try {
-    summary = arguments.sweep.assignment.empty() ? train(job, options)
-                                                 : run_sweep(job, arguments.sweep, options);
+    summary = train(job, options);
   } catch (const Interrupted&) {
     return interrupted_status();
   }
@@ -91,6 +122,10 @@ int train_command(TrainArguments arguments) {
     if (interrupted_status() == 0) fail("the time limit came before enough nodes had joined");
     print_note(fmt::format("Interrupted after {}; to continue, repeat the command with --resume\n",
                            counted(summary.iterations, "iteration")));
+  } else if (!summary.model) {
+    print_note(
+        fmt::format("Stopped (time_limit): {}; to continue, repeat the command with --resume\n",
+                    summary.message));
   } else if (!arguments.quiet) {
     print_result(result_text(summary, files));
   }

@@ -25,6 +25,7 @@ constexpr auto names_of(Format /*tag*/) {
   return words("csv", "tsv", "libsvm", "idx", "npy", "images");
 }
 constexpr auto names_of(Missing /*tag*/) { return words("mean", "drop", "error"); }
+constexpr auto names_of(DateOrder /*tag*/) { return words("day_first", "month_first"); }
 constexpr auto names_of(Pooling /*tag*/) { return words("mean", "sum"); }
 constexpr auto names_of(Method /*tag*/) {
   return words("lbfgs", "sgd", "adagrad", "adam", "bfgs", "ssbroyden");

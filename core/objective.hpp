@@ -42,15 +42,16 @@ struct Evaluation {
   double embedding_scale = 1;
   /// How many rows of data the request covered.
   std::uint64_t batch_rows = 0;
-  /// For RequestKind::step_statistics.
+  /// For RequestKind::step_statistics. For RequestKind::information, each output's weighted sum of
+  /// the squares of Pearson's residuals, on the host.
   ConstBuffer statistics = {};
 
   // The curvature includes the L2 penalty's. A parameter that is held fixed has a gradient of 0,
   // and is cut off from the others.
 
-  /// For RequestKind::curvature_matrix.
+  /// For RequestKind::curvature_matrix and RequestKind::information.
   std::shared_ptr<const Hessian> hessian = nullptr;
-  /// For both that and RequestKind::curvature_diagonal.
+  /// For the first of those and RequestKind::curvature_diagonal.
   ConstBuffer diagonal = {};
   /// For RequestKind::curvature_diagonal: how far above its minimum the objective can be at most,
   /// by the strength of its penalties. It is infinite if they prove nothing.
@@ -137,6 +138,9 @@ struct ConvexStructure {
   double typical_value = 0;
   /// Says which form of Newton's method follows from all this, in a few words.
   std::string description;
+  /// The most portions for RequestKind::information, or 0 if its matrix is too large to hold.
+  std::uint64_t information_portions = 0;
+  bool information_is_cheap = false;
 };
 
 /// What only some objectives have. Each part is empty in an objective that lacks it.

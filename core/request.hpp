@@ -24,6 +24,8 @@ enum class RequestKind : std::uint8_t {
   curvature_diagonal,
   /// The Hessian times Point::direction.
   curvature_product,
+  /// The expected Hessian and the squares of Pearson's residuals, which give standard errors.
+  information,
 };
 
 enum class Split : std::uint8_t {
@@ -35,11 +37,14 @@ enum class Split : std::uint8_t {
 
 constexpr auto names_of(RequestKind /*tag*/) {
   return words("gradient", "loss", "data_statistics", "step_statistics", "curvature_matrix",
-               "curvature_diagonal", "curvature_product");
+               "curvature_diagonal", "curvature_product", "information");
 }
 
 /// These may be asked at a point in f64, whatever the objective's type.
 constexpr bool is_curvature(RequestKind kind) { return kind >= RequestKind::curvature_matrix; }
+constexpr bool forms_hessian(RequestKind kind) {
+  return kind == RequestKind::curvature_matrix || kind == RequestKind::information;
+}
 constexpr auto names_of(Split /*tag*/) {
   return words("train", "validation", "train_without_outliers");
 }

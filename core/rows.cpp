@@ -18,6 +18,16 @@ bool CompressedRows::is_sound() const {
                              [&](std::uint32_t index) { return index < width; });
 }
 
+Examples Examples::part(Range some) const {
+  Examples own = *this;
+  for (DenseRows* rows : {&own.inputs, &own.targets, &own.weights, &own.offsets, &own.fold_keys})
+    *rows = rows->part(some);
+  if (!is_sparse()) return own;
+  own.sparse.starts = sparse.starts.slice(some.begin, some.size() + 1);
+  own.sparse.count = some.size();
+  return own;
+}
+
 double Examples::input_at(std::uint64_t row, std::uint64_t feature) const {
   if (!is_sparse()) return inputs.at(row, feature);
   double total = 0;

@@ -58,6 +58,10 @@ struct Examples {
   CompressedRows sparse = {};
   /// Whether the network takes the sparse rows as dense ones, so that only their storage is sparse.
   bool unpacks = false;
+  /// One per row, which is added to its outputs, or empty.
+  DenseRows offsets = {};
+  /// One per row, or empty: its group's number, or its time. They decide which rows are held out.
+  DenseRows fold_keys = {};
 
   bool is_sparse() const { return sparse.width > 0; }
   std::uint64_t rows() const { return is_sparse() ? sparse.count : inputs.count; }
@@ -65,6 +69,8 @@ struct Examples {
   /// 0 if the network takes sparse rows.
   std::uint64_t dense_width() const { return unpacks ? sparse.width : inputs.width; }
   DType input_type() const { return is_sparse() ? sparse.values.type : inputs.values.type; }
+  /// Some of the rows, which share these buffers.
+  Examples part(Range some) const;
   double input_at(std::uint64_t row, std::uint64_t feature) const;
 };
 

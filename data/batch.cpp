@@ -17,6 +17,8 @@ Examples Batch::finish() {
   };
   Examples examples{
       {}, 1, rows_from(target_type(schema_), targets_), rows_from(DType::f64, weights_)};
+  examples.offsets = rows_from(DType::f64, offsets_);
+  examples.fold_keys = rows_from(DType::f64, fold_keys_);
   if (schema_.is_stored_sparsely()) {
     starts_.push_back(indices_.size());
     for (std::uint64_t row = 0; schema_.averaged && row < rows; ++row) {
@@ -32,7 +34,7 @@ Examples Batch::finish() {
 }
 
 DType target_type(const Schema& schema) {
-  if (schema.classes.empty()) return DType::f64;
+  if (is_regression(schema.loss)) return DType::f64;
   return schema.classes.size() <= 256 ? DType::u8 : DType::f32;
 }
 

@@ -28,6 +28,8 @@ class Batch {
   /// Adds the row's class index, or for regression one of its target values.
   void add_target(double target) { targets_.push_back(target); }
   void add_weight(double weight) { weights_.push_back(weight); }
+  void add_offset(double offset) { offsets_.push_back(offset); }
+  void add_fold_key(double key) { fold_keys_.push_back(key); }
 
   Examples finish();
 
@@ -39,9 +41,11 @@ class Batch {
   std::vector<double> values_;
   std::vector<double> targets_;
   std::vector<double> weights_;
+  std::vector<double> offsets_;
+  std::vector<double> fold_keys_;
 };
 
-/// Class indices are stored in the narrowest type that holds them.
+/// Class indices and flags are stored in the narrowest type that holds them.
 DType target_type(const Schema& schema);
 
 }  // namespace wolfepack

@@ -26,9 +26,12 @@ fs::path default_folder() {
   return fs::path(environment("XDG_CACHE_HOME").value_or(home / ".cache")) / "wolfepack";
 }
 
-/// The label includes the version, since a new release may convert differently.
+// Raise this whenever the same source would be converted to other bytes.
+constexpr int kConversionEdition = 2;
+
 std::string label_of(const CacheKey& key) {
-  return fmt::format("{}\n{}\n{}\n" WOLFEPACK_VERSION, key.source, key.way, key.stamp);
+  return fmt::format("{}\n{}\n{}\n" WOLFEPACK_VERSION " {}", key.source, key.way, key.stamp,
+                     kConversionEdition);
 }
 
 bool is_linked_at(const File& file, const fs::path& path) {

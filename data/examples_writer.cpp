@@ -9,7 +9,9 @@ ExamplesWriter::ExamplesWriter(CacheWriter& writer, const Cache& cache)
       starts_{ScratchWriter(cache), DType::u64},
       indices_{ScratchWriter(cache)},
       targets_{ScratchWriter(cache)},
-      weights_{ScratchWriter(cache)} {}
+      weights_{ScratchWriter(cache)},
+      offsets_{ScratchWriter(cache)},
+      fold_keys_{ScratchWriter(cache)} {}
 
 void ExamplesWriter::Part::append(ConstSpan more) {
   type = more.type;
@@ -32,6 +34,8 @@ void ExamplesWriter::append(const Examples& examples, Range rows) {
   writer_.append(values.data, values.bytes());
   targets_.append(examples.targets.part(rows).values);
   weights_.append(examples.weights.part(rows).values);
+  offsets_.append(examples.offsets.part(rows).values);
+  fold_keys_.append(examples.fold_keys.part(rows).values);
   rows_ += rows.size();
   sparse_width_ = sparse.width;
   input_scale_ = examples.input_scale;
@@ -40,7 +44,7 @@ void ExamplesWriter::append(const Examples& examples, Range rows) {
 void ExamplesWriter::finish() {
   if (rows_ == 0) writer_.add(DType::u8, 0);
   if (sparse_width_ > 0) starts_.values.write(&entries_, sizeof entries_);
-  for (Part* part : {&starts_, &indices_, &targets_, &weights_})
+  for (Part* part : {&starts_, &indices_, &targets_, &weights_, &offsets_, &fold_keys_})
     writer_.add(part->values.finish(part->type));
   const std::array facts = {static_cast<double>(rows_), static_cast<double>(sparse_width_),
                             input_scale_};
@@ -48,17 +52,26 @@ void ExamplesWriter::finish() {
 }
 
 Examples ExamplesWriter::take(std::span<const ConstBuffer>& sections) {
-  constexpr std::size_t kSections = 6;
+  constexpr std::size_t kSections = 8;
   if (sections.size() < kSections)
     fail("an entry of the cache lacks sections; run `wolfepack cache --clear`");
-  const auto own = std::exchange(sections, sections.subspan(kSections));
-  const auto rows = static_cast<std::uint64_t>(value_at(own[5], 0));
-  const auto sparse_width = static_cast<std::uint64_t>(value_at(own[5], 1));
+  const auto own = std::exchange(sections, sections.subspan(kSections)).first(kSections);
+  const auto rows = static_cast<std::uint64_t>(value_at(own.back(), 0));
+  const auto sparse_width = static_cast<std::uint64_t>(value_at(own.back(), 1));
   const auto dense = [&](const ConstBuffer& values) {
     return values.empty() ? DenseRows{} : DenseRows{values, rows, values.size / rows};
   };
-  if (sparse_width == 0) return {dense(own[0]), value_at(own[5], 2), dense(own[3]), dense(own[4])};
-  return {{}, 1, dense(own[3]), dense(own[4]), {own[1], own[2], own[0], rows, sparse_width}};
+  Examples examples{.input_scale = value_at(own.back(), 2),
+                    .targets = dense(own[3]),
+                    .weights = dense(own[4]),
+                    .offsets = dense(own[5]),
+                    .fold_keys = dense(own[6])};
+  if (sparse_width == 0) {
+    examples.inputs = dense(own[0]);
+  } else {
+    examples.sparse = {own[1], own[2], own[0], rows, sparse_width};
+  }
+  return examples;
 }
 
 }  // namespace wolfepack

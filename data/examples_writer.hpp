@@ -37,6 +37,8 @@ class ExamplesWriter {
   Part indices_;
   Part targets_;
   Part weights_;
+  Part offsets_;
+  Part fold_keys_;
 };
 
 }  // namespace wolfepack

@@ -54,7 +54,7 @@ CacheKey key_of(std::span<const Input> files, std::string way) {
   CacheKey key{{}, std::move(way), {}, !files.empty()};
   Hasher stamp;
   for (const Input& file : files) {
-    key.keep = key.keep && !file.copy && !file.is_pipe();
+    key.keep = key.keep && !file.path.empty() && !file.copy && !file.is_pipe();
     if (!key.keep) return {file.name, {}, {}, false};
     std::error_code ignored;
     const std::string path = fs::canonical(file.path, ignored);

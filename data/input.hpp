@@ -8,7 +8,9 @@
 
 namespace wolfepack {
 
-/// A file or folder to read.
+class FrameSource;
+
+/// A file, a folder or a frame to read.
 struct Input {
   /// "-" is standard input.
   explicit Input(const std::filesystem::path& given);
@@ -22,6 +24,8 @@ struct Input {
   /// What messages call the input.
   std::string name;
   std::shared_ptr<const File> copy;
+  /// Set for a Parquet file, and for a frame in memory, which has no path.
+  std::shared_ptr<FrameSource> frame;
 };
 
 /// Identifies files by inode, size and times. Small ones can change faster than their times tell,

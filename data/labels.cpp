@@ -47,23 +47,38 @@ void NumericLabels::add(const NumericLabels& other) {
   for (const double label : other.different_) add(label);
 }
 
+std::string NumericLabels::explain_choice(bool classes, bool single) const {
+  const bool may_be_counts = all_whole_ && !different_.empty() && *different_.begin() >= 0;
+  const char* for_counts = may_be_counts ? ", or for counts --loss poisson" : "";
+  if (classes) {
+    return fmt::format(
+        "{}The labels are whole numbers, so they are classes; for regression, pass --loss "
+        "squared{}",
+        different_.size() > 2 ? "Note: " : "", for_counts);
+  }
+  if (single) {
+    return fmt::format(
+        "The labels are measurements, so this is regression; for classes, pass --loss "
+        "cross_entropy{}",
+        for_counts);
+  }
+  return different_ == std::set{0.0, 1.0}
+             ? "Note: There are several labels to a row, so this is regression; for labels that "
+               "are each 0 or 1, pass --loss multilabel"
+             : "There are several labels to a row, so this is regression";
+}
+
 void NumericLabels::settle(Schema& schema, std::optional<Loss> loss, std::size_t most_classes,
                            const std::string& name, const Note& note) const {
   const bool single = schema.labels.size() == 1;
   const bool classes = single && all_whole_ && different_.size() <= most_classes;
   schema.loss = loss.value_or(classes ? Loss::cross_entropy : Loss::squared);
-  if (!loss && classes) {
-    note("The labels are whole numbers, so they are classes; for regression, pass --loss squared");
-  } else if (!loss) {
-    note(single ? "The labels are measurements, so this is regression; for classes, pass --loss "
-                  "cross_entropy"
-                : "There are several labels to a row, so this is regression");
-  }
+  if (!loss) note(explain_choice(classes, single));
   if (!is_for_classes(schema.loss)) return;
   if (!single) {
     reject(
         "{} has {} values per row, but classes need one label per row; for one-hot rows, save "
-        "their argmax",
+        "their argmax, and if a row may have several classes, pass --loss multilabel",
         name, schema.labels.size());
   }
   for (const double label : different_) {

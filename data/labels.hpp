@@ -24,6 +24,8 @@ class NumericLabels {
               const std::string& name, const Note& note) const;
 
  private:
+  std::string explain_choice(bool classes, bool single) const;
+
   /// It stops growing once there are too many for classes.
   std::set<double> different_;
   /// A bit for each of 0 to 63 that is in the set, which saves searching it for the usual labels.

@@ -193,9 +193,10 @@ class LibsvmReader final : public Reader {
       file.note_encoding(reading.note);
     }
     if (unseen == 0) return;
-    reading.note(fmt::format("Ignored {} in {} with an index outside the training data's {} to {}",
-                             counted(unseen, "value"), source.name, schema.index_base,
-                             schema.index_base + schema.features() - 1));
+    reading.note(
+        fmt::format("Note: Ignored {} in {} with an index outside the training data's {} to {}",
+                    counted(unseen, "value"), source.name, schema.index_base,
+                    schema.index_base + schema.features() - 1));
   }
 };
 

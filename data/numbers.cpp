@@ -99,6 +99,12 @@ double number_in(std::string_view text, const NumberStyle& style) {
   return std::isnan(value) ? parse_any(text, style) : value;
 }
 
+std::optional<double> truth_in(std::string_view text) {
+  if (text.size() != 4 && text.size() != 5) return std::nullopt;
+  const std::string word = lower_case(text);
+  return word == "true" ? std::optional(1.0) : word == "false" ? std::optional(0.0) : std::nullopt;
+}
+
 char decimal_mark_in(std::string_view text) {
   const bool point = parse_number(text, {'.', true}).has_value();
   const bool comma = parse_number(text, {',', true}).has_value();
@@ -126,6 +132,13 @@ bool resembles_number(std::string_view text) {
   take_sign(text);
   if (text.size() <= 8 && (lower_case(text) == "inf" || lower_case(text) == "infinity"))
     return true;
+  // Points that group thousands have three digits between them.
+  for (std::size_t point = text.find('.'), next = 0;
+       point != std::string_view::npos &&
+       (next = text.find('.', point + 1)) != std::string_view::npos;
+       point = next) {
+    if (next != point + 4) return false;
+  }
   constexpr std::array<std::string_view, 15> kMarks = {
       ".", ",", "'", " ", "%", "$", "(", ")", "€", "£", "¥", "\u00a0", "\u202f", "e+", "E+"};
   bool any_digit = false;

@@ -27,6 +27,9 @@ inline std::optional<double> parse_number(std::string_view text, const NumberSty
   return std::isnan(value) ? std::nullopt : std::optional(value);
 }
 
+/// 1 for "true" and 0 for "false", in any case.
+std::optional<double> truth_in(std::string_view text);
+
 /// The decimal mark that `text` must have if it is a number, or 0 if either would do.
 char decimal_mark_in(std::string_view text);
 
@@ -45,7 +48,7 @@ bool means_missing(std::string_view text, const std::vector<std::string>& spelli
                    const NumberStyle& style);
 
 /// Whether `text` seems meant as a number: digits among signs, currencies and marks, or an
-/// infinity.
+/// infinity. A date, a version or an address, such as 25.11.2024 or 1.2.3, does not.
 bool resembles_number(std::string_view text);
 
 }  // namespace wolfepack

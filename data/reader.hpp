@@ -30,6 +30,8 @@ struct ModelNeeds {
   bool labelled = true;
   bool averaged = false;
   ReadingRules rules = kNewestReadingRules;
+  /// If not 0, an array's labels count this many classes from 0, though some may not occur.
+  std::uint64_t classes = 0;
 };
 
 /// How training files are decoded.
@@ -49,9 +51,9 @@ struct Inference {
 };
 
 enum class Purpose : std::uint8_t {
-  /// Rows come with their labels and weights.
+  /// Rows come with their labels, weights and keys for folds.
   train,
-  /// Rows come with their labels, but no weights.
+  /// Rows come with their labels, and with weights if the data has them.
   score,
   /// Rows come without labels, and none is left out.
   predict,

@@ -9,6 +9,21 @@
 
 namespace wolfepack {
 
+std::string Column::title() const {
+  return part > DatePart::trend ? fmt::format("{}.{}", name, name_of(part)) : name;
+}
+
+std::vector<std::string> Schema::needed_columns() const {
+  std::vector<std::string> names;
+  for (const Column& column : columns) {
+    if (column.part <= DatePart::trend) names.push_back(column.name);
+  }
+  for (const std::string& name : {offset, exposure}) {
+    if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return names;
+}
+
 std::uint64_t Schema::features() const {
   return std::reduce(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies());
 }
@@ -30,7 +45,7 @@ std::string describe_features(const Schema& schema) {
   for (const Column& column : schema.columns) {
     if (column.kind == ColumnKind::number) continue;
     parts.push_back(fmt::format(
-        "{} ({})", printable(column.name),
+        "{} ({})", printable(column.title()),
         counted(column.words.size(), column.kind == ColumnKind::text ? "word" : "category")));
   }
   if (parts.size() > kMostNamed) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,13 @@ enum class ReadingRules : std::uint8_t { first, second };
 constexpr auto names_of(ReadingRules /*tag*/) { return words("first", "second"); }
 inline constexpr ReadingRules kNewestReadingRules = ReadingRules::second;
 
-/// How a column of a table becomes features.
+/// What is taken from a column of times: its days since 1970, or a category of the calendar.
+enum class DatePart : std::uint8_t { none, trend, month, weekday, hour };
+constexpr auto names_of(DatePart /*tag*/) {
+  return words("none", "trend", "month", "weekday", "hour");
+}
+
+/// How a column of a table becomes features. One of times has one of these for each DatePart.
 struct Column {
   std::string name;
   ColumnKind kind = ColumnKind::number;
@@ -31,7 +38,10 @@ struct Column {
   double mean = 0;
   /// The categories or the vocabulary, in order. The empty category is that of missing cells.
   std::vector<std::string> words = {};
+  DatePart part = DatePart::none;
 
+  /// The name, and for a category of the calendar its part too, as in "sold.month".
+  std::string title() const;
   std::uint64_t features() const { return kind == ColumnKind::number ? 1 : words.size(); }
 };
 
@@ -78,7 +88,16 @@ struct Schema {
   std::string encoding = {};
   /// Whether dense features are stored as sparse rows, because that is smaller.
   bool packed = false;
+  /// The columns that the job's keys of these names gave.
+  std::string weight = {};
+  std::string offset = {};
+  std::string exposure = {};
+  /// As for the decimal mark, other files may show another.
+  std::optional<DateOrder> date_order = std::nullopt;
 
+  bool has_offsets() const { return !offset.empty() || !exposure.empty(); }
+  /// The names of the columns that a prediction reads, each once.
+  std::vector<std::string> needed_columns() const;
   bool is_stored_sparsely() const { return sparse || packed; }
 
   std::uint64_t features() const;

@@ -5,6 +5,7 @@
 #include "core/errors.hpp"
 #include "data/array/header.hpp"
 #include "data/array/view.hpp"
+#include "data/frame/frame_source.hpp"
 #include "data/image/folder.hpp"
 #include "data/libsvm.hpp"
 
@@ -19,7 +20,9 @@ void refuse_foreign(std::string_view start, const std::string& name) {
       {{"PK\x03\x04",
         "a zip, .xlsx or .npz file; save a sheet as CSV, or each array with numpy.save"},
        {"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
-       {"PAR1", "a Parquet file; save it as CSV"},
+       {"ARROW1",
+        "an Arrow or Feather file; read it in Python, and pass the frame as "
+        "wolfepack.train(data=frame)"},
        {"\x89HDF", "an HDF5 file; save each array with numpy.save"},
        {"BZh9", "packed with bzip2; unpack it, or use gzip"},
        {"\xfd"
@@ -43,6 +46,45 @@ Format recognise(const Input& input, const Encoding& encoding) {
   if (is_image_file(start)) return Format::images;
   refuse_foreign(start, input.name);
   return looks_like_libsvm(to_utf8(start, encoding)) ? Format::libsvm : Format::csv;
+}
+
+bool is_parquet(const Input& input) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(input.path, ignored) || input.is_pipe()) return false;
+  std::string start;
+  ByteStream bytes(input);
+  bytes.append_to(start, 5);
+  // A header may start with the magic too, but goes on as text.
+  return start.starts_with("PAR1") && start.size() == 5 && start[4] < ' ' && start[4] != '\t' &&
+         start[4] != '\n' && start[4] != '\r';
+}
+
+/// A folder of Parquet files, as Spark and Dask write a table, stands for those files.
+std::vector<fs::path> with_parts_listed(const std::vector<fs::path>& paths) {
+  std::vector<fs::path> all;
+  for (const fs::path& path : paths) {
+    std::vector<fs::path> parts;
+    std::error_code ignored;
+    for (const auto& entry : fs::directory_iterator(path, ignored)) {
+      if (entry.path().extension() == ".parquet") parts.push_back(entry.path());
+    }
+    std::ranges::sort(parts);
+    if (parts.empty()) parts = {path};
+    all.insert(all.end(), parts.begin(), parts.end());
+  }
+  return all;
+}
+
+std::shared_ptr<FrameSource> parquet_frame(const Input& input, const OpenParquet& open_parquet) {
+  if (!open_parquet) {
+    reject(
+        "{} is a Parquet file, which only the Python package reads: pip install "
+        "'wolfepack[parquet]', and pass its path as wolfepack.train(data=...) or to a model's "
+        "predict",
+        input.name);
+  }
+  return std::make_shared<FrameSource>(
+      Frame{std::bind_front(open_parquet, input.path), input.name});
 }
 
 std::vector<Array> read_companions(const std::vector<fs::path>& paths, Source& source,
@@ -77,14 +119,24 @@ Source source_in_memory(const ArrayView& rows, const ArrayView& labels, const Ar
   return source;
 }
 
+Source source_of(Frame frame) {
+  if (!frame.open) reject("the frame has no stream");
+  Input input("");
+  input.name = frame.name;
+  input.frame = std::make_shared<FrameSource>(std::move(frame));
+  return {Format::csv, input.name, input.name, {input}};
+}
+
 Source open_source(const SourcePaths& paths, std::optional<Format> format, bool read_once,
-                   const Cache& cache, const Encoding& encoding) {
+                   const Cache& cache, const Encoding& encoding, const OpenParquet& open_parquet) {
   Source source;
   std::error_code ignored;
-  for (const fs::path& path : paths.rows) {
+  const std::vector<fs::path> files = with_parts_listed(paths.rows);
+  for (const fs::path& path : files) {
     Input input(path);
     if (!read_once || !format || is_array(*format)) input.keep(cache);
-    const Format own = format ? *format : recognise(input, encoding);
+    if (is_parquet(input)) input.frame = parquet_frame(input, open_parquet);
+    const Format own = input.frame ? Format::csv : format ? *format : recognise(input, encoding);
     if (source.name.empty()) {
       source = {own, input.name};
     } else if (own != source.format && !(is_array(own) && is_array(source.format))) {
@@ -100,7 +152,7 @@ Source open_source(const SourcePaths& paths, std::optional<Format> format, bool 
     }
     if (is_array(own)) source.arrays.push_back(read_array(input, cache));
   }
-  if (paths.rows.size() > 1) source.name += " and " + counted(paths.rows.size() - 1, "more file");
+  if (files.size() > 1) source.name += " and " + counted(files.size() - 1, "more file");
   source.labels = read_companions(paths.labels, source, cache);
   source.weights = read_companions(paths.weights, source, cache);
   return source;

@@ -6,6 +6,7 @@
 #include "data/schema.hpp"
 #include "data/text_encoding.hpp"
 #include "wolfepack/array_view.hpp"
+#include "wolfepack/frame.hpp"
 
 namespace wolfepack {
 
@@ -39,8 +40,14 @@ struct Source {
 Source source_in_memory(const ArrayView& rows, const ArrayView& labels = {},
                         const ArrayView& weights = {});
 
+Source source_of(Frame frame);
+
+/// See HostOptions::open_parquet.
+using OpenParquet = std::function<void(const std::filesystem::path&, ArrowArrayStream*)>;
+
 /// A pipe is first copied to a file, unless `read_once` and its format is given. Throws InputError.
 Source open_source(const SourcePaths& paths, std::optional<Format> format, bool read_once,
-                   const Cache& cache, const Encoding& encoding = {});
+                   const Cache& cache, const Encoding& encoding = {},
+                   const OpenParquet& open_parquet = {});
 
 }  // namespace wolfepack

@@ -73,8 +73,8 @@ void TextFile::note_encoding(const Note& note) const {
     if (trained.empty() || lower_case(trained) == "utf-8") return;
     reason = "though the training data was " + printable(trained);
   }
-  note(fmt::format("Read {} as {}, {}; if that is wrong, name its encoding in data.encoding", name_,
-                   printable(encoding()), reason));
+  note(fmt::format("Note: Read {} as {}, {}; if that is wrong, name its encoding in data.encoding",
+                   name_, printable(encoding()), reason));
 }
 
 std::string TextFile::head() {

@@ -199,12 +199,13 @@ void apply_override(toml::table& root, const std::string& assignment) {
   if (!node->is_table()) {
     reject("--set {}: name a key of one table, as in stage.0.history or model.l2", key);
   }
+  const bool is_one_space = assignment.substr(equals + 1) == " ";
   toml::table parsed;
   try {
     parsed = toml::parse("value = " + text);
   } catch (const toml::parse_error&) {
     // A shell has eaten the quotes of a word, a path or a tab.
-    parsed.insert("value", text == "\\t" ? "\t" : text);
+    parsed.insert("value", text == "\\t" ? "\t" : is_one_space ? " " : text);
   }
   node->as_table()->insert_or_assign(parts.back(), *std::as_const(parsed).get("value"));
 }

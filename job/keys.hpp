@@ -57,9 +57,14 @@ void visit_keys(MaybeConst<DataOptions> auto& data, Visitor& visit) {
   visit.key("standardize", data.standardize, kAny);
   visit.key("label", data.label, kAny);
   visit.key("weight", data.weight, kAny);
+  visit.key("offset", data.offset, kAny);
+  visit.key("exposure", data.exposure, kAny);
+  visit.key("group", data.group, kAny);
+  visit.key("time", data.time, kAny);
   visit.key("ignore", data.ignore, kAny);
   visit.key("categorical", data.categorical, kAny);
   visit.key("text", data.text, kAny);
+  visit.key("dates", data.dates, kAny);
   visit.key("word_ngrams", data.word_ngrams, KeyRule{1, 10});
   visit.key("buckets", data.buckets, KeyRule{1, 2e9});
   visit.key("missing", data.missing, kAny);
@@ -68,6 +73,7 @@ void visit_keys(MaybeConst<DataOptions> auto& data, Visitor& visit) {
   visit.key("encoding", data.encoding, kAny.changeable());
   visit.key("separator", data.separator, kAny.changeable());
   visit.key("decimal", data.decimal, kAny.changeable());
+  visit.key("date_order", data.date_order, kAny.changeable());
   visit.key("header", data.header, KeyRule{0, 1000}.changeable());
   visit.key("quotes", data.quotes, kAny.changeable());
   visit.key("image_size", data.image_size, kAny);
@@ -97,9 +103,11 @@ template <class Visitor>
 void visit_keys(MaybeConst<ModelOptions> auto& model, Visitor& visit) {
   visit.key("loss", model.loss, kAny);
   visit.key("huber_delta", model.huber_delta, kAboveZero);
+  visit.key("tweedie_power", model.tweedie_power, KeyRule{0, 10});
   visit.key("l2", model.l2, kFromZero);
   visit.key("l1", model.l1, kFromZero);
   visit.key("intercept", model.intercept, kAny);
+  visit.key("standard_errors", model.standard_errors, kAny.changeable());
   visit.key("start", model.start, kAny.changeable());
   visit.list("layers", model.layers);
 }

@@ -10,6 +10,7 @@
 #include "core/errors.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
+#include "losses/loss.hpp"
 #include "optim/descent.hpp"
 
 namespace wolfepack {
@@ -45,11 +46,12 @@ void check_data(const DataOptions& data) {
     reject("the job has data.validation_labels, but no data.validation");
   if (!data.validation.empty() && data.validation_fraction > 0)
     reject("set data.validation or data.validation_fraction, not both");
-  if (data.separator.size() > 1 || data.separator.find_first_of("\"\r\n ") == 0) {
-    reject("data.separator must be one character, such as \";\" or \"\\t\", and no quote or space");
+  if (data.separator.size() > 1 || data.separator.find_first_of("\"\r\n") == 0) {
+    reject("data.separator must be one character, such as \";\" or \"\\t\", and no quote");
   }
   if (!data.decimal.empty() && data.decimal != "." && data.decimal != ",")
     reject(R"(data.decimal must be "." or ",")");
+  if (!data.group.empty() && !data.time.empty()) reject("set data.group or data.time, not both");
   const auto& size = data.image_size;
   if (size.size() > 2 ||
       std::ranges::any_of(size, [](std::uint64_t side) { return side == 0 || side > 10'000; })) {
@@ -119,6 +121,13 @@ std::vector<Setting> settings_of(const Job& job, Paths paths) {
 void check_job(const Job& job) {
   for (const Setting& setting : settings_of(job)) check_range(setting);
   check_data(job.data);
+  if (const auto loss = job.model.loss;
+      loss && !job.data.exposure.empty() && !descriptor_of(*loss).has_log_link) {
+    reject(
+        "data.exposure multiplies a mean, which needs the poisson, gamma or tweedie loss, not {}; "
+        "data.offset adds a column as it is",
+        name_of(*loss));
+  }
   for (const StageOptions& stage : job.stages) {
     if (is_stochastic(stage.optimizer) && stage.schedule != Schedule::constant &&
         stage.max_epochs == 0)

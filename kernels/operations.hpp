@@ -142,7 +142,8 @@ struct DescentTile {
 /// The loss of one tile. As in every tile, a row of data is a *column* of these matrices.
 struct LossTile {
   Loss loss = Loss::squared;
-  double huber_delta = 1;
+  /// The Huber loss's delta, or the Tweedie loss's power.
+  double parameter = 1;
   /// The network's outputs. They are replaced by the weighted loss's derivatives.
   Matrix outputs;
   /// The same shape as `outputs`, or for cross-entropy one row of class indices.
@@ -158,6 +159,12 @@ struct LossTile {
   double smoothing = 0;
   /// One for each output, which is added to it first. It may be empty.
   ConstSpan biases = {};
+  /// One for each row of data, which is then added to all its outputs. It may be empty.
+  ConstSpan offsets = {};
+  /// Asks for what standard errors need. `curvatures` then receives the expected second
+  /// derivatives, and under any loss but cross-entropy, `outputs` the weighted squares of Pearson's
+  /// residuals.
+  bool expected = false;
 };
 
 /// What to take of each row's softmax Hessian, which LossTile::curvatures defines.

@@ -17,6 +17,18 @@ enum class TargetKind : std::uint8_t {
   residuals,
   /// Numbers whose expected value the outputs give through a link.
   linked,
+  /// Any number of labels that are each 0 or 1. The outputs are their logits.
+  flags,
+};
+
+/// What the loss says of the labels' spread about their expected values, which standard errors
+/// need.
+enum class Dispersion : std::uint8_t {
+  /// Nothing, since it is no likelihood.
+  unknown,
+  fixed,
+  /// Its form, but not its size, which is taken from the residuals.
+  estimated,
 };
 
 /// What is known of the training labels before the first step, averaged over the targets.
@@ -24,7 +36,8 @@ struct LabelSummary {
   double outputs = 1;
   double mean = 0;
   double variance = 0;
-  double huber_delta = 1;
+  /// See LossTile::parameter.
+  double parameter = 1;
   /// Whether the model has no hidden layer.
   bool is_linear = false;
 };
@@ -39,32 +52,43 @@ struct LossDescriptor {
   double (*link)(double mean) = [](double mean) { return mean; };
   /// The number that an output predicts. Classes do not use it.
   double (*inverse_link)(double output) = [](double output) { return output; };
+  /// Twice the loss of an output above that of a perfect one. Only regression has it.
+  double (*deviance)(double label, double output, double parameter) = nullptr;
   /// About the loss of the best constant, or 0 if the loss has no fixed zero.
   double (*baseline)(const LabelSummary&) = [](const LabelSummary&) { return 0.0; };
   /// The typical second derivative by an output near the optimum, which the scaling assumes.
   double (*typical_curvature)(const LabelSummary&) = [](const LabelSummary&) { return 1.0; };
+  bool (*is_convex)(double parameter) = [](double) { return true; };
+  Dispersion dispersion = Dispersion::fixed;
+  bool has_log_link = false;
   /// Whether a row far from the others still bends the objective once it has been fitted.
   bool curves_everywhere = false;
   /// Whether it is a straight line in places, where its kernel takes LossTile::smoothing.
   bool has_straight_parts = false;
-  bool can_be_negative = false;
+  /// The loss of a perfect output, if that is not always 0.
+  double (*least_loss)(double label) = nullptr;
 };
 
 // A new loss adds itself to these three lists, which are in the order of `Loss`.
 
 constexpr auto names_of(Loss /*tag*/) {
-  return words("cross_entropy", "squared", "huber", "poisson");
+  return words("cross_entropy", "squared", "huber", "poisson", "gamma", "tweedie", "multilabel");
 }
 
-extern const LossDescriptor kCrossEntropy, kSquared, kHuber, kPoisson;
+extern const LossDescriptor kCrossEntropy, kSquared, kHuber, kPoisson, kGamma, kTweedie,
+    kMultilabel;
 
 inline const LossDescriptor& descriptor_of(Loss loss) {
-  static constexpr std::array kAll = {&kCrossEntropy, &kSquared, &kHuber, &kPoisson};
+  static constexpr std::array kAll = {&kCrossEntropy, &kSquared, &kHuber,     &kPoisson,
+                                      &kGamma,        &kTweedie, &kMultilabel};
   static_assert(kAll.size() == names_of(Loss{}).size());
   return *kAll.at(static_cast<std::size_t>(loss));
 }
 
 inline bool is_for_classes(Loss loss) { return descriptor_of(loss).targets == TargetKind::classes; }
+
+inline bool is_for_flags(Loss loss) { return descriptor_of(loss).targets == TargetKind::flags; }
+inline bool is_regression(Loss loss) { return !is_for_classes(loss) && !is_for_flags(loss); }
 
 /// Each backend has an overload of its kernel for each of these, so a loss that lacks one does not
 /// compile.

@@ -19,8 +19,14 @@ constexpr LossDescriptor kPoisson{
     .label_rule = "no negative labels",
     .link = [](double mean) { return std::log(std::max(mean, kLeastMeanCount)); },
     .inverse_link = [](double output) { return std::exp(output); },
+    .deviance =
+        [](double label, double output, double) {
+          return 2 *
+                 (std::exp(output) - label + (label > 0 ? label * (std::log(label) - output) : 0));
+        },
     .typical_curvature =
         [](const LabelSummary& labels) { return std::max(labels.mean, kLeastMeanCount); },
-    .can_be_negative = true};
+    .has_log_link = true,
+    .least_loss = [](double label) { return label > 0 ? label * (1 - std::log(label)) : 0; }};
 
 }  // namespace wolfepack

@@ -1,59 +1,181 @@
 #include "model/diagnostics.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
+#include <map>
+#include <utility>
 
+#include "model/linear/coefficients.hpp"
 #include "model/predictor.hpp"
 
 namespace wolfepack {
 namespace {
 
-constexpr std::size_t kMostShownClasses = 16;
+constexpr std::size_t kMostConfusedClasses = 16;
 constexpr std::uint64_t kMostShownPoints = 1000;
+constexpr std::uint64_t kMostBinnedPoints = 200'000;
 
-/// Returns each class's place among those that it adds to `shown`.
-std::vector<std::size_t> show_classes(const std::vector<std::string>& classes,
-                                      const DenseRows& targets, std::vector<std::string>& shown) {
-  std::vector<std::uint64_t> counts(classes.size());
-  for (std::uint64_t row = 0; row < targets.count; ++row)
-    ++counts[static_cast<std::size_t>(targets.at(row))];
-  std::vector<std::size_t> chosen(classes.size());
-  std::iota(chosen.begin(), chosen.end(), 0);
-  std::ranges::stable_sort(chosen, std::greater(), [&](std::size_t k) { return counts[k]; });
-  if (chosen.size() > kMostShownClasses) chosen.resize(kMostShownClasses - 1);
-  std::ranges::sort(chosen);
-  std::vector<std::size_t> places(classes.size(), chosen.size());
-  for (const std::size_t k : chosen) {
-    places[k] = shown.size();
-    shown.push_back(classes[k]);
+/// A prediction beside its label, both for `size` units of exposure.
+struct Outcome {
+  double predicted;
+  double actual;
+  double size;
+  double weight;
+};
+
+PredictionBin bin_of(std::span<const Outcome> outcomes) {
+  PredictionBin bin;
+  double size = 0;
+  for (const Outcome& each : outcomes) {
+    bin.predicted += each.weight * each.predicted;
+    bin.actual += each.weight * each.actual;
+    size += each.weight * each.size;
   }
-  if (chosen.size() < classes.size()) shown.emplace_back("(others)");
-  return places;
+  bin = {bin.predicted / size, bin.actual / size};
+  for (const Outcome& each : outcomes)
+    bin.standard_error += std::pow(each.weight * (each.actual - bin.actual * each.size), 2);
+  bin.standard_error = std::sqrt(bin.standard_error) / size;
+  return bin;
 }
+
+/// Up to ten near-equal parts. Equal predictions share one.
+std::vector<PredictionBin> bins_of(std::vector<Outcome>& outcomes) {
+  const auto rate = [](const Outcome& each) { return each.predicted / each.size; };
+  std::ranges::stable_sort(outcomes, {}, rate);
+  const std::uint64_t parts = std::clamp<std::uint64_t>(outcomes.size() / 10, 1, 10);
+  std::vector<PredictionBin> bins;
+  for (auto first = outcomes.begin(); first != outcomes.end();) {
+    const auto last =
+        first +
+        std::min<std::ptrdiff_t>(outcomes.end() - first,
+                                 static_cast<std::ptrdiff_t>(divide_up(outcomes.size(), parts))) -
+        1;
+    const auto end = std::ranges::upper_bound(last, outcomes.end(), rate(*last), {}, rate);
+    bins.push_back(bin_of({std::exchange(first, end), end}));
+  }
+  return bins;
+}
+
+class Examiner {
+ public:
+  Examiner(const TrainedModel& model, std::uint64_t rows)
+      : schema_(model.schema),
+        shown_every_(divide_up(rows, kMostShownPoints)),
+        binned_every_(divide_up(rows * (is_for_flags(schema_.loss) ? schema_.labels.size() : 1),
+                                kMostBinnedPoints)) {
+    found_.target = is_table(schema_.format) ? schema_.labels[0] : "";
+    for (const std::string& name : is_for_flags(schema_.loss) ? schema_.labels : schema_.classes)
+      found_.classes.push_back({name});
+  }
+
+  void add(const Examples& rows, std::uint64_t row, std::span<const double> outputs) {
+    const double label = rows.targets.at(row);
+    const auto bin = [&](double predicted, double actual, double size = 1) {
+      const double weight = rows.weights.empty() ? 1 : rows.weights.at(row);
+      if (found_.rows % binned_every_ == 0 && weight > 0)
+        outcomes_.push_back({predicted, actual, size, weight});
+    };
+    if (is_regression(schema_.loss)) {
+      const double prediction = predicted_value(schema_.loss, outputs[0]);
+      if (found_.rows % shown_every_ == 0)
+        found_.residuals.push_back({prediction, label - prediction});
+      const bool is_rate = schema_.has_offsets() && descriptor_of(schema_.loss).has_log_link;
+      bin(prediction, label, is_rate ? std::exp(rows.offsets.at(row)) : 1);
+    } else if (is_for_flags(schema_.loss)) {
+      for (std::size_t k = 0; k < outputs.size(); ++k) {
+        add_flag(found_.classes[k], rows.targets.at(row, k) == 1, outputs[k] > 0);
+        bin(predicted_value(schema_.loss, outputs[k]), rows.targets.at(row, k));
+      }
+    } else {
+      const std::size_t guess = predicted_class(outputs);
+      ++confusion_[{static_cast<std::size_t>(label), guess}];
+      const std::size_t shown = outputs.size() == 1 ? 1 : guess;
+      bin(class_probabilities(outputs)[shown], static_cast<double>(shown) == label ? 1 : 0);
+    }
+    ++found_.rows;
+  }
+
+  Diagnostics finish() {
+    const std::size_t classes = schema_.classes.size();
+    found_.confusion.resize(classes <= kMostConfusedClasses ? classes * classes : 0);
+    std::vector<std::uint64_t> most_mistaken(classes);
+    for (const auto& [pair, count] : confusion_) {
+      const auto [label, guess] = pair;
+      if (!found_.confusion.empty()) found_.confusion[label * classes + guess] = count;
+      found_.classes[label].actual += count;
+      found_.classes[guess].predicted += count;
+      if (label == guess) found_.classes[label].correct = count;
+      if (label == guess || count <= most_mistaken[label]) continue;
+      most_mistaken[label] = count;
+      found_.classes[label].mistaken_for = schema_.classes[guess];
+    }
+    found_.bins = bins_of(outcomes_);
+    return std::move(found_);
+  }
+
+ private:
+  static void add_flag(ClassScore& score, bool actual, bool predicted) {
+    score.actual += actual ? 1 : 0;
+    score.predicted += predicted ? 1 : 0;
+    score.correct += actual && predicted ? 1 : 0;
+  }
+
+  const Schema& schema_;
+  std::uint64_t shown_every_;
+  std::uint64_t binned_every_;
+  Diagnostics found_;
+  std::vector<Outcome> outcomes_;
+  std::map<std::pair<std::size_t, std::size_t>, std::uint64_t> confusion_;
+};
 
 }  // namespace
 
-Diagnostics diagnose(const TrainedModel& model, const Examples& examples) {
-  const Schema& schema = model.schema;
-  Diagnostics found{.rows = examples.rows(),
-                    .target = is_table(schema.format) ? schema.labels[0] : ""};
-  const auto places = schema.classes.empty()
-                          ? std::vector<std::size_t>()
-                          : show_classes(schema.classes, examples.targets, found.classes);
-  found.confusion.resize(found.classes.size() * found.classes.size());
-  const std::uint64_t every = divide_up(examples.rows(), kMostShownPoints);
-  Predictor(model).for_each_output(
-      examples, [&](std::uint64_t row, std::span<const double> outputs) {
-        const double label = examples.targets.at(row);
-        if (!places.empty()) {
-          ++found.confusion[places[static_cast<std::size_t>(label)] * found.classes.size() +
-                            places[predicted_class(outputs)]];
-        } else if (row % every == 0) {
-          const double prediction = predicted_value(schema.loss, outputs[0]);
-          found.residuals.push_back({prediction, label - prediction});
-        }
-      });
-  return found;
+Diagnostics diagnose(const TrainedModel& model, const Examples& examples,
+                     std::uint64_t row_multiplies) {
+  constexpr std::uint64_t kMostMultiplies = 1 << 30;
+  const std::uint64_t affordable =
+      row_multiplies == 0
+          ? UINT64_MAX
+          : std::clamp<std::uint64_t>(kMostMultiplies / row_multiplies, 10'000, 100'000);
+  // Runs of rows from all over, since the data may be sorted.
+  const std::uint64_t runs = examples.rows() <= affordable ? 1 : 200;
+  Examiner examiner(model, std::min(examples.rows(), affordable));
+  const Predictor predictor(model);
+  for (std::uint64_t run = 0; run < runs; ++run) {
+    Range rows = Range{0, examples.rows()}.part(run, runs);
+    rows.end = rows.begin + std::min(rows.size(), affordable / runs);
+    const Examples some = examples.part(rows);
+    predictor.for_each_output(
+        some,
+        [&](std::uint64_t row, std::span<const double> outputs) {
+          examiner.add(some, row, outputs);
+        },
+        rows.begin);
+  }
+  return examiner.finish();
+}
+
+std::vector<ShownCoefficient> largest_coefficients(const TrainedModel& model) {
+  constexpr std::size_t kMostShown = 20;
+  if (!model.architecture.hidden.empty()) return {};
+  const auto& columns = model.schema.columns;
+  const auto step_of = [&](const Estimate& each) {
+    return each.feature && *each.feature < columns.size() ? 1 / columns[*each.feature].scale : 1;
+  };
+  const auto effect = [&](const Estimate& each) {
+    return each.feature ? std::abs(each.value) * step_of(each) : INFINITY;
+  };
+  std::vector<Estimate> largest;
+  for_each_estimate(model, [&](const Estimate& each) {
+    if (effect(each) == 0 || (!each.feature && model.architecture.outputs > 1)) return;
+    largest.insert(std::ranges::upper_bound(largest, effect(each), std::greater(), effect), each);
+    if (largest.size() > kMostShown) largest.pop_back();
+  });
+  const FeatureNames names(model.schema);
+  std::vector<ShownCoefficient> shown;
+  for (const Estimate& each : largest)
+    shown.push_back({named(each, model.schema, names), each.feature ? step_of(each) : 0});
+  return shown;
 }
 
 }  // namespace wolfepack

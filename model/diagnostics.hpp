@@ -2,22 +2,57 @@
 
 #include <array>
 
+#include "core/rows.hpp"
 #include "model/trained_model.hpp"
+#include "wolfepack/model.hpp"
+
+// What a report shows of a model and its errors.
 
 namespace wolfepack {
 
-/// What a report shows of a model's errors.
-struct Diagnostics {
-  std::uint64_t rows = 0;
-  /// The commonest classes, in order, and a last for all the others if there are any.
-  std::vector<std::string> classes;
-  /// Rows counted by their class, and within that by their prediction.
-  std::vector<std::uint64_t> confusion;
-  /// For regression: some rows' predictions of the first target, and their residuals.
-  std::string target;
-  std::vector<std::array<double, 2>> residuals;
+/// Rows whose predictions are alike. Under an exposure, both means are for each unit of it.
+struct PredictionBin {
+  double predicted = 0;
+  double actual = 0;
+  /// Of `actual`.
+  double standard_error = 0;
 };
 
-Diagnostics diagnose(const TrainedModel& model, const Examples& examples);
+/// For one class, or one of several labels. The counts are of rows.
+struct ClassScore {
+  std::string name;
+  std::uint64_t actual = 0;
+  std::uint64_t predicted = 0;
+  std::uint64_t correct = 0;
+  /// The class that its rows are most often taken for instead, if any are.
+  std::string mistaken_for = {};
+};
+
+struct Diagnostics {
+  std::uint64_t rows = 0;
+  /// Rows counted by their class, and within that by their prediction. Empty for many classes.
+  std::vector<std::uint64_t> confusion = {};
+  std::vector<ClassScore> classes = {};
+  /// For regression: some rows' predictions of the first target, and their residuals.
+  std::string target = {};
+  std::vector<std::array<double, 2>> residuals = {};
+  /// Of the first target; of the second of two classes; of the likeliest of more; or of all labels.
+  std::vector<PredictionBin> bins = {};
+};
+
+/// It runs on one thread, so it takes a sample if `row_multiplies` make all the rows too slow.
+/// With 0 it takes them all.
+Diagnostics diagnose(const TrainedModel& model, const Examples& examples,
+                     std::uint64_t row_multiplies);
+
+struct ShownCoefficient : Coefficient {
+  /// A usual change in its feature: about a standard deviation of a number, 1 for any other, and 0
+  /// for the intercept.
+  double step = 1;
+};
+
+/// The intercept if there is one output, and those whose usual effects are largest. Empty unless
+/// the model is linear.
+std::vector<ShownCoefficient> largest_coefficients(const TrainedModel& model);
 
 }  // namespace wolfepack

@@ -21,18 +21,22 @@ ExampleReader::ExampleReader(Backend& backend, const Examples& examples, DType t
     weights_ = backend.open_rows(examples.weights, window);
     weight_tile_ = backend.allocate(type, tile);
   }
+  if (!examples.offsets.empty()) {
+    offsets_ = backend.open_rows(examples.offsets, window);
+    offset_tile_ = backend.allocate(type, tile);
+  }
 }
 
 void ExampleReader::seek(RowOrder order, Range positions) {
   order_ = order;
   first_ = positions.begin;
-  for (RowReader* reader : {inputs_.get(), targets_.get(), weights_.get()}) {
+  for (RowReader* reader : {inputs_.get(), targets_.get(), weights_.get(), offsets_.get()}) {
     if (reader != nullptr) reader->seek(order, positions);
   }
 }
 
-void ExampleReader::read_inputs(std::size_t offset, const Centring& centring, Matrix out) {
-  inputs_->read(offset, centring, out);
+void ExampleReader::read_inputs(std::size_t at, const Centring& centring, Matrix out) {
+  inputs_->read(at, centring, out);
 }
 
 /// Converts the values of these entries, to `place` in the tile's own.
@@ -51,13 +55,13 @@ void ExampleReader::copy_values(Range entries, std::size_t place) {
   });
 }
 
-SparseTile ExampleReader::read_sparse(std::size_t offset, std::size_t rows) {
+SparseTile ExampleReader::read_sparse(std::size_t at, std::size_t rows) {
   const auto* stored = sparse_.indices.as<std::uint32_t>();
   const auto own_values = [&] { return values_.subspan(0, sparse_.all_ones ? 0 : starts_.back()); };
   starts_.assign(rows + 1, 0);
   if (order_.is_stored()) {
     // The entries are used where they lie.
-    const std::uint64_t first = first_ + offset;
+    const std::uint64_t first = first_ + at;
     const Range entries{sparse_.entries(first).begin, sparse_.entries(first + rows - 1).end};
     for (std::size_t i = 0; i < rows; ++i)
       starts_[i + 1] = sparse_.entries(first + i).end - entries.begin;
@@ -69,7 +73,7 @@ SparseTile ExampleReader::read_sparse(std::size_t offset, std::size_t rows) {
   }
   indices_.clear();
   for (std::size_t i = 0; i < rows; ++i) {
-    const Range entries = sparse_.entries(order_.row(first_ + offset + i, sparse_.count));
+    const Range entries = sparse_.entries(order_.row(first_ + at + i, sparse_.count));
     copy_values(entries, indices_.size());
     indices_.insert(indices_.end(), stored + entries.begin, stored + entries.end);
     starts_[i + 1] = indices_.size();
@@ -77,23 +81,29 @@ SparseTile ExampleReader::read_sparse(std::size_t offset, std::size_t rows) {
   return {starts_, indices_, own_values()};
 }
 
-SparseTile ExampleReader::place_sparse(std::size_t offset, std::size_t rows) {
-  const auto read = [&] { return read_sparse(offset, rows); };
+SparseTile ExampleReader::place_sparse(std::size_t at, std::size_t rows) {
+  const auto read = [&] { return read_sparse(at, rows); };
   if (!order_.is_stored()) return backend_.place(read());
-  return backend_.place_stored(sparse_, {first_ + offset, first_ + offset + rows}, values_.type,
+  return backend_.place_stored(sparse_, {first_ + at, first_ + at + rows}, values_.type,
                                std::cref(read));
 }
 
-Matrix ExampleReader::read_targets(std::size_t offset, std::size_t rows, const Centring& centring) {
+Matrix ExampleReader::read_targets(std::size_t at, std::size_t rows, const Centring& centring) {
   const Matrix tile = target_tile_.matrix(rows, target_width_);
-  targets_->read(offset, centring, tile);
+  targets_->read(at, centring, tile);
   return tile;
 }
 
-Span ExampleReader::read_weights(std::size_t offset, std::size_t rows) {
+Span ExampleReader::read_weights(std::size_t at, std::size_t rows) {
   if (!weights_) return {};
-  weights_->read(offset, {}, weight_tile_.matrix(rows, 1));
+  weights_->read(at, {}, weight_tile_.matrix(rows, 1));
   return weight_tile_.subspan(0, rows);
+}
+
+Span ExampleReader::read_offsets(std::size_t at, std::size_t rows) {
+  if (!offsets_) return {};
+  offsets_->read(at, {}, offset_tile_.matrix(rows, 1));
+  return offset_tile_.subspan(0, rows);
 }
 
 }  // namespace wolfepack

@@ -18,6 +18,9 @@ struct Architecture {
   double huber_delta = 1;
   /// Whether the input is sparse rows.
   bool sparse = false;
+  double tweedie_power = 1.5;
+
+  double loss_parameter() const { return loss == Loss::tweedie ? tweedie_power : huber_delta; }
 };
 
 /// "784 -> 256 relu -> 10"

@@ -68,7 +68,8 @@ NetworkObjective::NetworkObjective(Architecture architecture, const Examples& tr
   if (outliers_.count > 0) splits_.back().weights = outliers_.other_weights;
   for (Examples& split : splits_)
     split.unpacks = split.is_sparse() && !network_.architecture().sparse;
-  if (!network_.architecture().hidden.empty()) return;
+  const Architecture& own = network_.architecture();
+  if (!own.hidden.empty() || !network_.loss().is_convex(own.loss_parameter())) return;
   linear_.emplace(network_, train, options.exclusive);
   total_weight_ = total_weight(train);
 }
@@ -81,7 +82,7 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
                 .replica_bytes = tile * Workspace::bytes_per_row(network_, device)};
   plan.row_multiplies = row_multiplies(network_, train);
   if (linear_) {
-    const bool matrix = structure_of(*linear_, network_.loss(), options_).forms_matrix;
+    const bool matrix = forms_matrix(*linear_);
     plan.sum_bytes =
         sizeof(double) * curvature_sum_size(*linear_, matrix ? RequestKind::curvature_matrix
                                                              : RequestKind::curvature_diagonal);

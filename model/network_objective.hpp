@@ -46,7 +46,7 @@ class NetworkObjective final : public Objective {
   OutlierRows outliers_;
   Splits splits_;
   FitOptions options_;
-  /// Set if the network has no hidden layer.
+  /// Set if the network has no hidden layer, and its loss is convex.
   std::optional<LinearShape> linear_;
   double total_weight_ = 0;
 };

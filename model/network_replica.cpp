@@ -39,6 +39,7 @@ class NetworkReplica final : public Replica {
         return sum_statistics(backend_, examples(request.split), request,
                               on_device(backend_, point.constants), cancel);
       case RequestKind::curvature_matrix:
+      case RequestKind::information:
       case RequestKind::curvature_diagonal:
       case RequestKind::curvature_product:
         if (linear_ == nullptr || request.split != Split::train) break;
@@ -161,13 +162,14 @@ class NetworkReplica final : public Replica {
         sent ? Weights{sent->matrix(), point.parameters} : network_.weights_in(point.parameters);
     const Matrix outputs = workspace_.forward(parameters);
     backend_.loss({architecture.loss,
-                   architecture.huber_delta,
+                   architecture.loss_parameter(),
                    outputs,
                    targets.transposed(),
                    weights,
                    {},
                    0,
-                   network_.output_biases(parameters)},
+                   network_.output_biases(parameters),
+                   reader.read_offsets(rows.begin, rows.size())},
                   totals_);
     if (!gradient.empty()) workspace_.backward(parameters, {&touched_, gradient});
   }

@@ -38,7 +38,9 @@ void Predictor::for_each_output(Examples examples, const Visitor& visit,
   const Weights weights = network_.weights_in(parameters_);
   Workspace workspace(network_, *backend_, examples);
   const std::size_t tile = workspace.capacity();
-  ExampleReader reader(*backend_, examples, network_.type(), tile, tile);
+  const Examples inputs{examples.inputs, examples.input_scale, {}, {},
+                        examples.sparse, examples.unpacks};
+  ExampleReader reader(*backend_, inputs, network_.type(), tile, tile);
   std::vector<double> row(model_.architecture.outputs);
   std::vector<double> offsets = to_doubles(model_.offsets);
   offsets.resize(row.size());
@@ -57,6 +59,8 @@ void Predictor::for_each_output(Examples examples, const Visitor& visit,
         for (std::size_t k = 0; k < row.size(); ++k)
           row[k] = outputs.as<T>()[k * rows + i] + offsets[k];
       });
+      for (std::size_t k = 0; !examples.offsets.empty() && k < row.size(); ++k)
+        row[k] += examples.offsets.at(first + i);
       if (!std::ranges::all_of(row, [](double output) { return std::isfinite(output); }))
         reject("the model's output overflows at row {} of the data", rows_before + first + i + 1);
       visit(first + i, row);

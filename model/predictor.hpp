@@ -10,7 +10,7 @@ namespace wolfepack {
 /// Runs a trained model on one device. The model must outlive it.
 class Predictor {
  public:
-  /// Takes the network's raw outputs for one row of data.
+  /// Takes the network's raw outputs for one row of data, with the row's offset added.
   using Visitor = std::function<void(std::uint64_t row, std::span<const double> outputs)>;
 
   explicit Predictor(const TrainedModel& model,

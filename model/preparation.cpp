@@ -81,11 +81,12 @@ class NetworkPreparation final : public Preparation {
     constants.insert(constants.end(), inputs.deviations.begin(), inputs.deviations.end());
     if (residuals)
       add_centres(constants, centres_of(data_.typical.targets), all_rows().targets.values.type);
-    return {{starting_point(network_, options_, data_.typical, inputs, output_scale),
-             host_buffer(DType::f64, constants)},
-            scaling_of(inputs, output_scale),
-            loss.baseline(labels),
-            owning(inputs.idle)};
+    return {
+        {starting_point(network_, options_, typical_rows(), data_.typical, inputs, output_scale),
+         host_buffer(DType::f64, constants)},
+        scaling_of(inputs, output_scale),
+        loss.baseline(labels),
+        owning(inputs.idle)};
   }
 
  private:
@@ -108,7 +109,7 @@ class NetworkPreparation final : public Preparation {
       squares[k] += targets.means[k] * targets.means[k];
     const Architecture& architecture = network_.architecture();
     return {static_cast<double>(architecture.outputs), mean_of(targets.means), mean_of(squares),
-            architecture.huber_delta, network_.is_linear()};
+            architecture.loss_parameter(), network_.is_linear()};
   }
 
   /// A regression network's last layer is measured in the targets' units, so that changing those

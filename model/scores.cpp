@@ -4,129 +4,209 @@
 #include <array>
 #include <cmath>
 
+#include "data/weights.hpp"
 #include "kernels/host_backend.hpp"
+#include "model/baseline.hpp"
 
 namespace wolfepack {
 namespace {
 
+struct RankedRow {
+  double logit;
+  /// Negative for a row of the first class.
+  double signed_weight;
+};
+
+/// A run of equal predictions, such as a baseline's, takes two places.
+void add_ranked(std::vector<RankedRow>& rows, RankedRow row) {
+  for (RankedRow& recent : std::span(rows).last(std::min<std::size_t>(rows.size(), 2))) {
+    if (recent.logit != row.logit || (recent.signed_weight > 0) != (row.signed_weight > 0))
+      continue;
+    recent.signed_weight += row.signed_weight;
+    return;
+  }
+  rows.push_back(row);
+}
+
 /// The chance that a row of the second class outranks one of the first, with ties as halves.
-double area_under_curve(std::array<std::vector<double>, 2>& logits) {
-  std::ranges::sort(logits[0]);
+double area_under_curve(std::vector<RankedRow>& rows) {
+  std::ranges::sort(rows, {}, &RankedRow::logit);
   double wins = 0;
-  for (const double logit : logits[1]) {
-    const auto [below, above] = std::equal_range(logits[0].begin(), logits[0].end(), logit);
-    wins += static_cast<double>(below - logits[0].begin()) + static_cast<double>(above - below) / 2;
+  std::array<double, 2> below{};
+  for (auto row = rows.begin(); row != rows.end();) {
+    std::array<double, 2> tied{};
+    for (const double logit = row->logit; row != rows.end() && row->logit == logit; ++row)
+      tied.at(row->signed_weight > 0 ? 1 : 0) += std::abs(row->signed_weight);
+    wins += tied[1] * (below[0] + tied[0] / 2);
+    below = {below[0] + tied[0], below[1] + tied[1]};
   }
-  return wins / (static_cast<double>(logits[0].size()) * static_cast<double>(logits[1].size()));
+  return wins / (below[0] * below[1]);
 }
 
-/// Each class's share of the rows, or each target's mean.
-std::vector<double> averages(const TrainedModel& model, const DenseRows& targets) {
-  std::vector<double> totals(std::max<std::size_t>(model.schema.classes.size(), targets.width));
-  for (std::uint64_t row = 0; row < targets.count; ++row) {
-    if (model.schema.classes.empty()) {
-      for (std::size_t k = 0; k < totals.size(); ++k) totals[k] += targets.at(row, k);
-    } else {
-      totals[static_cast<std::size_t>(targets.at(row))] += 1;
-    }
+/// Sums the loss with the kernel that training uses, a tile at a time.
+class LossTotal {
+ public:
+  LossTotal(const Architecture& architecture, std::size_t target_width)
+      : architecture_(architecture),
+        tile_(divide_up(1024, architecture.outputs)),
+        outputs_(architecture.outputs * tile_),
+        target_width_(target_width) {}
+
+  void add(std::span<const double> outputs, std::span<const double> targets, double weight) {
+    for (std::size_t k = 0; k < outputs.size(); ++k)
+      outputs_[k * tile_ + weights_.size()] = outputs[k];
+    targets_.insert(targets_.end(), targets.begin(), targets.end());
+    weights_.push_back(weight);
+    if (weights_.size() == tile_) flush();
   }
-  for (double& total : totals) total /= static_cast<double>(targets.count);
-  return totals;
-}
 
-/// The raw outputs that predict `averages`.
-std::vector<double> constant_outputs(const Architecture& architecture,
-                                     std::vector<double> averages) {
-  for (double& value : averages) value = descriptor_of(architecture.loss).link(value);
-  if (averages.size() > architecture.outputs) return {averages[1] - averages[0]};
-  return averages;
-}
+  double mean() {
+    if (!weights_.empty()) flush();
+    return totals_[0] / totals_[1];
+  }
 
+ private:
+  void flush() {
+    const std::size_t rows = weights_.size();
+    host_->loss({architecture_.loss, architecture_.loss_parameter(),
+                 span_of(outputs_).matrix(architecture_.outputs, tile_).col_block(0, rows),
+                 span_of(targets_).matrix(rows, target_width_).transposed(), span_of(weights_)},
+                span_of(totals_));
+    targets_.clear();
+    weights_.clear();
+  }
+
+  const Architecture& architecture_;
+  std::unique_ptr<Backend> host_ = make_host_backend();
+  std::size_t tile_;
+  std::vector<double> outputs_;
+  std::size_t target_width_;
+  std::vector<double> targets_;
+  std::vector<double> weights_;
+  std::array<double, 2> totals_{};
+};
+
+/// The scores of one predictor of some rows, which count by their weights.
 class Scorer {
  public:
-  Scorer(const TrainedModel& model, const DenseRows& targets, std::vector<double> averages)
+  Scorer(const TrainedModel& model, Examples rows, std::string prefix)
       : model_(model),
-        targets_(targets),
-        averages_(std::move(averages)),
-        target_(targets.width),
-        errors_(model.schema.classes.empty() ? targets.width : 0) {}
+        rows_(std::move(rows)),
+        prefix_(std::move(prefix)),
+        averages_(label_averages(model.architecture, rows_)),
+        loss_(model.architecture, rows_.targets.width),
+        target_(rows_.targets.width),
+        totals_(rows_.targets.width) {}
 
   void add(std::uint64_t row, std::span<const double> outputs) {
+    const double weight = rows_.weights.empty() ? 1 : rows_.weights.at(row);
+    if (weight == 0) return;
     const Architecture& architecture = model_.architecture;
-    for (std::size_t k = 0; k < target_.size(); ++k) target_[k] = targets_.at(row, k);
-    outputs_.assign(outputs.begin(), outputs.end());
-    backend_->loss({architecture.loss,
-                    architecture.huber_delta,
-                    span_of(outputs_).matrix(outputs_.size(), 1),
-                    span_of(target_).matrix(target_.size(), 1),
-                    {}},
-                   span_of(loss_totals_));
-    for (std::size_t k = 0; k < errors_.size(); ++k) {
-      const double error = predicted_value(architecture.loss, outputs[k]) - target_[k];
-      errors_[k].square += error * error;
-      errors_[k].absolute += std::abs(error);
-      errors_[k].spread += (target_[k] - averages_[k]) * (target_[k] - averages_[k]);
+    for (std::size_t k = 0; k < target_.size(); ++k) {
+      const double label = target_[k] = rows_.targets.at(row, k);
+      Totals& own = totals_[k];
+      if (is_regression(architecture.loss)) {
+        const double error = predicted_value(architecture.loss, outputs[k]) - label;
+        own.square += weight * error * error;
+        own.absolute += weight * std::abs(error);
+        own.spread += weight * (label - averages_[k]) * (label - averages_[k]);
+        own.deviance += weight * descriptor_of(architecture.loss)
+                                     .deviance(label, outputs[k], architecture.loss_parameter());
+        continue;
+      }
+      const auto logits = is_for_flags(architecture.loss) ? outputs.subspan(k, 1) : outputs;
+      own.correct += static_cast<double>(predicted_class(logits)) == label ? weight : 0;
+      if (logits.size() == 1) add_ranked(own.ranked, {logits[0], label == 1 ? weight : -weight});
     }
-    if (model_.schema.classes.empty()) return;
-    const auto label = static_cast<std::size_t>(target_[0]);
-    correct_ += predicted_class(outputs) == label ? 1 : 0;
-    if (model_.schema.classes.size() == 2) logits_.at(label).push_back(outputs[0]);
+    loss_.add(outputs, target_, weight);
   }
 
-  void report(const std::string& prefix, Scores& scores) {
-    const auto rows = static_cast<double>(targets_.count);
-    scores[prefix + "loss"] = loss_totals_[0] / rows;
-    if (!model_.schema.classes.empty()) scores[prefix + "accuracy"] = correct_ / rows;
-    if (model_.schema.classes.size() == 2) scores[prefix + "auc"] = area_under_curve(logits_);
-    const auto targets = static_cast<double>(errors_.size());
-    for (std::size_t k = 0; k < errors_.size(); ++k) {
-      const auto& [square, absolute, spread] = errors_[k];
-      const Scores own = {{"rmse", std::sqrt(square / rows)},
-                          {"mae", absolute / rows},
-                          {"r2", spread > 0 ? 1 - square / spread : NAN}};
-      const std::string target = prefix + "targets." + model_.schema.labels.at(k) + ".";
-      for (const auto& [name, value] : own) {
-        scores[prefix + name] += value / targets;
-        if (errors_.size() > 1) scores[target + name] = value;
+  void report(Scores& scores) {
+    scores[prefix_ + "loss"] = loss_.mean();
+    const double weight = total_weight(rows_);
+    for (std::size_t k = 0; k < totals_.size(); ++k) {
+      const std::string target = prefix_ + "targets." + model_.schema.labels.at(k) + ".";
+      for (const auto& [name, value] : scores_of(totals_[k], weight)) {
+        scores[prefix_ + name] += value / static_cast<double>(totals_.size());
+        if (totals_.size() > 1) scores[target + name] = value;
       }
     }
   }
 
  private:
-  struct Errors {
+  /// Of one target.
+  struct Totals {
     double square = 0;
     double absolute = 0;
     double spread = 0;
+    double deviance = 0;
+    double correct = 0;
+    std::vector<RankedRow> ranked;
   };
 
+  Scores scores_of(Totals& own, double weight) const {
+    if (is_regression(model_.architecture.loss)) {
+      return {{"rmse", std::sqrt(own.square / weight)},
+              {"mae", own.absolute / weight},
+              {"r2", own.spread > 0 ? 1 - own.square / own.spread : NAN},
+              {"deviance", own.deviance / weight}};
+    }
+    Scores scores = {{"accuracy", own.correct / weight}};
+    if (!own.ranked.empty()) scores["auc"] = area_under_curve(own.ranked);
+    return scores;
+  }
+
   const TrainedModel& model_;
-  const DenseRows& targets_;
+  Examples rows_;
+  std::string prefix_;
   std::vector<double> averages_;
-  std::unique_ptr<Backend> backend_ = make_host_backend();
+  LossTotal loss_;
   std::vector<double> target_;
-  std::vector<double> outputs_;
-  std::array<double, 2> loss_totals_{};
-  double correct_ = 0;
-  std::array<std::vector<double>, 2> logits_;
-  std::vector<Errors> errors_;
+  std::vector<Totals> totals_;
+};
+
+/// A model beside its baseline.
+struct Comparison {
+  Comparison(const TrainedModel& model, const Examples& rows, const std::string& prefix)
+      : fitted(model, rows, prefix),
+        baseline(model, rows, prefix + "baseline."),
+        constant(constant_outputs(model.architecture, rows)) {}
+
+  Scorer fitted;
+  Scorer baseline;
+  std::vector<double> constant;
 };
 
 }  // namespace
 
 Scores score(const Predictor& predictor, const Examples& examples) {
-  const TrainedModel& model = predictor.model();
-  const auto average = averages(model, examples.targets);
-  const auto constant = constant_outputs(model.architecture, average);
-  Scorer fitted(model, examples.targets, average);
-  Scorer baseline(model, examples.targets, average);
+  std::vector<Comparison> comparisons;
+  Examples unweighted = examples;
+  unweighted.weights = {};
+  comparisons.emplace_back(predictor.model(), unweighted, "");
+  if (!examples.weights.empty() && total_weight(examples) > 0)
+    comparisons.emplace_back(predictor.model(), examples, "weighted.");
+  std::vector<double> plain;
   predictor.for_each_output(examples, [&](std::uint64_t row, std::span<const double> outputs) {
-    fitted.add(row, outputs);
-    baseline.add(row, constant);
+    for (Comparison& each : comparisons) {
+      each.fitted.add(row, outputs);
+      plain = each.constant;
+      for (double& output : plain)
+        output += examples.offsets.empty() ? 0 : examples.offsets.at(row);
+      each.baseline.add(row, plain);
+    }
   });
   Scores scores = {{"rows", static_cast<double>(examples.targets.count)}};
-  fitted.report("", scores);
-  baseline.report("baseline.", scores);
+  for (Comparison& each : comparisons) {
+    each.fitted.report(scores);
+    each.baseline.report(scores);
+  }
   return scores;
+}
+
+double deciding_score(const Scores& scores, const std::string& name) {
+  const auto found = scores.find(scores.contains("weighted.loss") ? "weighted." + name : name);
+  return found != scores.end() ? found->second : NAN;
 }
 
 }  // namespace wolfepack

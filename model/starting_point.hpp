@@ -7,8 +7,8 @@ namespace wolfepack {
 
 /// Draws each block by its StartRule, as docs/methods.md describes. `output_scale` is the size of
 /// the outputs that the loss asks for.
-Buffer starting_point(const Network& network, const FitOptions& options, const Moments& moments,
-                      const InputScales& inputs, double output_scale);
+Buffer starting_point(const Network& network, const FitOptions& options, const Examples& train,
+                      const Moments& moments, const InputScales& inputs, double output_scale);
 
 /// Makes `parameters` the start. The weights of idle inputs are set to 0, since no row would
 /// correct them.

@@ -30,4 +30,11 @@ double predicted_value(Loss loss, double output) {
   return descriptor_of(loss).inverse_link(output);
 }
 
+std::vector<double> predicted_values(Loss loss, std::span<const double> outputs) {
+  if (is_for_classes(loss)) return class_probabilities(outputs);
+  std::vector<double> values(outputs.size());
+  std::ranges::transform(outputs, values.begin(), descriptor_of(loss).inverse_link);
+  return values;
+}
+
 }  // namespace wolfepack

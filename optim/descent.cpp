@@ -97,6 +97,21 @@ class Descent final : public Optimizer {
     iterate_.step = rate();
   }
 
+  /// Keeps the running averages, so that many short runs step as one long one would.
+  void keep_curvature(const OptimizerState& earlier) override {
+    OptimizerState state = earlier;
+    for (auto [name, own] :
+         {std::pair{"rest.first", &averages_.first}, {"rest.second", &averages_.second}}) {
+      const auto found = state.vectors.find(name);
+      if (found == state.vectors.end() || found->second.empty() ||
+          found->second[0].size != own->size)
+        return;
+    }
+    averages_ = {take_vector(state, backend_, "rest.first", averages_.first),
+                 take_vector(state, backend_, "rest.second", averages_.second)};
+    NumberReader(state).number("descent.steps", steps_);
+  }
+
  private:
   template <class Self, class Visitor>
   static void numbers(Self& self, Visitor& visit) {

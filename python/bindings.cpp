@@ -2,19 +2,17 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "python/conversions.hpp"
+#include "python/frames.hpp"
 
 namespace wolfepack::python {
 namespace {
 
 using Keys = std::vector<std::string>;
-
-struct OpaqueContinuation {
-  Continuation value;
-};
 
 /// `function` returns the loss, or the text of what went wrong.
 template <class T>
@@ -29,20 +27,41 @@ RowSum<T> row_sum(nb::handle function, std::uint64_t rows, const std::string& id
   return {sum, rows, id};
 }
 
-nb::dict train_network(const std::optional<std::filesystem::path>& file, const Keys& keys,
-                       const nb::tuple& data, const nb::dict& start, const nb::dict& given) {
+nb::dict dict_of_run(const Trained& trained) {
+  nb::dict out = dict_of(trained);
+  out["model"] = trained.model;
+  out["continuation"] = OpaqueContinuation{trained.continuation};
+  return out;
+}
+
+/// Data in memory takes the place of a job file's own.
+nb::dict train_network(const std::optional<std::filesystem::path>& file, Keys keys,
+                       const nb::dict& data, const nb::dict& given) {
   UnlockedCall call;
   TrainOptions options;
   call.read(given, options);
-  options.start = tensors_in(start);
-  const Job job = file ? read_job(*file, keys) : with_overrides({}, keys);
-  const TrainingData arrays =
-      file ? TrainingData{} : TrainingData{view_of(data[0]), view_of(data[1]), view_of(data[2])};
-  const Trained trained =
-      call.run([&] { return file ? train(job, options) : train(job, arrays, options); });
-  nb::dict out = dict_of(trained);
-  out["model"] = trained.model;
-  return out;
+  const TrainingData in_memory = data_in(data);
+  const bool has_rows = in_memory.frame.open || !in_memory.rows.empty();
+  if (has_rows) keys.emplace_back("data.train=-");
+  Job job = file ? read_job(*file, keys) : with_overrides({}, keys);
+  if (has_rows) job.data.train.clear();
+  return dict_of_run(call.run([&] { return train(job, in_memory, options); }));
+}
+
+nb::list train_along(const Keys& keys, const nb::dict& data,
+                     const std::vector<std::pair<double, double>>& penalties,
+                     const nb::dict& given) {
+  UnlockedCall call;
+  TrainOptions options;
+  call.read(given, options);
+  const TrainingData in_memory = data_in(data);
+  std::vector<Penalties> path;
+  for (const auto& [l2, l1] : penalties) path.push_back({l2, l1});
+  nb::list runs;
+  for (const Trained& trained :
+       call.run([&] { return train_path(with_overrides({}, keys), in_memory, path, options); }))
+    runs.append(dict_of_run(trained));
+  return runs;
 }
 
 template <class T>
@@ -60,8 +79,6 @@ nb::dict minimize_in(nb::handle function, const ArrayView& start, const Keys& ke
   options.l2 = job.model.l2.value_or(0);
   options.lower = nb::cast<std::vector<double>>(given["lower"]);
   options.upper = nb::cast<std::vector<double>>(given["upper"]);
-  if (!given["continuation"].is_none())
-    options.continue_from = nb::cast<OpaqueContinuation>(given["continuation"]).value;
   const auto objective = row_sum<T>(function, nb::cast<std::uint64_t>(given["rows"]),
                                     nb::cast<std::string>(given["objective_id"]));
   const auto* first = static_cast<const T*>(start.values);
@@ -92,22 +109,45 @@ void serve_function(nb::handle function, const std::string& join, double retry_s
   call.run([&] { return function.is_none() ? serve(options) : serve(both, options), true; });
 }
 
+template <class Body>
+auto with_host(const nb::dict& given, const Body& body) {
+  UnlockedCall call;
+  HostOptions host;
+  call.read(given, host);
+  return call.run([&] { return body(host); });
+}
+
+nb::list coefficients_of(const Model& model, const nb::dict& given) {
+  nb::list rows;
+  for (const auto& [name, output, estimate, error] :
+       with_host(given, [&](const HostOptions& host) { return model.coefficients(host); }))
+    rows.append(nb::make_tuple(text_of(name), estimate, error, text_of(output)));
+  return rows;
+}
+
 void bind_model(nb::module_& module) {
-  const auto predict = [](const Model& model, const auto& data) {
-    const Tensor outputs = unlocked([&] { return model.predict(data); });
-    return array_of(outputs);
+  const auto predict = [](const Model& model, const auto& data, const nb::dict& given) {
+    return array_of(
+        with_host(given, [&](const HostOptions& host) { return model.predict(data, host); }));
   };
   nb::class_<Model>(module, "Model")
       .def_static("load", &Model::load, nb::call_guard<nb::gil_scoped_release>())
       .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
       .def("classes", &Model::classes)
       .def("columns", &Model::columns)
-      .def("predict_file",
-           [predict](const Model& model, const std::filesystem::path& file) {
-             return predict(model, file);
+      .def("is_multilabel", [](const Model& model) { return model.loss() == Loss::multilabel; })
+      .def("coefficients", coefficients_of)
+      .def("predict_file", [predict](const Model& model, const std::filesystem::path& file,
+                                     const nb::dict& given) { return predict(model, file, given); })
+      .def("predict_frame",
+           [predict](const Model& model, nb::handle frame, const nb::dict& given) {
+             return predict(model, frame_of(frame), given);
            })
       .def("predict",
-           [predict](const Model& model, nb::handle rows) { return predict(model, view_of(rows)); })
+           [](const Model& model, nb::handle rows) {
+             const ArrayView view = view_of(rows);
+             return array_of(unlocked([&] { return model.predict(view); }));
+           })
       .def("weights", [](const Model& model) {
         nb::dict arrays;
         for (const Tensor& tensor : model.weights()) arrays[tensor.name.c_str()] = array_of(tensor);
@@ -124,7 +164,8 @@ void bind(nb::module_& module) {
   const nb::class_<OpaqueContinuation> continuation(module, "Continuation");
   bind_model(module);
   module.attr("version") = WOLFEPACK_VERSION;
-  module.def("train", train_network, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  module.def("train", train_network, nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+  module.def("train_path", train_along);
   module.def("make_certificates", make_certificates);
   module.def("minimize", minimize_function);
   module.def("serve", serve_function, nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(),

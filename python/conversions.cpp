@@ -7,6 +7,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "python/frames.hpp"
+
 namespace wolfepack::python {
 namespace {
 
@@ -36,6 +38,28 @@ nb::handle function_in(const nb::dict& given, const char* key) {
   return given.contains(key) && !given[key].is_none() ? nb::handle(given[key].ptr()) : nb::handle();
 }
 
+nb::dict dict_of_sweep(const SweepSummary& sweep) {
+  nb::list runs;
+  for (const SweepRun& run : sweep.runs) {
+    nb::dict own;
+    own["value"] = run.value;
+    own[sweep.metric.c_str()] = run.score;
+    own["evaluations"] = run.evaluations;
+    own["stop_reason"] = to_string(run.stop_reason);
+    if (!run.folds.empty()) {
+      own["std_error"] = run.std_error;
+      own["folds"] = run.folds;
+    }
+    runs.append(own);
+  }
+  nb::dict out;
+  out["key"] = sweep.key;
+  out["metric"] = sweep.metric;
+  out["runs"] = runs;
+  out["selected"] = sweep.selected;
+  return out;
+}
+
 }  // namespace
 
 ArrayView view_of(nb::handle object) {
@@ -53,6 +77,24 @@ ArrayView view_of(nb::handle object) {
   }
   view.shape = {starts.shape[0] - 1, nb::cast<std::uint64_t>(object[3])};
   return view;
+}
+
+TrainingData data_in(const nb::dict& given) {
+  const auto part = [&](const char* key) {
+    return given.contains(key) ? nb::handle(given[key].ptr()) : nb::handle(Py_None);
+  };
+  TrainingData data{
+      view_of(part("rows")),   view_of(part("labels")),     view_of(part("weights")), {}, {},
+      frame_of(part("frame")), frame_of(part("validation"))};
+  data.validation_frame.name = "the validation frame";
+  take(given, "feature_names", data.feature_names);
+  take(given, "label_names", data.label_names);
+  take(given, "class_names", data.class_names);
+  return data;
+}
+
+nb::object text_of(const std::string& text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
 }
 
 nb::object array_of(const Tensor& tensor) {
@@ -93,6 +135,7 @@ nb::dict dict_of(const Summary& summary) {
   out["seconds"] = summary.seconds;
   out["parameters_hash"] = summary.parameters_hash;
   out["validation"] = summary.validation;
+  if (summary.sweep) out["sweep"] = dict_of_sweep(*summary.sweep);
   return out;
 }
 
@@ -118,17 +161,32 @@ void UnlockedCall::read(const nb::dict& given, HostOptions& options) {
       return ask && nb::cast<bool>(ask());
     });
   };
+  if (const nb::handle open = function_in(given, "open_parquet")) {
+    options.open_parquet = [open](const std::filesystem::path& file, ArrowArrayStream* out) {
+      const nb::gil_scoped_acquire lock;
+      take_stream(open(file), out);
+    };
+  }
   if (const nb::handle show = function_in(given, "on_note")) {
     options.on_note = [this, show](const std::string& text) {
-      call([&] {
-        return show(nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace")), false;
-      });
+      call([&] { return show(text_of(text)), false; });
     };
   }
 }
 
+void UnlockedCall::read(const nb::dict& given, TrainOptions& options) {
+  read(given, static_cast<RunOptions&>(options));
+  take(given, "sweep", options.sweep);
+  take(given, "select", options.select);
+  take(given, "folds", options.folds);
+  if (given.contains("start")) options.start = tensors_in(nb::cast<nb::dict>(given["start"]));
+}
+
 void UnlockedCall::read(const nb::dict& given, RunOptions& options) {
   read(given, static_cast<HostOptions&>(options));
+  OpaqueContinuation earlier;
+  take(given, "continuation", earlier);
+  options.continue_from = earlier.value;
   take(given, "out", options.out);
   take(given, "resume", options.resume);
   take(given, "overwrite", options.overwrite);

@@ -13,9 +13,19 @@ namespace wolfepack::python {
 
 namespace nb = nanobind;
 
+struct OpaqueContinuation {
+  Continuation value;
+};
+
 /// Makes a view of None, an array, or a tuple of starts, indices, values and the count of columns.
 /// The object must outlive the view.
 ArrayView view_of(nb::handle object);
+
+/// The arrays, frames and names that the dictionary has, which must outlive the result.
+TrainingData data_in(const nb::dict& given);
+
+/// Bytes that are not UTF-8 are replaced.
+nb::object text_of(const std::string& text);
 
 /// The array shares the given memory, and must not outlive it.
 template <class T>
@@ -47,6 +57,7 @@ class UnlockedCall {
   /// These take the options that the dictionary has, which must outlive the call.
   void read(const nb::dict& given, HostOptions& options);
   void read(const nb::dict& given, RunOptions& options);
+  void read(const nb::dict& given, TrainOptions& options);
 
   template <class Body>
   auto run(const Body& body) {

@@ -79,6 +79,42 @@ std::string marks_of(const std::vector<std::array<double, 2>>& points, bool dots
   return text;
 }
 
+struct Bar {
+  double x;
+  double y;
+  double reach;
+};
+
+/// The least and the most on each axis.
+std::array<std::array<double, 2>, 2> extent_of(const Chart& chart, const std::vector<Bar>& bars) {
+  std::array<double, 2> least = {INFINITY, INFINITY};
+  std::array<double, 2> most = {-INFINITY, -INFINITY};
+  const auto cover = [&](double x, double y) {
+    least = {std::min(least[0], x), std::min(least[1], y)};
+    most = {std::max(most[0], x), std::max(most[1], y)};
+  };
+  for (const auto& points : chart.series) {
+    for (const auto& [x, y] : points) cover(x, y);
+  }
+  for (const auto& [x, y, reach] : bars) {
+    cover(x, y - reach);
+    cover(x, y + reach);
+    if (chart.has_diagonal) cover(x, x);
+  }
+  return {least, most};
+}
+
+std::string bars_of(const std::vector<Bar>& bars, const Axis& across, const Axis& up) {
+  std::string text;
+  for (const auto& [x, y, reach] : bars) {
+    text += fmt::format(
+        "<path class='reach s0' d='M{0:.1f} {1:.1f}V{2:.1f}'/><path class='point s0' d='M{0:.1f} "
+        "{3:.1f}h0'/>",
+        across.place_of(x), up.place_of(y - reach), up.place_of(y + reach), up.place_of(y));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string escaped(std::string_view text) {
@@ -92,20 +128,21 @@ std::string escaped(std::string_view text) {
 }
 
 std::string svg_of(Chart chart) {
-  std::array<double, 2> least = {INFINITY, INFINITY};
-  std::array<double, 2> most = {-INFINITY, -INFINITY};
+  std::vector<Bar> bars;
+  for (std::size_t i = 0; i < chart.reaches.size(); ++i) {
+    const auto [x, y] = chart.series[0][i];
+    if (std::isfinite(x + y))
+      bars.push_back({x, y, std::isfinite(chart.reaches[i]) ? chart.reaches[i] : 0});
+  }
   for (auto& points : chart.series) {
     // An exact 0 at the end of a run should not cost it the logarithmic axis.
     std::erase_if(points, [&](const auto& point) {
       return !std::isfinite(point[0] + point[1]) || (chart.logarithmic && point[1] == 0);
     });
-    for (std::size_t i = 0; i < 2 * points.size(); ++i) {
-      least.at(i % 2) = std::min(least.at(i % 2), points[i / 2].at(i % 2));
-      most.at(i % 2) = std::max(most.at(i % 2), points[i / 2].at(i % 2));
-    }
   }
+  const auto [least, most] = extent_of(chart, bars);
   if (least[0] > most[0]) return {};
-  const Axis across(least[0], most[0], false, kPlotLeft, kPlotRight);
+  const Axis across(least[0], most[0], chart.logarithmic_across, kPlotLeft, kPlotRight);
   const Axis up(least[1], most[1], chart.logarithmic && least[1] > 0, kPlotBottom, kPlotTop);
   std::string svg = "<svg viewBox='0 0 480 272' role='img'>";
   for (const double tick : up.ticks()) {
@@ -120,10 +157,18 @@ std::string svg_of(Chart chart) {
   }
   svg += fmt::format("<text x='{}' y='268' text-anchor='middle'>{}</text>",
                      (kPlotLeft + kPlotRight) / 2, escaped(chart.x_title));
+  if (chart.has_diagonal) {
+    svg += fmt::format("<path class='diagonal' d='{}'/>",
+                       marks_of({{least[0], least[0]}, {most[0], most[0]}}, false, across, up));
+  }
+  svg += bars_of(bars, across, up);
   for (std::size_t i = 0; i < chart.series.size(); ++i) {
     const bool dots = chart.dots || chart.series[i].size() == 1;
-    svg += fmt::format("<path class='{} s{}' d='{}'/>", dots ? "dots" : "line", i % 3,
-                       marks_of(chart.series[i], dots, across, up));
+    svg += fmt::format("<path class='{} s{}' d='{}'/>",
+                       !dots          ? "line"
+                       : bars.empty() ? "dots"
+                                      : "point",
+                       i % 3, marks_of(chart.series[i], dots, across, up));
   }
   return svg + "</svg>";
 }

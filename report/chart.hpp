@@ -16,6 +16,11 @@ struct Chart {
   /// It is used only if every value is above 0.
   bool logarithmic = false;
   bool dots = false;
+  bool logarithmic_across = false;
+  /// If not empty, each point of the first series is marked, with a bar this far up and down.
+  std::vector<double> reaches = {};
+  /// Draws where the two axes are equal.
+  bool has_diagonal = false;
 };
 
 /// Empty if there is nothing to draw.

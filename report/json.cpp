@@ -17,7 +17,7 @@ Json to_json(const Scores& scores) {
       if (name == "rows" || (name.find('.') != std::string::npos) != nested) continue;
       Json* place = &json;
       std::string rest = name;
-      for (const std::string group : {"baseline", "targets"}) {
+      for (const std::string group : {"weighted", "baseline", "targets"}) {
         if (!rest.starts_with(group + ".")) continue;
         place = &(*place)[group];
         rest.erase(0, group.size() + 1);
@@ -47,6 +47,21 @@ Json to_json(const std::vector<WorkerSummary>& workers) {
                     {"present", worker.present}});
   }
   return json;
+}
+
+Json to_json(const SweepSummary& sweep) {
+  Json runs = Json::array();
+  for (const SweepRun& run : sweep.runs) {
+    runs.push_back({{"value", run.value},
+                    {sweep.metric, run.score},
+                    {"evaluations", run.evaluations},
+                    {"stop_reason", to_string(run.stop_reason)}});
+    if (run.folds.empty()) continue;
+    runs.back()["std_error"] = run.std_error;
+    runs.back()["folds"] = run.folds;
+  }
+  return {
+      {"key", sweep.key}, {"metric", sweep.metric}, {"runs", runs}, {"selected", sweep.selected}};
 }
 
 }  // namespace
@@ -89,7 +104,7 @@ std::optional<Iteration> iteration_in(std::string_view line) try {
 std::string json_text(const Scores& scores) { return json_text(to_json(scores)); }
 
 std::string json_text(const Summary& summary) {
-  return json_text(Json{
+  Json json{
       {"stop_reason", to_string(summary.stop_reason)},
       {"success", summary.success},
       {"message", summary.message},
@@ -104,7 +119,9 @@ std::string json_text(const Summary& summary) {
       {"evaluation_seconds", summary.evaluation_seconds},
       {"validation", summary.validation.empty() ? Json() : to_json(summary.validation)},
       {"workers", to_json(summary.workers)},
-  });
+  };
+  if (summary.sweep) json["sweep"] = to_json(*summary.sweep);
+  return json_text(json);
 }
 
 }  // namespace wolfepack

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/stop_reason.hpp"
 #include "core/text.hpp"
+#include "model/scores.hpp"
 #include "report/chart.hpp"
+#include "report/model_sections.hpp"
 
 namespace wolfepack {
 namespace {
@@ -28,15 +29,12 @@ svg text{font-size:12px;fill:var(--dim)}svg path{fill:none;stroke-linecap:round;
 .s0{stroke:var(--one)}.s1{stroke:#ea580c}.s2{stroke:#0d9488}
 table{border-collapse:collapse;font-size:13px;width:100%}td,th{padding:3px 6px;text-align:left}meter{width:120px}
 .matrix td,.matrix thead th{text-align:center;padding:3px 2px}.matrix th{max-width:9em;overflow:hidden;text-overflow:ellipsis;white-space:nowrap}
+ul{margin:0;padding-left:18px;font-size:13px;overflow-wrap:anywhere}li{margin:3px 0}.warning{color:#c2410c;font-weight:600}
+.numbers td,.numbers th{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}.numbers .name{text-align:left;white-space:normal;overflow-wrap:anywhere}
+.mark{width:200px;height:16px;display:block}.point{stroke-width:7}.point.s1{stroke-width:11}.reach{stroke-width:1.2}.diagonal{stroke:var(--dim);stroke-dasharray:4}
+.long{max-height:440px;overflow-y:auto}.long thead th{position:sticky;top:0;background:var(--card)}
 .many{font-size:11px}.many thead th{writing-mode:vertical-rl;text-align:end;max-height:9em}
 )";
-
-std::string section(std::string_view title, std::string_view aside, const std::string& body,
-                    bool wide = false) {
-  if (body.empty()) return {};
-  return fmt::format("<section{}><h2>{} <small>{}</small></h2>{}</section>\n",
-                     wide ? " class='wide'" : "", title, escaped(aside), body);
-}
 
 std::string curve(const RunStory& story, std::string_view title,
                   double (*value_of)(const Iteration&), bool logarithmic) {
@@ -71,41 +69,22 @@ std::string figures(const RunStory& story) {
   }
   const Summary& summary = *story.summary;
   add("objective", fmt::format("{:.6g}", summary.objective));
-  for (const std::string name : {"accuracy", "auc", "rmse", "r2"}) {
-    if (!summary.validation.contains(name)) continue;
-    add("validation " + name,
-        fmt::format("{:.4g} <small>baseline {:.3g}</small>", summary.validation.at(name),
-                    summary.validation.at("baseline." + name)));
+  const bool has_deviance =
+      story.model.job &&
+      descriptor_of(story.model.job->model.loss.value_or(Loss::squared)).has_log_link;
+  for (const std::string name : {"accuracy", "auc", "deviance", "rmse", "r2"}) {
+    if (!summary.validation.contains(name) || (name == "deviance" && !has_deviance)) continue;
+    add((summary.validation.contains("weighted.loss") ? "weighted validation " : "validation ") +
+            name,
+        fmt::format("{:.4g} <small>baseline {:.4g}</small>",
+                    deciding_score(summary.validation, name),
+                    deciding_score(summary.validation, "baseline." + name)));
   }
   add("iterations", grouped(summary.iterations));
   add("seconds", fmt::format("{:.2f}", summary.seconds));
   add("rows", grouped(summary.rows));
   add("parameters", grouped(summary.parameters));
   return "<dl>" + text + "</dl>";
-}
-
-std::string confusion_table(const Diagnostics& found) {
-  const std::size_t count = found.classes.size();
-  if (count == 0) return {};
-  const auto name = [&](std::size_t k) {
-    return fmt::format("<th title='{0}'>{0}", escaped(found.classes[k]));
-  };
-  std::string text =
-      fmt::format("<table class='matrix{}'><thead><tr><th>", count > 10 ? " many" : "");
-  for (std::size_t k = 0; k < count; ++k) text += name(k);
-  text += "<tbody>";
-  for (std::size_t k = 0; k < count; ++k) {
-    const auto row = std::span(found.confusion).subspan(k * count, count);
-    const double total = std::accumulate(row.begin(), row.end(), 1e-9);
-    text += "<tr>" + name(k);
-    for (std::size_t guess = 0; guess < count; ++guess) {
-      text += fmt::format("<td style='background:rgba({},{:.2f})'>{}",
-                          guess == k ? "37,99,235" : "234,88,12",
-                          0.55 * std::sqrt(static_cast<double>(row[guess]) / total),
-                          row[guess] > 0 ? grouped(row[guess]) : "·");
-    }
-  }
-  return text + "</table>";
 }
 
 std::string workers_table(const RunStory& story) {
@@ -145,10 +124,8 @@ void RunStory::add(const Iteration& record) {
 }
 
 std::string report_html(const RunStory& story) {
-  const Diagnostics& found = story.diagnostics;
-  const bool validated = story.summary && !story.summary->validation.empty();
-  const std::string rows = counted(found.rows, validated ? "validation row" : "training row");
   const std::string sections =
+      (story.summary ? model_sections(story.model, *story.summary) : "") +
       curve(
           story, "Objective", [](const Iteration& record) { return record.objective; }, true) +
       curve(
@@ -157,9 +134,6 @@ std::string report_html(const RunStory& story) {
       curve(
           story, "Validation loss",
           [](const Iteration& record) { return record.validation_loss.value_or(NAN); }, false) +
-      section("Confusion", rows + ": true class down, predicted across", confusion_table(found)) +
-      section("Residuals", rows + ": true less predicted",
-              svg_of({"predicted " + found.target, {found.residuals}, false, true})) +
       section("Workers", "", workers_table(story), true) +
       section("Events", "since this process began", events_table(story), true);
   return fmt::format(

@@ -5,6 +5,17 @@
 
 namespace wolfepack {
 
+/// What a report says of a run's data and its model. It is empty for an objective of the user's
+/// own.
+struct ModelStory {
+  std::optional<Job> job = std::nullopt;
+  std::vector<std::string> notes = {};
+  std::vector<ShownCoefficient> coefficients = {};
+  /// See Uncertainty::remark.
+  std::string remark = {};
+  Diagnostics diagnostics = {};
+};
+
 /// What report.html shows.
 struct RunStory {
   std::string name;
@@ -16,7 +27,7 @@ struct RunStory {
   std::vector<std::pair<double, std::string>> events;
   /// These two are set once it has ended.
   std::optional<Summary> summary;
-  Diagnostics diagnostics;
+  ModelStory model;
 
   /// Adds an iteration, and thins the others out once there are more than a chart can show.
   void add(const Iteration& record);

@@ -57,6 +57,17 @@ std::optional<Admission> open_admission(const RunOptions& options) {
                    options.wait_for};
 }
 
+void announce(const Admission& admission, const RunOptions& options, RunFolder* folder) {
+  const std::string address = reachable_address(*admission.listener).text();
+  if (folder != nullptr) folder->publish_address(address);
+  if (options.on_listening) options.on_listening(address);
+  const std::string trust = admission.tls      ? " --tls " + options.tls.string()
+                            : options.insecure ? " --insecure"
+                                               : "";
+  if (options.on_note)
+    options.on_note(fmt::format("Listening: wolfepack node --join {}{}", address, trust));
+}
+
 std::string describe(const std::vector<WorkerSummary>& workers) {
   std::size_t width = 0;
   for (const WorkerSummary& worker : workers) width = std::max(width, worker.name.size());

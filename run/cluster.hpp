@@ -4,6 +4,7 @@
 
 #include "actors/engine.hpp"
 #include "actors/net/socket.hpp"
+#include "run/run_folder.hpp"
 #include "wolfepack/run_options.hpp"
 
 // The network flags of a trainer and a node.
@@ -17,6 +18,8 @@ void check_trust(const Endpoint& endpoint, const HostOptions& options, const std
 
 /// Checks the flags and takes the port, if the run is to have nodes. It lacks only the recipe.
 std::optional<Admission> open_admission(const RunOptions& options);
+/// Tells the user and the folder, which may be null, where nodes can join.
+void announce(const Admission& admission, const RunOptions& options, RunFolder* folder);
 
 /// A line for each worker.
 std::string describe(const std::vector<WorkerSummary>& workers);

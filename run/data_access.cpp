@@ -2,7 +2,6 @@
 
 #include "core/errors.hpp"
 #include "core/hash.hpp"
-#include "data/split.hpp"
 #include "job/settings.hpp"
 #include "serialization/model_fields.hpp"
 
@@ -30,6 +29,7 @@ std::string way_of(const ModelNeeds& needs) {
 
 DataAccess::DataAccess(DataOptions options, const HostOptions& host)
     : options_(std::move(options)),
+      open_parquet_(host.open_parquet),
       note_(host.on_note ? host.on_note : [](const std::string&) {}),
       progress_([show = host.on_progress, interrupted = host.interrupted](const std::string& task,
                                                                           double share) {
@@ -39,11 +39,12 @@ DataAccess::DataAccess(DataOptions options, const HostOptions& host)
       cache_(host.cache, note_, loaders_->parallel_for(), std::bind_front(progress_, "", 0)) {}
 
 Source DataAccess::open(const SourcePaths& paths) const {
-  return open_source(paths, options_.format, false, cache_, {options_.encoding});
+  return open_source(paths, options_.format, false, cache_, {options_.encoding}, open_parquet_);
 }
 
 Source DataAccess::open(const SourcePaths& paths, const Schema& schema) const {
-  return open_source(paths, options_.format, false, cache_, encoding_for(options_, schema));
+  return open_source(paths, options_.format, false, cache_, encoding_for(options_, schema),
+                     open_parquet_);
 }
 
 Source DataAccess::open_once(const std::filesystem::path& path, const Schema& schema) const {
@@ -52,7 +53,7 @@ Source DataAccess::open_once(const std::filesystem::path& path, const Schema& sc
       (is_table(schema.format) || schema.format == Format::libsvm)) {
     format = is_table(schema.format) ? Format::csv : schema.format;
   }
-  return open_source({{path}}, format, true, cache_, encoding_for(options_, schema));
+  return open_source({{path}}, format, true, cache_, encoding_for(options_, schema), open_parquet_);
 }
 
 Reading DataAccess::reading(const std::string& task, Note note) const {
@@ -128,19 +129,38 @@ Examples DataAccess::encode(const Source& source, const Schema& schema, bool kee
       .examples;
 }
 
-Examples DataAccess::split(const Source& source, Dataset& data, std::uint64_t seed) const {
-  const Examples& all = data.examples;
-  const CacheKey key = key_for(source, fmt::format("{} {} {}", options_.validation_fraction, seed,
-                                                   wolfepack::encode(data.schema)));
+SplitOptions DataAccess::split_options(const Schema& schema, std::uint64_t seed) const {
+  return {!options_.group.empty()  ? SplitBy::groups
+          : !options_.time.empty() ? SplitBy::time
+                                   : SplitBy::rows,
+          schema.classes.size(), seed};
+}
+
+Holdout DataAccess::hold_out(const CacheKey& key, const Examples& all,
+                             const std::function<void(CacheWriter&)>& write) const {
   const Sections sections = cache_.get(key, [&](CacheWriter& writer) {
     writer.expect(all.inputs.values.bytes() + all.sparse.values.bytes() +
                   all.sparse.indices.bytes());
-    write_split(all, data.schema.classes.size(), options_.validation_fraction, seed, writer,
-                cache_);
+    write(writer);
   });
   std::span<const ConstBuffer> rest(sections);
-  data.examples = ExamplesWriter::take(rest);
-  return ExamplesWriter::take(rest);
+  return {ExamplesWriter::take(rest), ExamplesWriter::take(rest)};
+}
+
+Holdout DataAccess::split(const Source& source, const Dataset& data, std::uint64_t seed) const {
+  const double fraction = options_.validation_fraction;
+  const CacheKey key =
+      key_for(source, fmt::format("{} {} {}", fraction, seed, wolfepack::encode(data.schema)));
+  return hold_out(key, data.examples, [&](CacheWriter& writer) {
+    write_split(data.examples, split_options(data.schema, seed), fraction, writer, cache_);
+  });
+}
+
+Holdout DataAccess::fold(const Dataset& data, std::size_t fold, std::size_t folds,
+                         std::uint64_t seed) const {
+  return hold_out({"a fold", {}, {}, false}, data.examples, [&](CacheWriter& writer) {
+    write_fold(data.examples, split_options(data.schema, seed), fold, folds, writer, cache_);
+  });
 }
 
 void DataAccess::stream(const Source& source, const Schema& schema, const BatchSink& sink) const {

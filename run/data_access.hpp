@@ -2,6 +2,7 @@
 
 #include "actors/loaders.hpp"
 #include "data/reader.hpp"
+#include "data/split.hpp"
 #include "wolfepack/host_options.hpp"
 
 namespace wolfepack {
@@ -9,6 +10,11 @@ namespace wolfepack {
 struct Dataset {
   Schema schema;
   Examples examples;
+};
+
+struct Holdout {
+  Examples train;
+  Examples validation;
 };
 
 /// Brings data into the form that networks take, through the loaders and the cache. Every function
@@ -26,8 +32,10 @@ class DataAccess {
   Dataset fit(const Source& source, const ModelNeeds& needs) const;
   /// With labels. Unless `keep`, nothing stays in the cache.
   Examples encode(const Source& source, const Schema& schema, bool keep) const;
-  /// Leaves in `data` the rows to train on, and returns those to validate on.
-  Examples split(const Source& source, Dataset& data, std::uint64_t seed) const;
+  /// Holds out data.validation_fraction of the source's rows.
+  Holdout split(const Source& source, const Dataset& data, std::uint64_t seed) const;
+  /// Holds out one of `folds` parts, in a copy that lasts as long as its buffers.
+  Holdout fold(const Dataset& data, std::size_t fold, std::size_t folds, std::uint64_t seed) const;
 
   /// Opens data for prediction, which reads a pipe as it comes.
   Source open_once(const std::filesystem::path& path, const Schema& schema) const;
@@ -43,7 +51,12 @@ class DataAccess {
                   const std::function<Inference(const Reading&)>& settle) const;
   CacheKey key_for(const Source& source, const std::string& way) const;
 
+  SplitOptions split_options(const Schema& schema, std::uint64_t seed) const;
+  Holdout hold_out(const CacheKey& key, const Examples& all,
+                   const std::function<void(CacheWriter&)>& write) const;
+
   DataOptions options_;
+  OpenParquet open_parquet_;
   Note note_;
   std::function<void(const std::string&, double)> progress_;
   std::unique_ptr<Loaders> loaders_ = std::make_unique<Loaders>();

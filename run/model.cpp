@@ -1,6 +1,7 @@
 #include "run/model.hpp"
 
 #include "data/array/view.hpp"
+#include "model/linear/coefficients.hpp"
 #include "model/predictor.hpp"
 #include "model/tensors.hpp"
 #include "run/data_access.hpp"
@@ -17,11 +18,7 @@ Tensor predictions(const TrainedModel& model, const DataAccess& access, const So
       "predictions", {0, schema.classes.empty() ? schema.outputs() : schema.classes.size()}, {}};
   const auto add_row = [&](std::uint64_t, std::span<const double> outputs) {
     ++result.shape[0];
-    if (!schema.classes.empty())
-      return void(
-          std::ranges::copy(class_probabilities(outputs), std::back_inserter(result.values)));
-    for (const double output : outputs)
-      result.values.push_back(predicted_value(schema.loss, output));
+    std::ranges::copy(predicted_values(schema.loss, outputs), std::back_inserter(result.values));
   };
   const Predictor predictor(model);
   access.stream(source, schema, [&](const Examples& batch) {
@@ -46,10 +43,20 @@ void Model::save(const std::filesystem::path& path) const { save_model_as(path, 
 
 const std::vector<std::string>& Model::classes() const { return trained_->schema.classes; }
 
-std::vector<std::string> Model::columns() const {
-  std::vector<std::string> names;
-  for (const Column& column : trained_->schema.columns) names.push_back(column.name);
-  return names;
+Loss Model::loss() const { return trained_->schema.loss; }
+
+std::vector<std::string> Model::columns() const { return trained_->schema.needed_columns(); }
+
+std::vector<Coefficient> Model::coefficients(const HostOptions& host) const {
+  const FeatureNames names(trained_->schema);
+  std::vector<Coefficient> all;
+  for_each_estimate(*trained_, [&](const Estimate& estimate) {
+    all.push_back(named(estimate, trained_->schema, names));
+  });
+  const Uncertainty& uncertainty = trained_->uncertainty;
+  const bool are_classical = uncertainty.is_unpenalised && !uncertainty.standard_errors.empty();
+  if (host.on_note) host.on_note((are_classical ? "" : "Note: ") + uncertainty.remark);
+  return all;
 }
 
 std::vector<Tensor> Model::weights() const { return tensors_of(*trained_); }
@@ -58,9 +65,15 @@ Tensor Model::predict(const ArrayView& rows) const {
   return predictions(*trained_, {{}, {}}, source_in_memory(rows));
 }
 
-Tensor Model::predict(const std::filesystem::path& data) const {
-  const DataAccess access({}, {});
+Tensor Model::predict(const std::filesystem::path& data) const { return predict(data, {}); }
+
+Tensor Model::predict(const std::filesystem::path& data, const HostOptions& host) const {
+  const DataAccess access({}, host);
   return predictions(*trained_, access, access.open_once(data, trained_->schema));
+}
+
+Tensor Model::predict(const Frame& data, const HostOptions& host) const {
+  return predictions(*trained_, {{}, host}, source_of(data));
 }
 
 }  // namespace wolfepack

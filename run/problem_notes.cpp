@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "model/linear/separation.hpp"
+#include "model/linear/coefficients.hpp"
 #include "optim/optimizers.hpp"
 
 namespace wolfepack {
@@ -13,7 +13,7 @@ namespace {
 void note_outlier_rows(const Problem& problem, const Note& note) {
   const OutlierRows& outliers = problem.objective->outlier_rows();
   if (outliers.count == 0) return;
-  const Schema& schema = problem.schema;
+  const Schema schema = problem.named_schema();
   const bool in_labels = outliers.is_label;
   const std::uint64_t index = outliers.column;
   double value = in_labels ? problem.train.targets.at(outliers.row, index)
@@ -30,38 +30,29 @@ void note_outlier_rows(const Problem& problem, const Note& note) {
       value, place));
 }
 
-/// "the column 'age'", "the value 'Oslo' of the column 'city'" or "feature 7"
-std::string feature_name(const Schema& schema, std::uint64_t feature) {
+/// "the column 'age'", "'Oslo' in the column 'city'" or "column 7"
+std::string feature_in_words(const Schema& schema, std::uint64_t feature) {
   if (!is_table(schema.format))
     return fmt::format("column {}",
                        feature + (schema.format == Format::libsvm ? schema.index_base : 1));
-  for (const Column& column : schema.columns) {
-    if (feature >= column.features()) {
-      feature -= column.features();
-      continue;
-    }
-    const std::string name = fmt::format("the column '{}'", printable(column.name));
-    return column.kind == ColumnKind::number
-               ? name
-               : fmt::format("'{}' in {}", printable(column.words[feature]), name);
-  }
-  return "a run of words";
+  const FeatureNames names(schema);
+  const Column* column = names.column_of(feature);
+  if (column == nullptr) return "a run of words";
+  const std::string name = fmt::format("the column '{}'", printable(column->title()));
+  return column->kind == ColumnKind::number
+             ? name
+             : fmt::format("'{}' in {}",
+                           printable(column->words[feature - names.first_feature(*column)]), name);
 }
 
 void note_separation(const Problem& problem, const Note& note) {
-  const ModelOptions& model = problem.job.model;
-  const Schema& schema = problem.schema;
-  if (schema.classes.empty() || !model.layers.empty() || *model.l2 > 0 || model.l1 > 0) return;
-  const auto found =
-      find_separation(problem.objective->examples(Split::train), schema.classes.size());
+  const auto found = problem.separation();
   if (!found) return;
-  note(
-      fmt::format("Warning: {} separates the class '{}' from the rest, so with no penalty its "
-                  "weight has no finite "
-                  "optimum, and its size means nothing; set an l2 penalty above 0",
-                  feature_name(schema, problem.order ? problem.order->features[found->feature]
-                                                     : found->feature),
-                  printable(schema.classes[found->class_index])));
+  const Schema schema = problem.named_schema();
+  note(fmt::format(
+      "Warning: {} separates the class '{}' from the rest, so with no penalty its weight has no "
+      "finite optimum, and its size means nothing; set an l2 penalty above 0",
+      feature_in_words(schema, found->feature), printable(schema.classes[found->class_index])));
 }
 
 void note_solvers(const Problem& problem, const Note& note) {
@@ -69,10 +60,12 @@ void note_solvers(const Problem& problem, const Note& note) {
   for (const StageOptions& stage : problem.job.stages) {
     if (convex && !is_stochastic(stage.optimizer))
       note("Solver: " + describe_solver(stage, *convex));
+    if (is_stochastic(stage.optimizer) || !problem.objective->network().has_random_layer())
+      continue;
+    note(fmt::format("Dropout is off in stage {}, since {} needs a fixed objective",
+                     &stage - problem.job.stages.data(), name_of(stage.optimizer)));
   }
 }
-
-}  // namespace
 
 void note_problem(const Problem& problem, const Note& note) {
   const NetworkObjective& objective = *problem.objective;
@@ -83,12 +76,26 @@ void note_problem(const Problem& problem, const Note& note) {
                    describe_features(schema),
                    schema.classes.empty() ? counted(schema.labels.size(), "target")
                                           : counted(schema.classes.size(), "class")));
-  note(fmt::format("Model: {}, {} in {}, {} loss, l2 = {:.3g}", describe(problem.architecture()),
+  note(fmt::format("Model: {}, {} in {}, {} loss{}, l2 = {:.3g}", describe(problem.architecture()),
                    counted(objective.parameter_count(), "parameter"),
-                   name_of(problem.job.precision), name_of(schema.loss), objective.options().l2));
+                   name_of(problem.job.precision), name_of(schema.loss),
+                   schema.exposure.empty()
+                       ? ""
+                       : fmt::format(" with the exposure '{}'", printable(schema.exposure)),
+                   objective.options().l2));
   note_solvers(problem, note);
   note_outlier_rows(problem, note);
   note_separation(problem, note);
+}
+
+}  // namespace
+
+Problem described_problem(JobData data, const Cache& cache, const Note& show) {
+  const std::size_t shown = data.notes.size();
+  Problem problem(std::move(data), cache);
+  note_problem(problem, [&](const std::string& text) { problem.notes.push_back(text); });
+  if (show) std::ranges::for_each(std::span(problem.notes).subspan(shown), show);
+  return problem;
 }
 
 }  // namespace wolfepack

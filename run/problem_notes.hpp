@@ -4,7 +4,8 @@
 
 namespace wolfepack {
 
-/// Tells the user what is about to be trained and how, and warns of what in the data may spoil it.
-void note_problem(const Problem& problem, const Note& note);
+/// Makes the problem, and says what its data, model and solver are, and what looks wrong with them.
+/// The problem keeps those notes too. `show` may be empty.
+Problem described_problem(JobData data, const Cache& cache, const Note& show);
 
 }  // namespace wolfepack

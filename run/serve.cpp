@@ -89,6 +89,7 @@ class Node {
       if (parting == Parting::finished) return note_("The run has finished");
       if (parting == Parting::failed) fail("the run failed: {}", reason);
       if (interrupted_()) return;
+      if ((is_rejoining_ = parting == Parting::continues)) continue;
       brief_visits = parting == Parting::lost && visit.seconds() < 1 ? brief_visits + 1 : 0;
       if (brief_visits == kMostBriefVisits)
         fail("the connection to the trainer keeps breaking: {}", reason);
@@ -140,14 +141,15 @@ class Node {
   }
 
   PreparedNode prepare(const Welcome& welcome, const Terms& terms, const TrainerLine& line) const {
-    const auto [job, objective] = follow_recipe(welcome, terms, line, options_.cache, note_, own_);
+    const Note note = is_rejoining_ ? [](const std::string&) {} : note_;
+    const auto [job, objective] = follow_recipe(welcome, terms, line, options_.cache, note, own_);
     const bool wants_gpu = welcome.trainer_on_gpu || gains_from_gpu(*objective, job.stages);
     const Placement placement = place_run(options_.device, options_.evaluators, job.tf32,
                                           wants_gpu ? Automatic::gpu : Automatic::cpu);
     PreparedNode node{objective, plan_crew(*objective, {}, placement, job.portions.value_or(1)),
                       placement.kernel_paths};
-    note_(fmt::format("Joined {} with {} on {}", options_.join,
-                      counted(placement.evaluators.size(), "evaluator"), placement.description));
+    note(fmt::format("Joined {} with {} on {}", options_.join,
+                     counted(placement.evaluators.size(), "evaluator"), placement.description));
     return node;
   }
 
@@ -156,6 +158,8 @@ class Node {
   Note note_;
   std::function<bool()> interrupted_;
   TlsContext tls_;
+  /// Between the runs of a sweep, there is nothing new to say.
+  bool is_rejoining_ = false;
   fs::file_time_type started_ = fs::file_time_type::clock::now();
 };
 

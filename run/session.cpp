@@ -45,11 +45,14 @@ std::optional<Checkpoint> find_checkpoint(const RunFolder& folder, const RunOpti
   return checkpoint;
 }
 
-Farewell farewell_after(const Stop& stop) {
+Farewell farewell_after(const Stop& stop, bool goes_on) {
   if (is_failure(stop.reason)) return {Parting::failed, stop.message};
   const bool resumable =
       stop.reason == StopReason::interrupted || stop.reason == StopReason::time_limit;
-  return {resumable ? Parting::paused : Parting::finished, stop.message};
+  return {resumable ? Parting::paused
+          : goes_on ? Parting::continues
+                    : Parting::finished,
+          stop.message};
 }
 
 double median(std::vector<double> values) {
@@ -67,15 +70,15 @@ void check_options(const RunOptions& options) {
   if (!(options.time_limit >= 0)) reject("--time-limit must be a number of seconds, 0 or more");
 }
 
-Session::Session(const Job& job, RunOptions options, std::function<void()> on_accepted)
+Session::Session(const Job& job, RunOptions options, std::optional<Series> series)
     : options_(checked(job, std::move(options))),
-      on_accepted_(std::move(on_accepted)),
+      series_(std::move(series)),
       note_(options_.on_note ? options_.on_note : [](const std::string&) {}),
       placement_(place_run(options_.device, options_.evaluators, job.tf32, Automatic::cpu)),
       roster_(std::make_shared<Roster>(
           [this](const std::string& sentence) { events_.push(sentence); })) {
   if (!options_.out.empty()) folder_.emplace(options_.out);
-  admission_ = open_admission(options_);
+  admission_ = series_ ? series_->admission : open_admission(options_);
   if (folder_) checkpoint_ = find_checkpoint(*folder_, options_, note_);
 }
 
@@ -128,6 +131,7 @@ TrainingPlan Session::plan_for(const Task& task) const {
                     placement_.kernel_paths, roster_,
                     task.job.seed,           folder_.has_value(),
                     task.continue_from,      task.adjust_start};
+  plan.wants_information = task.wants_information;
   if (!options_.callback) return plan;
   plan.callback = [this](const Iteration& record, ConstSpan parameters) {
     try {
@@ -144,7 +148,7 @@ TrainingPlan Session::plan_for(const Task& task) const {
 /// All input has been accepted, so only now is the folder changed.
 void Session::open_folder(const Task& task, const Trainer& trainer,
                           std::span<const Iteration> earlier) {
-  on_accepted_();
+  if (series_) series_->on_accepted();
   if (folder_) {
     if (options_.overwrite) folder_->clear();
     folder_->checkpoints().remove_damaged();
@@ -158,14 +162,7 @@ void Session::open_folder(const Task& task, const Trainer& trainer,
     story_.name = std::filesystem::weakly_canonical(folder_->folder).filename();
     write_report();
   }
-  if (!admission_) return;
-  const std::string address = reachable_address(*admission_->listener).text();
-  if (folder_) folder_->publish_address(address);
-  if (options_.on_listening) options_.on_listening(address);
-  const std::string trust = admission_->tls     ? " --tls " + options_.tls.string()
-                            : options_.insecure ? " --insecure"
-                                                : "";
-  note_(fmt::format("Listening: wolfepack node --join {}{}", address, trust));
+  if (admission_ && !series_) announce(*admission_, options_, folder_ ? &*folder_ : nullptr);
 }
 
 void Session::write_metrics() {
@@ -233,7 +230,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
       nullptr};
   if (yields_model(reason)) {
     ending.continuation = trainer.continuation(point);
-    story_.diagnostics = task.deliver(point, ending.summary);
+    story_.model = task.deliver(point, trainer.information(), ending.summary);
   }
   if (is_failure(reason) && task.objective.type() == DType::f32 &&
       !is_stochastic(task.job.stages[progress.stage].optimizer)) {
@@ -266,7 +263,7 @@ Ending Session::run(Task task) {
   deliver_events();
   Ending ending = conclude(task, trainer);
   if (admission_ && !ending.summary.workers.empty()) note_(describe(ending.summary.workers));
-  engine.dismiss_nodes(farewell_after(trainer.stop()));
+  engine.dismiss_nodes(farewell_after(trainer.stop(), series_ && series_->goes_on));
   return ending;
 }
 

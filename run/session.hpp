@@ -28,10 +28,22 @@ struct Task {
   /// May correct the reason for which the run stopped.
   std::function<void(const Point&, const Progress&, Stop&)> review = [](const Point&,
                                                                         const Progress&, Stop&) {};
+  /// See TrainingPlan::wants_information.
+  bool wants_information = false;
   /// Is given the result, if the run yields one, before the summary is written.
-  std::function<Diagnostics(const Point&, Summary&)> deliver = [](const Point&, Summary&) {
-    return Diagnostics{};
-  };
+  std::function<ModelStory(const Point&, const std::optional<Evaluation>& information, Summary&)>
+      deliver =
+          [](const Point&, const std::optional<Evaluation>&, Summary&) { return ModelStory{}; };
+};
+
+/// What a session takes from a series of runs that it is one of.
+struct Series {
+  /// The port that they share, which the series has announced.
+  std::optional<Admission> admission;
+  /// Whether nodes should stay for another run.
+  bool goes_on = false;
+  /// Is called once all input is accepted, before the folder is changed.
+  std::function<void()> on_accepted;
 };
 
 struct Ending {
@@ -48,10 +60,8 @@ void check_options(const RunOptions& options);
 class Session {
  public:
   /// Checks the options and takes the folder and the port, so that a mistake shows before any data
-  /// is read. It changes nothing in the folder until all input is accepted, and it then calls
-  /// `on_accepted` first.
-  Session(
-      const Job& job, RunOptions options, std::function<void()> on_accepted = [] {});
+  /// is read. It changes nothing in the folder until all input is accepted.
+  Session(const Job& job, RunOptions options, std::optional<Series> series = std::nullopt);
 
   /// Null if the run has none.
   const RunFiles* folder() const { return folder_ ? &*folder_ : nullptr; }
@@ -61,6 +71,8 @@ class Session {
 
   /// It may be called only once.
   Ending run(Task task);
+  /// What its report shows. It is empty if there is no folder.
+  const RunStory& story() const { return story_; }
 
  private:
   /// Under "auto", the device is the CPU until the size of the job is known.
@@ -77,7 +89,7 @@ class Session {
 
   Stopwatch clock_;
   RunOptions options_;
-  std::function<void()> on_accepted_;
+  std::optional<Series> series_;
   Note note_;
   Placement placement_;
   std::optional<RunFolder> folder_;

@@ -1,36 +1,39 @@
 #include "run/sweep.hpp"
 
-#include <nlohmann/json.hpp>
-
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <sstream>
 
 #include "core/errors.hpp"
 #include "data/numbers.hpp"
 #include "data/text_encoding.hpp"
 #include "job/settings.hpp"
-#include "model/tensors.hpp"
+#include "model/penalty_range.hpp"
 #include "report/json.hpp"
-#include "run/train.hpp"
+#include "run/path.hpp"
+#include "run/problem_notes.hpp"
 
 namespace wolfepack {
 
 namespace fs = std::filesystem;
 namespace {
 
-// The preconditioner has l2 in it. Once l2 has moved this far, a new one is worth more than the
-// curvature that was learned under the old.
-constexpr double kFurthestL2 = 30;
-// A limit of 0 would be none.
-constexpr double kLeastSeconds = 1e-9;
+constexpr std::size_t kMostFolds = 1000;
 
 struct SweptKey {
   std::string key;
+  /// Empty for "auto", until the data has been read.
   std::vector<double> values;
 
+  bool is_l1() const { return key == "model.l1"; }
   Job applied_to(Job job, double value) const {
-    (key == "model.l2" ? job.model.l2.emplace() : job.model.l1) = value;
+    (is_l1() ? job.model.l1 : job.model.l2.emplace()) = value;
     return job;
+  }
+  Penalties applied_to(Penalties penalties, double value) const {
+    (is_l1() ? penalties.l1 : penalties.l2) = value;
+    return penalties;
   }
 };
 
@@ -38,186 +41,241 @@ SweptKey parse_sweep(const std::string& assignment) {
   std::istringstream text(assignment);
   SweptKey swept;
   std::getline(text, swept.key, '=');
-  for (std::string item; std::getline(text, item, ',');)
+  const bool is_automatic = assignment == swept.key + "=auto";
+  for (std::string item; !is_automatic && std::getline(text, item, ',');)
     swept.values.push_back(parse_number(trimmed(item)).value_or(-1));
-  if ((swept.key == "model.l2" || swept.key == "model.l1") && !swept.values.empty() &&
-      std::ranges::min(swept.values) >= 0)
+  if ((swept.key == "model.l2" || swept.is_l1()) &&
+      (is_automatic || (!swept.values.empty() && std::ranges::min(swept.values) >= 0)))
     return swept;
   reject(
-      "--sweep takes model.l2 or model.l1 and values that are not negative, as in "
+      "--sweep takes model.l2 or model.l1, and auto or values that are not negative, as in "
       "model.l2=1e-2,1e-3, not '{}'",
       printable(assignment));
 }
 
 /// 1 if more is better, and otherwise -1.
 double sense_of(const std::string& metric, const Schema& schema) {
-  std::vector<std::string_view> known = {"loss", "rmse", "mae", "r2"};
-  if (!schema.classes.empty()) known = {"loss", "accuracy"};
-  if (schema.classes.size() == 2) known.emplace_back("auc");
+  std::vector<std::string_view> known = {"loss", "rmse", "mae", "r2", "deviance"};
+  if (!is_regression(schema.loss)) known = {"loss", "accuracy"};
+  if (schema.classes.size() == 2 || is_for_flags(schema.loss)) known.emplace_back("auc");
   if (std::ranges::count(known, metric) == 0)
     reject("--select must be {} for these labels, not '{}'", one_of(known), printable(metric));
   return metric == "accuracy" || metric == "auc" || metric == "r2" ? 1 : -1;
 }
 
-RunFiles part_of(const RunFiles& folder, std::size_t index) {
-  return {folder.sweep_folder() / std::to_string(index)};
-}
-
-void check_may_use(const RunFiles& folder, const RunOptions& options) {
-  if (!folder.holds_a_run() || options.overwrite || (options.resume && folder.holds_a_sweep()))
-    return;
-  reject("{} already holds a run; pass --resume if it is this sweep, or --overwrite to replace it",
-         options.out.string());
-}
-
-/// A sweep that is resumed reads its data as its first run did.
-std::optional<RunIdentity> resumed_identity(const RunFiles& folder, const RunOptions& options) {
-  const auto checkpoint =
-      options.resume ? part_of(folder, 0).checkpoints().load_newest([](const std::string&) {})
-                     : std::nullopt;
-  return checkpoint ? std::optional(checkpoint->identity) : std::nullopt;
-}
-
-double score_of(const Summary& run, const std::string& metric) {
-  return run.validation.contains(metric) ? run.validation.at(metric) : NAN;
-}
-
-/// The runs so far, and the one that validates best.
+/// The scores of each value so far.
 class Ranking {
  public:
-  Ranking(std::string key, const std::string& metric, const Schema& schema)
-      : key_(std::move(key)),
-        metric_(metric.empty() ? "loss" : metric),
-        sense_(sense_of(metric_, schema)) {}
+  Ranking(const SweptKey& swept, const TrainOptions& options, const Schema& schema)
+      : summary_{swept.key, options.select.empty() ? "loss" : options.select},
+        sense_(sense_of(summary_.metric, schema)),
+        has_folds_(options.folds > 0) {}
 
-  void add(double value, const Summary& run, const Note& note) {
-    const double score = score_of(run, metric_);
-    note(fmt::format("{} = {:g}: {} {:.5g} after {} ({})", key_, value, metric_, score,
-                     counted(run.evaluations, "evaluation"), to_string(run.stop_reason)));
-    if (runs_.empty() || merit_of(run) > merit_of(best_)) {
-      best_ = run;
-      best_index_ = runs_.size();
+  const SweepSummary& summary() const { return summary_; }
+  const SweepRun& best() const { return summary_.runs.at(summary_.selected); }
+
+  void add(std::size_t index, double value, const Summary& run) {
+    if (index == summary_.runs.size()) {
+      summary_.runs.push_back({.value = value, .stop_reason = run.stop_reason});
+      losses_.push_back(0);
     }
-    runs_.push_back({{"value", value},
-                     {metric_, score},
-                     {"evaluations", run.evaluations},
-                     {"stop_reason", to_string(run.stop_reason)}});
+    SweepRun& own = summary_.runs[index];
+    own.score = deciding_score(run.validation, summary_.metric);
+    own.evaluations += run.evaluations;
+    if (is_success(own.stop_reason)) own.stop_reason = run.stop_reason;
+    losses_[index] += deciding_score(run.validation, "loss");
+    if (has_folds_) add_fold(own);
+    summary_.selected = 0;
+    for (std::size_t i = 1; i < summary_.runs.size(); ++i) {
+      if (merit_of(i) > merit_of(summary_.selected)) summary_.selected = i;
+    }
   }
 
-  /// Makes the best run's files the folder's own. If `last` ran out of time, so did the sweep.
-  Summary publish(const RunFiles& folder, const Summary& last, const Note& note) const {
-    const RunFiles part = part_of(folder, best_index_);
-    for (const fs::path& file : {part.model(), part.job(), part.metrics(), part.report()})
-      write_file(folder.folder / file.filename(), as_text(read_file(file)));
-    Summary kept = best_;
-    if (last.stop_reason == StopReason::time_limit) {
-      kept.stop_reason = last.stop_reason;
-      kept.success = false;
-      kept.message = last.message;
-    }
-    Json summary = Json::parse(json_text(kept));
-    summary["sweep"] = {
-        {"key", key_}, {"metric", metric_}, {"runs", runs_}, {"selected", best_index_}};
-    write_file(folder.summary(), json_text(summary));
-    const bool undefined = std::isnan(score_of(best_, metric_));
-    if (note) {
-      note(fmt::format("Kept {} = {:g}{}", key_, runs_[best_index_]["value"].get<double>(),
-                       undefined ? ", by its loss, since " + metric_ + " is undefined here" : ""));
-    }
-    return kept;
+  std::string describe(const SweepRun& run) const {
+    return fmt::format("{} = {:g}: {} {:.5g}{} after {} ({})", summary_.key, run.value,
+                       summary_.metric, run.score,
+                       has_folds_ ? fmt::format(" +- {:.2g}", run.std_error) : "",
+                       counted(run.evaluations, "evaluation"), to_string(run.stop_reason));
+  }
+
+  std::string verdict() const {
+    return fmt::format("Kept {} = {:g}{}", summary_.key, best().value,
+                       std::isnan(best().score)
+                           ? ", by its loss, since " + summary_.metric + " is undefined here"
+                           : "");
   }
 
  private:
+  static void add_fold(SweepRun& run) {
+    run.folds.push_back(run.score);
+    const auto count = static_cast<double>(run.folds.size());
+    run.score = std::accumulate(run.folds.begin(), run.folds.end(), 0.0) / count;
+    double squares = 0;
+    for (const double score : run.folds) squares += (score - run.score) * (score - run.score);
+    run.std_error = std::sqrt(squares / (count - 1) / count);
+  }
+
   /// The loss decides where the metric is equal or undefined.
-  std::pair<double, double> merit_of(const Summary& run) const {
+  std::pair<double, double> merit_of(std::size_t index) const {
     const auto or_worst = [](double merit) { return std::isnan(merit) ? -HUGE_VAL : merit; };
-    return {or_worst(sense_ * score_of(run, metric_)), or_worst(-score_of(run, "loss"))};
+    return {or_worst(sense_ * summary_.runs[index].score), or_worst(-losses_[index])};
   }
 
-  std::string key_;
-  std::string metric_;
+  SweepSummary summary_;
   double sense_;
-  Json runs_ = Json::array();
-  Summary best_;
-  std::size_t best_index_ = 0;
+  bool has_folds_;
+  /// Summed over the folds.
+  std::vector<double> losses_;
 };
 
-/// What a run takes over from the one before it.
-struct WarmStart {
-  std::vector<Tensor> weights;
-  Continuation curvature = nullptr;
-  double preconditioned_l2 = 0;
-
-  void move_to(double l2) {
-    if (curvature && (l2 > kFurthestL2 * preconditioned_l2 || preconditioned_l2 > kFurthestL2 * l2))
-      weights = tensors_of(*std::exchange(curvature, nullptr)->model);
-    if (!curvature) preconditioned_l2 = l2;
+class Sweeper {
+ public:
+  Sweeper(const Job& job, SweptKey swept, const TrainingData& in_memory,
+          const TrainOptions& options)
+      : options_(options),
+        note_(options.on_note ? options.on_note : [](const std::string&) {}),
+        swept_(std::move(swept)),
+        series_(options),
+        reader_(job, options),
+        data_(reader_.read(series_.resumed(), in_memory)),
+        ranking_(swept_, options, data_.schema) {
+    if (!swept_.values.empty()) return;
+    const std::uint64_t standardized =
+        data_.job.data.standardize == true ? data_.schema.measured_features() : 0;
+    swept_.values =
+        (swept_.is_l1() ? l1_range : l2_range)(data_.architecture(), data_.train, standardized);
   }
-};
 
-void check_has_validation(const Problem& problem) {
-  if (problem.objective->row_count(Split::validation) > 0) return;
-  reject(
-      "--sweep needs validation rows to choose by; set data.validation or "
-      "data.validation_fraction");
-}
+  Trained hold_out() {
+    if (data_.validation.rows() == 0) {
+      reject(
+          "--sweep needs validation rows to choose by; pass --folds, or set data.validation or "
+          "data.validation_fraction");
+    }
+    Problem problem = described_problem(data_at(swept_.values[0]), reader_.cache(), note_);
+    WarmPath path(problem, series_, options_);
+    Trained best;
+    RunStory story;
+    for (std::size_t i = 0; i < swept_.values.size(); ++i) {
+      const double value = swept_.values[i];
+      Trained last = path.fit(swept_.applied_to(problem.penalties(), value), Use::candidate,
+                              i + 1 == swept_.values.size());
+      if (!last.model) return ended_early(std::move(last), value);
+      ranking_.add(i, value, last);
+      note_(ranking_.describe(ranking_.summary().runs[i]));
+      if (ranking_.summary().selected == i)
+        std::tie(best, story) = std::pair(last, series_.story());
+      if (last.stop_reason != StopReason::time_limit) continue;
+      best.stop_reason = last.stop_reason;
+      best.success = false;
+      best.message = time_limit_message(value);
+      break;
+    }
+    note_(ranking_.verdict());
+    if (const auto warning = baseline_warning(problem, best))
+      note_(story.model.notes.emplace_back(*warning));
+    return published(std::move(best), std::move(story), ranking_.summary().selected);
+  }
+
+  Trained cross_validate() {
+    for (std::size_t fold = 0; fold < options_.folds; ++fold) {
+      Problem problem(reader_.fold_of(data_at(swept_.values[0]), fold, options_.folds),
+                      reader_.cache());
+      note_(fmt::format("Fold {} of {}: {}, and {} held out", fold + 1, options_.folds,
+                        counted(problem.train.rows(), "row"), grouped(problem.validation.rows())));
+      WarmPath path(problem, series_, options_);
+      for (std::size_t i = 0; i < swept_.values.size(); ++i) {
+        const double value = swept_.values[i];
+        Trained last = path.fit(swept_.applied_to(problem.penalties(), value), Use::trial, false);
+        if (!last.model || last.stop_reason == StopReason::time_limit)
+          return ended_early(std::move(last), value);
+        ranking_.add(i, value, last);
+      }
+    }
+    for (const SweepRun& run : ranking_.summary().runs) note_(ranking_.describe(run));
+    note_(ranking_.verdict());
+    return refit();
+  }
+
+ private:
+  JobData data_at(double value) const {
+    JobData data = data_;
+    data.job = swept_.applied_to(data.job, value);
+    return data;
+  }
+
+  /// It starts afresh, and so gives the bytes of a plain run with that value.
+  Trained refit() {
+    JobData data = data_at(ranking_.best().value);
+    // Patience has watched each fold's own rows, and now there are none to watch.
+    for (StageOptions& stage : data.job.stages)
+      stage.patience *= data.validation.rows() > 0 ? 1 : 0;
+    Problem problem = described_problem(std::move(data), reader_.cache(), note_);
+    Trained last = WarmPath(problem, series_, options_).fit(problem.penalties(), Use::result, true);
+    if (!last.model) return ended_early(std::move(last), ranking_.best().value);
+    return published(std::move(last), series_.story(), series_.runs() - 1);
+  }
+
+  std::string time_limit_message(double value) const {
+    return fmt::format("the time limit of {:g} s came at {} = {:g}", options_.time_limit,
+                       swept_.key, value);
+  }
+
+  /// No model stands for the whole sweep, so none is returned.
+  Trained ended_early(Trained last, double value) const {
+    if (series_.folder() != nullptr)
+      fs::remove(series_.folder()->summary());  // It told how the sweep ended before.
+    last.message = last.stop_reason == StopReason::time_limit
+                       ? time_limit_message(value)
+                       : fmt::format("at {} = {:g}, {}", swept_.key, value, last.message);
+    last.model.reset();
+    last.validation.clear();
+    return last;
+  }
+
+  /// Makes that run's files the folder's own.
+  Trained published(Trained kept, RunStory story, std::size_t run) const {
+    const SweepSummary& sweep = kept.sweep.emplace(ranking_.summary());
+    const auto is_short = [](const SweepRun& each) {
+      return !is_success(each.stop_reason) && each.stop_reason != StopReason::max_epochs;
+    };
+    if (const auto first = std::ranges::find_if(sweep.runs, is_short);
+        options_.folds > 0 && first != sweep.runs.end()) {
+      note_(story.model.notes.emplace_back(fmt::format(
+          "Warning: at {} = {:g} a fold stopped with {}, so that score is not the optimum's",
+          sweep.key, first->value, to_string(first->stop_reason))));
+    }
+    const RunFolder* folder = series_.folder();
+    if (folder == nullptr) return kept;
+    const RunFiles part = series_.files_of(run);
+    for (const fs::path& file : {part.model(), part.job(), part.metrics()})
+      write_file(folder->folder / file.filename(), as_text(read_file(file)));
+    story.name = fs::weakly_canonical(folder->folder).filename();
+    story.summary = kept;
+    write_file(folder->report(), report_html(story));
+    write_file(folder->summary(), json_text(kept));
+    return kept;
+  }
+
+  const TrainOptions& options_;
+  Note note_;
+  SweptKey swept_;
+  RunSeries series_;
+  JobReader reader_;
+  JobData data_;
+  Ranking ranking_;
+};
 
 }  // namespace
 
-Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& options) {
-  const Stopwatch clock;
-  check_options(options);
-  const SweptKey swept = parse_sweep(sweep.assignment);
-  const auto& [key, values] = swept;
-  for (const double value : values) check_job(swept.applied_to(job, value));
-  if (!options.listen.empty()) reject("--sweep does not take nodes");
-  const RunFolder folder(options.out);
-  check_may_use(folder, options);
-  const std::optional<RunIdentity> resumed = resumed_identity(folder, options);
-  Problem problem =
-      load_problem(swept.applied_to(job, values[0]), options, resumed ? &*resumed : nullptr);
-  check_has_validation(problem);
-
-  Ranking ranking(key, sweep.metric, problem.schema);
-  std::optional<std::vector<Tensor>> first_start;
-  WarmStart warm;
-  Summary last;
-  RunOptions part = options;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    problem.job = swept.applied_to(problem.job, values[i]);
-    problem.apply_penalties();
-    const ModelOptions& model = problem.job.model;
-    part.out = part_of(folder, i).folder;
-    if (options.time_limit > 0)
-      part.time_limit = std::max(options.time_limit - clock.seconds(), kLeastSeconds);
-    Session session(problem.job, part, [&] {
-      if (i == 0 && options.overwrite) folder.clear();
-    });
-    // A strong penalty kills hidden units, and a weaker one cannot revive them.
-    if (i == 0 || (!model.layers.empty() && values[i] < values[i - 1])) {
-      if (!first_start && session.resumed() == nullptr)
-        first_start = starting_weights(job, options, problem.schema);
-      warm = {.weights = first_start.value_or(std::vector<Tensor>())};
-    }
-    if (problem.objective->options().needs_scales || !problem.schema.sparse)
-      warm.move_to(*model.l2);
-    const Trained trained = train_in(session, problem, warm.weights, warm.curvature);
-    last = trained;
-    if (!trained.model) {
-      fs::remove(folder.summary());  // It told how the sweep ended before.
-      last.message = fmt::format("at {} = {:g}, {}", key, values[i], last.message);
-      return last;
-    }
-    ranking.add(values[i], last, session.note());
-    if (last.stop_reason == StopReason::time_limit) {
-      last.message = fmt::format("the time limit of {:g} s came at {} = {:g}", options.time_limit,
-                                 key, values[i]);
-      break;
-    }
-    warm.curvature = trained.continuation;
-    warm.weights = {};
-  }
-  return ranking.publish(folder, last, options.on_note);
+Trained run_sweep(const Job& job, const TrainingData& data, const TrainOptions& options) {
+  const SweptKey swept = parse_sweep(options.sweep);
+  for (const double value : swept.values.empty() ? std::vector{1.0} : swept.values)
+    check_job(swept.applied_to(job, value));
+  if (options.folds == 1 || options.folds > kMostFolds)
+    reject("--folds must be from 2 to {}, not {}", grouped(kMostFolds), options.folds);
+  Sweeper sweeper(job, swept, data, options);
+  return options.folds > 0 ? sweeper.cross_validate() : sweeper.hold_out();
 }
 
 }  // namespace wolfepack

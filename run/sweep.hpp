@@ -4,15 +4,9 @@
 
 namespace wolfepack {
 
-struct Sweep {
-  /// "model.l2=1e-2,1e-3", or the same for model.l1.
-  std::string assignment;
-  /// A validation score. Empty for the loss.
-  std::string metric;
-};
-
-/// Trains with each value in turn, in a subfolder of options.out, from where the last one ended.
-/// The folder itself gets the files of the run that validates best, which it returns.
-Summary run_sweep(const Job& job, const Sweep& sweep, const TrainOptions& options);
+/// Trains with each value of options.sweep in turn, and returns the run that validates best. With
+/// options.folds it scores each value on every fold, and returns a run of the best on all the rows.
+/// The folder gets the files of the run that it returns.
+Trained run_sweep(const Job& job, const TrainingData& data, const TrainOptions& options);
 
 }  // namespace wolfepack

@@ -1,13 +1,19 @@
 #include "run/train.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/errors.hpp"
 #include "core/hash.hpp"
 #include "job/settings.hpp"
+#include "model/baseline.hpp"
 #include "model/scores.hpp"
 #include "model/starting_point.hpp"
 #include "model/tensors.hpp"
 #include "run/model.hpp"
 #include "run/recipe.hpp"
+#include "run/standard_errors.hpp"
+#include "run/sweep.hpp"
 #include "serialization/export/exports.hpp"
 #include "serialization/model_file.hpp"
 
@@ -23,11 +29,11 @@ Scores validate(const TrainedModel& model, const Examples& validation, const Not
   return {};
 }
 
-Diagnostics diagnostics_of(const TrainedModel& model, const Problem& problem, bool validated) {
-  // This runs on one thread, so it is not worth the wait on all of a large training set.
-  constexpr std::uint64_t kMostTrainingRows = 10'000;
-  const Examples& rows = validated ? problem.validation : problem.train;
-  return validated || rows.rows() <= kMostTrainingRows ? diagnose(model, rows) : Diagnostics{};
+ModelStory story_of(const TrainedModel& model, const Problem& problem, bool validated) {
+  const std::uint64_t row_cost = problem.objective->work_plan({}).row_multiplies;
+  return {
+      problem.job, problem.notes, largest_coefficients(model), model.uncertainty.remark,
+      diagnose(model, validated ? problem.validation : problem.train, validated ? 0 : row_cost)};
 }
 
 SavedWeights weights_in(const std::filesystem::path& file) {
@@ -36,19 +42,38 @@ SavedWeights weights_in(const std::filesystem::path& file) {
   return {tensors_of(model), metadata_of(model)};
 }
 
-Trained train_on(const Job& job, const TrainingData* data, const TrainOptions& options) {
+bool takes_only_batches(const Job& job) {
+  return std::ranges::all_of(job.stages, is_stochastic, &StageOptions::optimizer);
+}
+
+Start start_after(const Continuation& earlier, const Problem& problem) {
+  if (!problem.order || !earlier->model) earlier->check_fits(*problem.objective);
+  // Other data may number its sparse features otherwise, or vary in a column that was constant. The
+  // second matters only to a preconditioner or a standardised penalty.
+  const bool needs_statistics =
+      !takes_only_batches(problem.job) || problem.job.data.standardize == true;
+  if (earlier->model &&
+      (problem.order || (needs_statistics && !earlier->setup.idle_inputs.empty())))
+    return {.weights = tensors_of(*earlier->model)};
+  return {.earlier = earlier};
+}
+
+Trained train_on(const Job& job, const TrainingData& data, const TrainOptions& options) {
+  if (!options.sweep.empty()) return run_sweep(job, data, options);
+  if (options.folds > 0 || !options.select.empty())
+    reject(
+        "--folds and --select choose among penalties, so they need --sweep, as in --sweep "
+        "model.l2=auto");
   Session session(job, options);
   const Problem problem = load_problem(job, options, session.resumed(), data);
   return_freed_memory();
-  if (const Continuation& earlier = options.continue_from) {
-    // Other data may number its sparse features otherwise, or vary in a column that was constant.
-    if (!problem.order || !earlier->model) earlier->check_fits(*problem.objective);
-    return earlier->model && (problem.order || !earlier->setup.idle_inputs.empty())
-               ? train_in(session, problem, tensors_of(*earlier->model), nullptr)
-               : train_in(session, problem, {}, earlier);
+  Start start;
+  if (options.continue_from) {
+    start = start_after(options.continue_from, problem);
+  } else if (session.resumed() == nullptr) {
+    start.weights = starting_weights(job, options, problem.named_schema());
   }
-  if (session.resumed() != nullptr) return train_in(session, problem, {}, nullptr);
-  return train_in(session, problem, starting_weights(job, options, problem.schema), nullptr);
+  return train_in(session, problem, start, Use::result);
 }
 
 }  // namespace
@@ -66,26 +91,45 @@ std::vector<Tensor> starting_weights(const Job& job, const TrainOptions& options
   return std::move(saved.tensors);
 }
 
-Trained train_in(Session& session, const Problem& problem, const std::vector<Tensor>& start,
-                 Continuation earlier) {
-  Task task{*problem.objective,
-            problem.job,
-            problem.identity,
-            std::bind_front(network_recipe, std::cref(*problem.objective)),
-            std::move(earlier),
+std::optional<std::string> baseline_warning(const Problem& problem, const Summary& summary) {
+  // An insurer's good model may explain no more than a hundredth.
+  constexpr double kLeastGain = 1e-3;
+  const bool validated = !summary.validation.empty();
+  const double loss = validated ? deciding_score(summary.validation, "loss") : summary.objective;
+  const double gain = gain_over_constant(problem.architecture(),
+                                         validated ? problem.validation : problem.train, loss);
+  if (!(gain < kLeastGain) || std::isinf(gain)) return std::nullopt;
+  return fmt::format(
+      "Warning: the model is no better than the baseline, a constant prediction, on its {} rows; "
+      "{}",
+      validated ? "validation" : "training",
+      validated && gain < -kLeastGain ? "if it has overfitted, raise model.l2 or set patience"
+      : takes_only_batches(problem.job)
+          ? "the learning rate may be too low, or the features may say nothing of the label"
+          : "the penalty may be too strong, or the features may say nothing of the label");
+}
 
-            [&] { problem.check_data_unchanged(); }};
-  if (!start.empty()) {
+Trained train_in(Session& session, const Problem& problem, const Start& start, Use use) {
+  Task task{*problem.objective, problem.job,
+            problem.identity,   std::bind_front(network_recipe, std::cref(*problem.objective)),
+            start.earlier,      [&] { problem.check_data_unchanged(); }};
+  task.wants_information = use != Use::trial && wants_information(problem);
+  if (!start.weights.empty()) {
     parameters_for({problem.architecture(), problem.schema},
-                   start);  // A misfit is told at once.
+                   start.weights);  // A misfit is told at once.
     task.adjust_start = [&](Setup& setup) {
+      // What other rows have taught of a column is worth keeping while batches come and go.
+      if (takes_only_batches(problem.job)) setup.idle_inputs = {};
       start_from(problem.objective->network(), setup,
-                 problem.parameters_from(start, setup.start.constants));
+                 problem.parameters_from(start.weights, setup.start.constants));
     };
   }
   std::shared_ptr<const TrainedModel> trained;
-  task.deliver = [&](const Point& point, Summary& summary) {
-    trained = std::make_shared<const TrainedModel>(problem.model_at(point));
+  task.deliver = [&](const Point& point, const std::optional<Evaluation>& information,
+                     Summary& summary) {
+    TrainedModel model = problem.model_at(point);
+    model.uncertainty = uncertainty_of(model, problem, point, information);
+    trained = std::make_shared<const TrainedModel>(std::move(model));
     const ConstBuffer& saved = trained->parameters;
     summary.parameters = saved.size;
     summary.parameters_hash = hash_text(hash_bytes(saved.data, saved.bytes()));
@@ -94,9 +138,13 @@ Trained train_in(Session& session, const Problem& problem, const std::vector<Ten
           "The model is kept in float64, since rounding its weights to float32 would lose the fit");
     if (session.folder() != nullptr) save_model(session.folder()->model(), *trained);
     summary.validation = validate(*trained, problem.validation, session.note());
-    return session.folder() != nullptr
-               ? diagnostics_of(*trained, problem, !summary.validation.empty())
-               : Diagnostics{};
+    if (use == Use::trial) return ModelStory{};
+    ModelStory story = session.folder() != nullptr
+                           ? story_of(*trained, problem, !summary.validation.empty())
+                           : ModelStory{};
+    if (const auto warning = use == Use::result ? baseline_warning(problem, summary) : std::nullopt)
+      session.note()(story.notes.emplace_back(*warning));
+    return story;
   };
   Ending ending = session.run(std::move(task));
   if (!trained) return {std::move(ending.summary), std::nullopt, nullptr};
@@ -106,15 +154,13 @@ Trained train_in(Session& session, const Problem& problem, const std::vector<Ten
           std::make_shared<const RunEnd>(std::move(end))};
 }
 
-Trained train(const Job& job, const TrainOptions& options) {
-  check_names_data(job);
-  return train_on(job, nullptr, options);
-}
+Trained train(const Job& job, const TrainOptions& options) { return train(job, {}, options); }
 
 Trained train(const Job& job, const TrainingData& data, const TrainOptions& options) {
-  if (!job.data.train.empty())
+  if (!has_rows(data)) check_names_data(job);
+  if (has_rows(data) && !job.data.train.empty())
     reject("the job names data.train, but data was also given in memory");
-  return train_on(job, &data, options);
+  return train_on(job, data, options);
 }
 
 }  // namespace wolfepack

@@ -6,12 +6,29 @@
 
 namespace wolfepack {
 
-/// `start` may be empty.
-Trained train_in(Session& session, const Problem& problem, const std::vector<Tensor>& start,
-                 Continuation earlier);
+/// Where a run starts. With neither, it starts afresh.
+struct Start {
+  std::vector<Tensor> weights = {};
+  Continuation earlier = nullptr;
+};
+
+/// What becomes of a run's model.
+enum class Use : std::uint8_t {
+  /// The user gets it, with standard errors, a report, and a warning if it is no good.
+  result,
+  /// It may yet be chosen as the result, so it has all that but the warning.
+  candidate,
+  /// Only its scores or its weights count.
+  trial,
+};
+
+Trained train_in(Session& session, const Problem& problem, const Start& start, Use use);
 
 /// Those of the options, or else of the file that the job names, or none.
 std::vector<Tensor> starting_weights(const Job& job, const TrainOptions& options,
                                      const Schema& schema);
+
+/// Set if the run's model predicts no better than a constant.
+std::optional<std::string> baseline_warning(const Problem& problem, const Summary& summary);
 
 }  // namespace wolfepack

@@ -38,12 +38,13 @@ need_packages() {
 # Sets `python` to $PYTHON, or else to an environment with what the Python module and its tests need.
 need_python() {
   python=${PYTHON:-$PWD/build/python-env/bin/python}
-  [[ -n ${PYTHON:-} || -f build/python-env/complete ]] && return
+  local wanted=('mypy==1.18.*' 'ruff==0.14.*' duckdb nanobind onnxruntime pandas polars pyarrow pytest
+    safetensors scikit-learn statsmodels)
+  [[ -n ${PYTHON:-} || $(cat build/python-env/complete 2>/dev/null) == "${wanted[*]}" ]] && return
   need_packages python3-dev python3-venv
   python3 -m venv build/python-env
-  "$python" -m pip install -q 'mypy==1.18.*' 'ruff==0.14.*' nanobind onnxruntime pytest safetensors \
-    scikit-learn
-  touch build/python-env/complete
+  "$python" -m pip install -q "${wanted[@]}"
+  echo "${wanted[*]}" >build/python-env/complete
 }
 
 # Takes CMake options. Those of an earlier call stay in force.

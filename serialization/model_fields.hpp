@@ -32,6 +32,7 @@ void fields(Archive& archive, Architecture& architecture) {
   archive.field("loss", architecture.loss);
   archive.field("huber_delta", architecture.huber_delta);
   archive.field("sparse", architecture.sparse);
+  archive.field("tweedie_power", architecture.tweedie_power);
 }
 
 template <class Archive>
@@ -42,6 +43,7 @@ void fields(Archive& archive, Column& column) {
   archive.field("scale", column.scale);
   archive.field("mean", column.mean);
   archive.field("words", column.words);
+  archive.field("part", column.part);
 }
 
 template <class Archive>
@@ -68,6 +70,19 @@ void fields(Archive& archive, Schema& schema) {
   archive.field("rules", schema.rules);
   archive.field("encoding", schema.encoding);
   archive.field("packed", schema.packed);
+  archive.field("weight", schema.weight);
+  archive.field("offset", schema.offset);
+  archive.field("exposure", schema.exposure);
+  archive.field("date_order", schema.date_order);
+}
+
+template <class Archive>
+void fields(Archive& archive, Uncertainty& uncertainty) {
+  archive.field("has_intercept", uncertainty.has_intercept);
+  archive.field("is_unpenalised", uncertainty.is_unpenalised);
+  archive.field("references", uncertainty.references);
+  archive.field("standard_errors", uncertainty.standard_errors);
+  archive.field("remark", uncertainty.remark);
 }
 
 template <class Archive>
@@ -78,6 +93,7 @@ void fields(Archive& archive, TrainedModel& model) {
   archive.field("parameters", model.parameters);
   archive.field("offsets", model.offsets);
   archive.field("features", model.features);
+  archive.field("uncertainty", model.uncertainty);
 }
 
 }  // namespace wolfepack

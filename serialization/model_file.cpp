@@ -1,6 +1,7 @@
 #include "serialization/model_file.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "serialization/model_fields.hpp"
 #include "serialization/named_fields.hpp"
@@ -36,6 +37,17 @@ bool lists_features_in_order(const TrainedModel& model) {
          std::ranges::adjacent_find(features, std::greater_equal()) == features.end();
 }
 
+bool has_fitting_uncertainty(const TrainedModel& model) {
+  const auto& [has_intercept, is_unpenalised, references, errors, remark] = model.uncertainty;
+  const auto& columns = model.schema.columns;
+  return (errors.empty() ||
+          (errors.type == DType::f64 &&
+           errors.size == model.architecture.outputs * (model.stored_features() + 1))) &&
+         std::cmp_equal(
+             references.size(),
+             is_unpenalised ? std::ranges::count(columns, ColumnKind::category, &Column::kind) : 0);
+}
+
 }  // namespace
 
 void save_model(const std::filesystem::path& path, const TrainedModel& model) {
@@ -58,6 +70,8 @@ TrainedModel load_model(const std::filesystem::path& path) {
         "its weights do not fit its layers");
     ArchiveReader::require(fits(model.schema, model.architecture),
                            "its columns or classes do not fit its layers");
+    ArchiveReader::require(has_fitting_uncertainty(model),
+                           "its standard errors do not fit its weights");
   });
   return model;
 }

@@ -36,7 +36,7 @@ void fields(Archive& archive, CompressedRows& rows) {
 template <class Archive>
 void fields(Archive& archive, Examples& examples) {
   archive(examples.inputs, examples.input_scale, examples.targets, examples.weights,
-          examples.sparse);
+          examples.sparse, examples.offsets);
 }
 
 }  // namespace wolfepack

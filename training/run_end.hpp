@@ -13,7 +13,7 @@ struct RunEnd {
   Setup setup;
   StageOptions stage;
   bool has_kinks = false;
-  /// Empty after a stochastic stage.
+  /// Empty if the stage updated an embedding table in place.
   OptimizerState optimizer;
   /// Null unless the run trained a network.
   std::shared_ptr<const TrainedModel> model = nullptr;

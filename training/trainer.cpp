@@ -85,7 +85,7 @@ void Trainer::continue_from(const RunEnd& earlier) {
 
 std::shared_ptr<const RunEnd> Trainer::continuation(const Point& point) const {
   RunEnd end{setup_, stage_->options(), has_kinks(),
-             stage_->uses_batches() ? OptimizerState() : stage_->save()};
+             stage_->updates_in_place() ? OptimizerState() : stage_->save()};
   const ConstBuffer rounded =
       converted(backend_, on_device(backend_, point.parameters), objective_.type());
   end.setup.start = {on_host(backend_, rounded), point.constants};
@@ -114,6 +114,7 @@ std::optional<Pass> Trainer::next_pass() {
     case Phase::measuring_end: return loss_pass(Split::train);
     case Phase::validating: return loss_pass(Split::validation);
     case Phase::optimizing: return next_batch();
+    case Phase::informing: return information_pass();
     case Phase::preparing:
     case Phase::optimizing_asynchronously:
     case Phase::ended: break;
@@ -151,6 +152,10 @@ Trainer::Phase Trainer::end_run(Stop stop) {
     stop =
         blow_up(stage_->options(), objective_.loss(*final_loss_), progress_, setup_).value_or(stop);
   }
+  const bool is_at_optimum = (stop.reason == StopReason::gradient_tolerance ||
+                              stop.reason == StopReason::precision_limit) &&
+                             !keeps_best(stage_->options(), progress_);
+  if (plan_.wants_information && is_at_optimum && !information_) return Phase::informing;
   stop_ = std::move(stop);
   return Phase::ended;
 }
@@ -166,6 +171,19 @@ Pass Trainer::loss_pass(Split split) {
   const bool at_best = split == Split::train && keeps_best(stage_->options(), progress_);
   return issue(stage_->loss_pass(split, {loss_.rows, objective_.row_count(split)},
                                  at_best ? progress_.best_parameters : ConstBuffer()));
+}
+
+Point Trainer::point_in_double() {
+  const Point found = point();
+  return {converted(backend_, on_device(backend_, found.parameters), DType::f64),
+          on_device(backend_, found.constants)};
+}
+
+Pass Trainer::information_pass() {
+  return issue(
+      {{.kind = RequestKind::information, .positions = {0, objective_.row_count(Split::train)}},
+       point_in_double(),
+       std::min(plan_.portions, objective_.parts().convex.value().information_portions)});
 }
 
 Pass Trainer::issue(Pass pass) {
@@ -225,6 +243,9 @@ void Trainer::observe(const Request& request, Sum total) {
       if (const auto all = add_loss(request, std::move(total))) observe_validation(*all);
       return;
     case Phase::measuring_end: final_loss_ = add_loss(request, std::move(total)); return;
+    case Phase::informing:
+      information_ = objective_.finish(backend_, request.kind, point_in_double(), total);
+      return hold(backend_, total);
     case Phase::ended: return;
   }
 }

@@ -90,9 +90,13 @@ enum class Parting : std::uint8_t {
   failed,
   /// Nobody said farewell: the connection broke or fell silent.
   lost,
+  /// The run is over, and another is about to begin at the same address.
+  continues,
 };
 
-constexpr auto names_of(Parting /*tag*/) { return words("finished", "paused", "failed", "lost"); }
+constexpr auto names_of(Parting /*tag*/) {
+  return words("finished", "paused", "failed", "lost", "continues");
+}
 
 struct Farewell {
   Parting parting = Parting::lost;

@@ -149,6 +149,8 @@ class ArrayReader final : public Reader {
     for (std::size_t i = 0; i < source.labels.size(); ++i) {
       const Array& array = source.labels[i];
       check_same_rows(source.arrays[i], array);
+      for (std::uint64_t k = 0; k < needs.classes; ++k) labels.add(static_cast<double>(k));
+      if (needs.classes > 0) continue;
       const bool may_be_classes = needs.loss ? is_for_classes(*needs.loss) : array.is_integer;
       for (std::uint64_t row = 0; may_be_classes && row < array.rows.count; ++row)
         labels.add(array.rows.at(row));
@@ -177,7 +179,7 @@ class ArrayReader final : public Reader {
         check_same_rows(inputs, source.labels[i]);
         all.targets = encode_targets(source.labels[i], schema, reading.cache);
       }
-      if (purpose == Purpose::train && !source.weights.empty()) {
+      if (purpose != Purpose::predict && !source.weights.empty()) {
         check_same_rows(inputs, source.weights[i]);
         all.weights = encode_weights(source.weights[i], reading.cache);
       }

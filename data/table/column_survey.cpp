@@ -12,6 +12,16 @@ void ColumnSurvey::add_non_number(std::string_view cell, const std::function<Cel
 }
 
 void ColumnSurvey::add(ColumnSurvey&& later) {
+  if (later.numbers_ > 0) {
+    rises_ = rises_ && later.rises_ && (numbers_ == 0 || later.first_numbers_[0] > last_);
+    last_ = later.last_;
+  }
+  least_ = std::min(least_, later.least_);
+  most_ = std::max(most_, later.most_);
+  all_whole_ = all_whole_ && later.all_whole_;
+  nonzero_ += later.nonzero_;
+  total_.add(later.total_.high);
+  total_.add(later.total_.low);
   for (const double value : later.first_numbers_) {
     if (first_numbers_.size() < kFirstNumbers) first_numbers_.push_back(value);
   }
@@ -37,14 +47,34 @@ void ColumnSurvey::check_is_not_numeric(std::string_view remedy) const {
   reject_number(first_non_number_->first, first_non_number_->second, remedy);
 }
 
-Column ColumnSurvey::as_number(std::string name, bool standardize) const {
+bool ColumnSurvey::numbers_the_rows() const {
+  constexpr std::uint64_t kLeastRows = 20;
+  if (!all_whole_ || numbers_ < kLeastRows) return false;
+  const auto count = static_cast<double>(numbers_);
+  const double span = most_ - least_ + 1;
+  if (rises_) return span <= 10 * count;
+  // A run in any order has this variance.
+  const double variance = squares_ / count - std::pow(sum_ / count, 2);
+  return span == count && std::abs(12 * variance / (count * count - 1) - 1) < 1e-9;
+}
+
+bool ColumnSurvey::holds_its_total(bool in_last_row) const {
+  if (nonzero_ < 4) return false;
+  const double own = in_last_row ? last_ : first_numbers_[0];
+  // A sheet adds its cells before it rounds them.
+  return own != 0 && std::abs(total_.value() - 2 * own) <= 1e-4 * std::abs(own);
+}
+
+Column ColumnSurvey::as_number(std::string name, bool standardize, ReadingRules rules) const {
   Column column{std::move(name)};
   if (numbers_ == 0) return column;
   std::vector<double> sorted = first_numbers_;
   std::ranges::sort(sorted);
   column.shift = sorted[sorted.size() / 2];
   const double offset = sum_ / static_cast<double>(numbers_);
-  column.mean = std::isfinite(offset) ? first_numbers_[0] + offset : column.shift;
+  const double mean = rules == ReadingRules::first ? first_numbers_[0] + offset
+                                                   : total_.value() / static_cast<double>(numbers_);
+  column.mean = std::isfinite(mean) ? mean : column.shift;
   // A standardised objective is the same at any scale, and at this one a learning rate suits it.
   const double variance = squares_ / static_cast<double>(numbers_) - offset * offset;
   if (standardize && variance > 0 && std::isnormal(variance))

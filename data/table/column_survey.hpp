@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "data/labels.hpp"
-#include "data/table/table_file.hpp"
+#include "data/table/table.hpp"
 
 namespace wolfepack {
 
@@ -17,9 +17,17 @@ class ColumnSurvey {
  public:
   std::uint64_t numbers() const { return numbers_; }
   std::uint64_t different_words() const { return words_.size(); }
+  bool has_word(std::string_view word) const { return words_.contains(word); }
   const NumericLabels& labels() const { return labels_; }
 
   void add_number(double value, bool is_label) {
+    rises_ = rises_ && (numbers_ == 0 || value > last_);
+    last_ = value;
+    least_ = std::min(least_, value);
+    most_ = std::max(most_, value);
+    all_whole_ = all_whole_ && value == std::floor(value);
+    nonzero_ += value != 0 ? 1 : 0;
+    total_.add(value);
     if (numbers_++ < kFirstNumbers) first_numbers_.push_back(value);
     const double offset = value - first_numbers_[0];
     sum_ += offset;
@@ -39,7 +47,12 @@ class ColumnSurvey {
   /// Throws InputError if some cells are not numbers, but at least half are or resemble numbers.
   void check_is_not_numeric(std::string_view remedy) const;
 
-  Column as_number(std::string name, bool standardize) const;
+  /// Whether its numbers count the rows: they are each of a run once, or rise by small steps.
+  bool numbers_the_rows() const;
+  /// Whether its first or its last number is the sum of the others.
+  bool holds_its_total(bool in_last_row) const;
+
+  Column as_number(std::string name, bool standardize, ReadingRules rules) const;
   /// The different words, sorted. If a cell was missing, the empty word comes first.
   std::vector<std::string> sorted_words() const;
 
@@ -48,7 +61,29 @@ class ColumnSurvey {
   // as 1e30 cannot drag it away.
   static constexpr std::size_t kFirstNumbers = 15;
 
+  /// A sum with twice a double's digits, which once rounded does not depend on how the rows were
+  /// cut into parts. So a file and a frame give one mean.
+  struct LongSum {
+    double high = 0;
+    double low = 0;
+
+    void add(double value) {
+      const double sum = high + value;
+      const double taken = sum - high;
+      low += (high - (sum - taken)) + (value - taken);
+      high = sum;
+    }
+    double value() const { return high + low; }
+  };
+
   std::uint64_t numbers_ = 0;
+  std::uint64_t nonzero_ = 0;
+  LongSum total_;
+  double last_ = 0;
+  double least_ = INFINITY;
+  double most_ = -INFINITY;
+  bool rises_ = true;
+  bool all_whole_ = true;
   /// Sums of each number's distance from the first, and of that distance squared.
   double sum_ = 0;
   double squares_ = 0;

@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "data/dates.hpp"
 #include "data/text_encoding.hpp"
 #include "data/words.hpp"
 
@@ -19,13 +20,14 @@ using NameSet = std::unordered_set<std::string>;
 
 NameSet lowered_set(const std::vector<std::string>& names) {
   NameSet set;
-  for (const std::string& name : names) set.insert(lower_case(trimmed(name)));
+  for (const std::string& name : names) set.insert(comparable_name(name));
   return set;
 }
 
 std::string separator_name(char separator) {
-  const std::map<char, const char*> names = {
-      {',', "commas"}, {';', "semicolons"}, {'\t', "tabs"}, {'|', "bars"}, {'\0', "one column"}};
+  const std::map<char, const char*> names = {{',', "commas"}, {';', "semicolons"},
+                                             {'\t', "tabs"},  {'|', "bars"},
+                                             {' ', "spaces"}, {'\0', "one column"}};
   return names.contains(separator) ? names.at(separator) : fmt::format("'{}'", separator);
 }
 
@@ -34,6 +36,9 @@ struct SampleRow {
   std::size_t cells = 0;
   std::size_t filled = 0;
   std::size_t wanted = 0;
+  /// The first cell, if it could be R's name for the row.
+  std::string row_name = {};
+  bool fills_last = false;
 };
 
 /// The head as one separator splits it.
@@ -42,6 +47,7 @@ struct Candidate {
   SampleRow header;
   /// The share of the rows after the header that are as long as it.
   double agreement = 0;
+  bool has_row_names = false;
 
   auto merit() const { return std::tuple(header.wanted, header.filled > 1, agreement); }
 };
@@ -50,12 +56,27 @@ std::vector<SampleRow> sample_rows(std::string_view head, Dialect dialect, const
   std::vector<SampleRow> rows;
   for (Records records(head, 1, dialect); rows.size() < kSampleRecords && records.next();) {
     SampleRow& row = rows.emplace_back(SampleRow{records.line(), records.cells().size()});
+    // Between commas, a bare number may be the start of one with a decimal comma.
+    if (dialect.separator != ',' || records.starts_quoted()) row.row_name = records.cells()[0];
+    row.fills_last = !records.cells().back().empty();
     for (const std::string_view cell : records.cells()) {
       row.filled += cell.empty() ? 0 : 1;
-      if (rows.size() <= kMostTitleRows && wanted.contains(lower_case(cell))) ++row.wanted;
+      if (rows.size() <= kMostTitleRows && wanted.contains(comparable_name(cell))) ++row.wanted;
     }
   }
   return rows;
+}
+
+/// Whether each row after the first starts with a name of its own, and has one more cell to fill.
+bool are_named(std::span<const SampleRow> rows) {
+  const std::size_t length = rows[0].cells + 1;
+  NameSet names;
+  const auto is_named = [&](const SampleRow& row) {
+    return row.cells == length && !row.row_name.empty() && names.insert(row.row_name).second;
+  };
+  return rows.size() > 1 && rows[0].filled == rows[0].cells &&
+         std::ranges::all_of(rows.subspan(1), is_named) &&
+         std::ranges::any_of(rows.subspan(1), &SampleRow::fills_last);
 }
 
 /// The header has the most wanted names. Failing that, it is the first row that is as long as most
@@ -73,6 +94,11 @@ Candidate try_separator(std::string_view head, Dialect dialect,
     if (header_line) return std::pair<std::size_t, bool>(0, row.line >= *header_line);
     return std::pair(row.wanted, row.cells >= usual && 2 * row.filled > usual);
   });
+  // With no names to go by, a header that is short of a cell looks like a title.
+  const auto short_header =
+      header_line || header->wanted > 0 || header == rows.begin() ? header : header - 1;
+  if (header_line != 0 && short_header->cells > 1 && are_named({short_header, rows.end()}))
+    return {dialect.separator, *short_header, 1, true};
   const auto alike = std::count_if(
       header, rows.end(), [&](const SampleRow& row) { return row.cells == header->cells; });
   return {dialect.separator, *header,
@@ -80,7 +106,10 @@ Candidate try_separator(std::string_view head, Dialect dialect,
 }
 
 Candidate choose_separator(std::string_view head, const std::string& file,
-                           const DataOptions& options, const NameSet& wanted) {
+                           const DataOptions& options, const Expectations& expected) {
+  const NameSet wanted = options.header == 0 ? NameSet() : lowered_set(expected.names);
+  const bool needs_one_column =
+      options.header == 0 && expected.names == std::vector<std::string>{"1"};
   std::string separators = options.format == Format::tsv ? "\t" : std::string(",;\t|\0", 5);
   if (!options.separator.empty()) separators = options.separator;
   std::vector<Candidate> candidates;
@@ -89,6 +118,12 @@ Candidate choose_separator(std::string_view head, const std::string& file,
         try_separator(head, {separator, options.quotes}, options.header, wanted);
     if (candidate.header.cells > 1 || separator == separators.back())
       candidates.push_back(candidate);
+  }
+  if (options.separator.empty() && candidates.size() == 1 && candidates[0].header.cells == 1 &&
+      candidates[0].header.wanted == 0 && !needs_one_column) {
+    const Candidate spaced = try_separator(head, {' ', options.quotes}, options.header, wanted);
+    if (spaced.header.cells > 1 && (spaced.agreement == 1 || spaced.header.wanted > 0))
+      return spaced;
   }
   std::ranges::stable_sort(candidates, std::greater(), &Candidate::merit);
   const Candidate& best = candidates[0];
@@ -116,16 +151,18 @@ void check_is_header(const std::vector<std::string>& names, const std::string& f
 }
 
 /// The mark is certain if the sample has numbers that only one mark can explain.
-NumberStyle find_number_style(Records& records, const Layout& layout, const DataOptions& options,
+NumberStyle find_number_style(Records records, const Layout& layout, const DataOptions& options,
                               const Expectations& expected) {
   if (!options.decimal.empty()) return {options.decimal[0], true};
   NameSet others = lowered_set(options.ignore);
   others.merge(lowered_set(options.text));
   others.merge(lowered_set(options.categorical));
+  others.merge(lowered_set(expected.dates));
   const NameSet numeric = lowered_set(expected.numeric.value_or(layout.names));
   std::vector<bool> votes;
   for (const std::string& name : layout.names)
-    votes.push_back(numeric.contains(lower_case(name)) && !others.contains(lower_case(name)));
+    votes.push_back(numeric.contains(comparable_name(name)) &&
+                    !others.contains(comparable_name(name)));
   std::map<char, std::size_t> marks;
   for (std::size_t row = 0; row < kSampleRecords && records.next(); ++row) {
     for (std::size_t i = 0; i < std::min(records.cells().size(), votes.size()); ++i) {
@@ -144,12 +181,28 @@ NumberStyle find_number_style(Records& records, const Layout& layout, const Data
   return {'.', false, layout.dialect.separator == ';'};
 }
 
+std::optional<DateOrder> find_date_order(Records records, const Layout& layout,
+                                         const Expectations& expected) {
+  const NameSet dates = lowered_set(expected.dates);
+  std::vector<std::size_t> columns;
+  for (std::size_t i = 0; i < layout.names.size() && !dates.empty(); ++i) {
+    if (dates.contains(comparable_name(layout.names[i]))) columns.push_back(i);
+  }
+  while (!columns.empty() && records.next()) {
+    for (const std::size_t i : columns) {
+      if (const auto order =
+              i < records.cells().size() ? date_order_in(records.cells()[i]) : std::nullopt)
+        return order;
+    }
+  }
+  return expected.date_order;
+}
+
 }  // namespace
 
 Layout find_layout(std::string_view head, const std::string& file, const DataOptions& options,
                    const Expectations& expected) {
-  const Candidate best = choose_separator(
-      head, file, options, options.header == 0 ? NameSet() : lowered_set(expected.names));
+  const Candidate best = choose_separator(head, file, options, expected);
   if (best.header.cells > kMostColumns) {
     reject("{} has {}, but a table may have up to {}; save it as NPY or LIBSVM", file,
            counted(best.header.cells, "column"), grouped(kMostColumns));
@@ -166,14 +219,19 @@ Layout find_layout(std::string_view head, const std::string& file, const DataOpt
     layout.header_line = records.line();
     layout.last_header_line = records.last_line();
     if (!options.header) check_is_header(layout.names, file, records.line());
+    layout.has_row_names = best.has_row_names;
+    if (best.has_row_names) layout.names.emplace(layout.names.begin());
   }
-  layout.numbers = find_number_style(records, layout, options, expected);
+  layout.style = {
+      find_number_style(records, layout, options, expected),
+      options.date_order ? options.date_order : find_date_order(records, layout, expected)};
   return layout;
 }
 
 std::string describe(const Layout& layout) {
-  return fmt::format("{}, {}{}", separator_name(layout.dialect.separator),
-                     layout.numbers.decimal == ',' ? "decimal commas, " : "",
+  return fmt::format("{}, {}{}{}", separator_name(layout.dialect.separator),
+                     layout.has_row_names ? "row names, " : "",
+                     layout.style.numbers.decimal == ',' ? "decimal commas, " : "",
                      layout.header_line == 0
                          ? "no header"
                          : fmt::format("the header on line {}", layout.header_line));

@@ -1,32 +1,21 @@
 #pragma once
 
-#include "data/numbers.hpp"
 #include "data/table/records.hpp"
-#include "wolfepack/job.hpp"
+#include "data/table/table.hpp"
 
 namespace wolfepack {
-
-inline constexpr std::size_t kMostColumns = 250'000;
 
 /// Where a table's columns are, and how its cells are written.
 struct Layout {
   Dialect dialect;
-  NumberStyle numbers;
+  CellStyle style;
   /// The header's cells, or 1, 2, 3 and so on if there is none.
   std::vector<std::string> names;
   /// The header's first and last line, or 0.
   std::uint64_t header_line = 0;
   std::uint64_t last_header_line = 0;
-};
-
-/// What is known of a table before it is opened.
-struct Expectations {
-  /// Names that the header should have, which tell it from a title.
-  std::vector<std::string> names;
-  /// The columns of numbers, if they are known.
-  std::optional<std::vector<std::string>> numeric = std::nullopt;
-  /// The decimal mark to assume if the file's numbers show none. It may be empty.
-  std::string decimal = {};
+  /// Whether the header lacks a cell for the first column, as R writes it.
+  bool has_row_names = false;
 };
 
 /// Works out from a file's first lines what `options` leaves open. Throws InputError, naming the

@@ -32,6 +32,8 @@ std::string_view cell_between(const char* first, const char* last) {
 }  // namespace
 
 std::size_t whole_records(std::string_view text, Dialect dialect) {
+  // Between blanks, no cell has a line break.
+  if (dialect.separator == ' ') return text.rfind('\n') + 1;
   std::size_t whole = 0;
   std::size_t outside = 0;
   const auto take_lines_before = [&](std::size_t end) {
@@ -61,7 +63,10 @@ bool Records::next() {
     line_ = next_line_++;
     const std::string_view line = rest_.substr(0, rest_.find('\n'));
     bool quoted = false;
-    if (dialect_.quotes && line.find('"') != kNone) {
+    starts_quoted_ = dialect_.quotes && line.starts_with('"');
+    if (dialect_.separator == ' ') {
+      split_at_blanks(line);
+    } else if (dialect_.quotes && line.find('"') != kNone) {
       quoted = split_quoted();
     } else {
       split_plain(line);
@@ -125,6 +130,22 @@ bool Records::split_quoted() {
     rest_.remove_prefix(after + 1);
   }
   return any_quoted;
+}
+
+void Records::split_at_blanks(std::string_view line) {
+  constexpr std::string_view kBlanks = " \t";
+  copies_.clear();
+  for (std::size_t first = line.find_first_not_of(kBlanks), end = 0; first != kNone;
+       first = line.find_first_not_of(kBlanks, end)) {
+    const bool opens = dialect_.quotes && line[first] == '"';
+    const std::size_t close = opens ? closing_quote(line, first) : kNone;
+    end = std::min(line.find_first_of(kBlanks, close == kNone ? first : close), line.size());
+    const bool is_quoted = close != kNone && close + 1 == end;
+    garbled_ = garbled_ || (opens && !is_quoted);
+    cells_.push_back(trimmed(is_quoted ? unescaped(line.substr(first + 1, close - first - 1))
+                                       : line.substr(first, end - first)));
+  }
+  rest_.remove_prefix(line.size() + 1);
 }
 
 std::string_view Records::unescaped(std::string_view cell) {

@@ -9,7 +9,7 @@
 namespace wolfepack {
 
 struct Dialect {
-  /// The separator is 0 in a table of one column.
+  /// The separator is 0 in a table of one column. A space stands for any run of spaces and tabs.
   char separator = ',';
   bool quotes = true;
 };
@@ -34,6 +34,7 @@ class Records {
   std::uint64_t last_line() const { return next_line_ - 1; }
   /// Whether the record's quotes make no sense, so that its cells are a guess.
   bool is_garbled() const { return garbled_; }
+  bool starts_quoted() const { return starts_quoted_; }
   /// How many rows of nothing but separators have been skipped.
   std::uint64_t empty_rows() const { return empty_rows_; }
 
@@ -41,6 +42,7 @@ class Records {
   void split_plain(std::string_view line);
   /// Returns whether the record had a quoted cell.
   bool split_quoted();
+  void split_at_blanks(std::string_view line);
   std::string_view unescaped(std::string_view cell);
 
   std::string_view rest_;
@@ -51,6 +53,7 @@ class Records {
   std::uint64_t line_ = 0;
   std::uint64_t empty_rows_ = 0;
   bool garbled_ = false;
+  bool starts_quoted_ = false;
   bool keeps_empty_ = false;
 };
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
-#include "data/table/column_survey.hpp"
+#include "data/dates.hpp"
+#include "data/frame/frame_source.hpp"
+#include "data/table/column_warnings.hpp"
 #include "data/words.hpp"
 
 namespace wolfepack {
@@ -13,98 +15,70 @@ namespace {
 constexpr std::uint64_t kMostDenseCategories = 512;
 constexpr std::size_t kMostWholeClasses = 20;
 
-struct Field {
-  std::string name;
-  /// Empty while the column is taken to hold numbers.
-  std::optional<ColumnKind> kind;
-  bool is_label = false;
-};
-
 struct TableSurvey {
   std::uint64_t rows = 0;
   std::vector<ColumnSurvey> columns;
 };
 
-std::vector<std::string> named_in(const DataOptions& options) {
-  std::vector<std::string> names;
-  for (const auto* list : {&options.label, &options.text, &options.categorical, &options.ignore}) {
-    names.insert(names.end(), list->begin(), list->end());
+/// Surveys the rows of one table.
+class Surveyor {
+ public:
+  Surveyor(const Table& table, const std::vector<Field>& fields, const ModelNeeds& needs,
+           const DataOptions& options, const std::string& first_table)
+      : fields_(fields), needs_(needs), date_order_(table.style().date_order) {
+    const bool drops = options.missing == Missing::drop;
+    for (const Field& field : fields) {
+      places_.push_back(table.column(field.name, first_table + " has"));
+      if (field.is_label || (drops && field.kind != ColumnKind::text))
+        required_.push_back(places_.back());
+    }
+    for (const std::string& name : {options.offset, options.exposure}) {
+      if (drops && !name.empty()) required_.push_back(table.column(name, first_table + " has"));
+    }
   }
-  if (!options.weight.empty()) names.push_back(options.weight);
-  return names;
-}
 
-/// The labels in the job's order, then the inputs in the file's.
-std::vector<Field> fields_of(const TableFile& file, const DataOptions& options, const Note& note) {
-  const auto& names = file.layout().names;
-  std::vector<std::string_view> uses(names.size());
-  const auto claim = [&](const std::vector<std::string>& listed, std::string_view key) {
-    for (const std::string& name : listed) {
-      std::string_view& use = uses[file.column(name, fmt::format("data.{} names", key))];
-      if (!use.empty() && !(use == "categorical" && key == "label")) {
-        reject("the column '{}' is named by both data.{} and data.{}", printable(name), use, key);
-      }
-      use = key;
+  TableSurvey survey(TableRows& row) const {
+    TableSurvey part{0, std::vector<ColumnSurvey>(fields_.size())};
+    while (row.next()) {
+      if (std::ranges::any_of(required_, [&](std::size_t place) { return row.is_missing(place); }))
+        continue;
+      ++part.rows;
+      for (std::size_t i = 0; i < fields_.size(); ++i)
+        add(part.columns[i], fields_[i], row, places_[i]);
     }
-  };
-  claim(options.categorical, "categorical");
-  const auto kind_at = [&](std::size_t i) -> std::optional<ColumnKind> {
-    if (uses[i].empty()) return std::nullopt;
-    return uses[i] == "text" ? ColumnKind::text : ColumnKind::category;
-  };
-  std::vector<Field> fields;
-  for (const std::string& label : options.label) {
-    const std::size_t i = file.column(label, "data.label names");
-    fields.push_back({names[i], kind_at(i), true});
+    return part;
   }
-  claim(options.label, "label");
-  claim(options.text, "text");
-  claim(options.ignore, "ignore");
-  if (!options.weight.empty()) claim({options.weight}, "weight");
-  const auto last_named =
-      std::find_if_not(names.rbegin(), names.rend(), std::mem_fn(&std::string::empty));
-  for (std::size_t i = 0; std::cmp_less(i, names.rend() - last_named); ++i) {
-    if (names[i].empty() || (uses[i].empty() && names[i].starts_with("Unnamed: "))) {
-      note(fmt::format("Column {} of {} has no name, so it is ignored", i + 1, file.name()));
-    } else if (uses[i].empty() || uses[i] == "text" || uses[i] == "categorical") {
-      fields.push_back({names[i], kind_at(i)});
-    }
-  }
-  if (fields.size() == options.label.size())
-    reject("{} has no column left to learn from", file.name());
-  return fields;
-}
 
-void survey_row(TableSurvey& part, const Records& row, const TableFile& file,
-                const std::vector<Field>& fields, const std::vector<std::size_t>& places,
-                const DataOptions& options, ReadingRules rules) {
-  for (std::size_t i = 0;
-       i < fields.size() && (fields[i].is_label || options.missing == Missing::drop); ++i) {
-    if (fields[i].kind != ColumnKind::text &&
-        means_missing(row.cells()[places[i]], options.missing_values, file.layout().numbers))
-      return;
+ private:
+  void add(ColumnSurvey& column, const Field& field, TableRows& row, std::size_t place) const {
+    const double number = field.kind || field.part != DatePart::none ? NAN : row.number(place);
+    if (!std::isnan(number)) return column.add_number(number, field.is_label);
+    if (field.kind == ColumnKind::text)
+      return for_each_word(row.text(place), needs_.rules,
+                           [&](std::string_view word) { column.add_word(word); });
+    if (row.is_missing(place)) return column.add_missing();
+    if (field.part == DatePart::trend)
+      return column.add_number(row.time(place, date_order_) / kSecondsInADay, false);
+    if (field.part != DatePart::none)
+      return column.add_word(calendar_level(field.part, row.time(place, date_order_)));
+    std::string storage;
+    const std::string_view cell = tidied(row.text(place), needs_.rules, storage);
+    if (cell.empty()) return column.add_missing();
+    if (field.kind) return column.add_word(cell);
+    if (const auto truth = field.is_label && has_numeric_labels() ? truth_in(cell) : std::nullopt)
+      return column.add_number(*truth, true);
+    column.add_non_number(cell, [&] { return row.place(place); });
   }
-  ++part.rows;
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    const std::string_view cell = row.cells()[places[i]];
-    ColumnSurvey& column = part.columns[i];
-    const double number =
-        fields[i].kind || is_listed(cell, options.missing_values, file.layout().numbers)
-            ? NAN
-            : number_in(cell, file.layout().numbers);
-    if (!std::isnan(number)) {
-      column.add_number(number, fields[i].is_label);
-    } else if (fields[i].kind == ColumnKind::text) {
-      for_each_word(cell, rules, [&](std::string_view word) { column.add_word(word); });
-    } else if (means_missing(cell, options.missing_values, file.layout().numbers)) {
-      column.add_missing();
-    } else if (fields[i].kind) {
-      column.add_word(cell);
-    } else {
-      column.add_non_number(cell, [&] { return file.place(row, places[i]); });
-    }
-  }
-}
+
+  bool has_numeric_labels() const { return needs_.loss && !is_for_classes(*needs_.loss); }
+
+  const std::vector<Field>& fields_;
+  const ModelNeeds& needs_;
+  std::optional<DateOrder> date_order_;
+  std::vector<std::size_t> places_;
+  /// A row in which any of these is missing is left out.
+  std::vector<std::size_t> required_;
+};
 
 std::string_view remedy_for(const Field& field) {
   return field.is_label ? "; correct it, or if the labels are classes, pass --loss cross_entropy"
@@ -119,33 +93,33 @@ void check_words(const Field& field, const ColumnSurvey& column, const std::stri
   column.check_is_not_numeric(remedy_for(field));
   reject(
       "the column '{}' of {} has over {} different {}", printable(field.name), file, grouped(most),
-      is_text ? "words" : "values, too many for categories; name it in data.ignore or data.text");
+      is_text ? "words"
+              : "values, too many for categories; name it in data.ignore, data.text or data.dates");
 }
 
-TableSurvey survey(const Source& source, const std::vector<Field>& fields, const Encoding& encoding,
+std::unique_ptr<Table> open_training_table(const Input& input, const ModelNeeds& needs,
+                                           const Reading& reading) {
+  return open_table(input, encoding_for(reading.options, needs), reading,
+                    expectations_of(reading.options));
+}
+
+TableSurvey survey(const Source& source, const std::vector<Field>& fields, const ModelNeeds& needs,
                    const Reading& reading) {
-  const auto make_part = [&] { return TableSurvey{0, std::vector<ColumnSurvey>(fields.size())}; };
-  TableSurvey all = make_part();
+  TableSurvey all{0, std::vector<ColumnSurvey>(fields.size())};
+  const auto add = [&](TableSurvey& part, const std::string& name) {
+    all.rows += part.rows;
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      all.columns[i].add(std::move(part.columns[i]));
+      check_words(fields[i], all.columns[i], name);
+    }
+  };
   for (const Input& input : source.files) {
-    TableFile file(input, encoding, reading.options, {named_in(reading.options)});
-    std::vector<std::size_t> places;
-    for (const Field& field : fields)
-      places.push_back(file.column(field.name, source.files[0].name + " has"));
-    file.for_each_part(
-        reading,
-        [&](Records& row) {
-          TableSurvey part = make_part();
-          while (file.advance(row))
-            survey_row(part, row, file, fields, places, reading.options, encoding.rules);
-          return part;
-        },
-        [&](TableSurvey& part) {
-          all.rows += part.rows;
-          for (std::size_t i = 0; i < fields.size(); ++i) {
-            all.columns[i].add(std::move(part.columns[i]));
-            check_words(fields[i], all.columns[i], file.name());
-          }
-        });
+    if (input.frame) input.frame->keep(reading);
+    const auto table = open_training_table(input, needs, reading);
+    const Surveyor surveyor(*table, fields, needs, reading.options, source.files[0].name);
+    table->for_each_part(reading, false, [&](TableRows& rows) {
+      return [&, part = surveyor.survey(rows)]() mutable { add(part, input.name); };
+    });
   }
   if (all.rows == 0) {
     reject("{} has no rows with {}", source.name,
@@ -170,21 +144,6 @@ bool settle_kinds(std::vector<Field>& fields, const TableSurvey& all, std::optio
   return again;
 }
 
-void warn_of_respellings(const std::vector<std::string>& values, const std::string& column,
-                         const Note& note) {
-  std::unordered_map<std::string, const std::string*> by_words;
-  for (const std::string& value : values) {
-    std::string words = comparable(value, kNewestReadingRules);
-    std::erase_if(words, [](char letter) {
-      return std::string_view(" ._").find(letter) != std::string_view::npos;
-    });
-    const auto [known, is_new] = by_words.emplace(words, &value);
-    if (is_new || parse_number(value)) continue;
-    return note(fmt::format("Warning: '{}' and '{}' in the column '{}' count as different values",
-                            printable(*known->second), printable(value), printable(column)));
-  }
-}
-
 void add_labels(Schema& schema, const std::vector<Field>& fields, const TableSurvey& all,
                 const ModelNeeds& needs, const std::string& file, const Note& note) {
   std::optional<std::size_t> named;
@@ -195,59 +154,56 @@ void add_labels(Schema& schema, const std::vector<Field>& fields, const TableSur
   if (schema.labels.empty()) return;
   const std::string name =
       fmt::format("the column '{}' of {}", printable(fields[named.value_or(0)].name), file);
-  if (named) warn_of_respellings(all.columns[*named].sorted_words(), fields[*named].name, note);
   if (named)
     return settle_named_labels(schema, all.columns[*named].sorted_words(), needs.loss, name, note);
   all.columns[0].labels().settle(schema, needs.loss, kMostWholeClasses, name, note);
 }
 
 void add_columns(Schema& schema, const std::vector<Field>& fields, const TableSurvey& all,
-                 const ModelNeeds& needs, const Note& note) {
+                 const ModelNeeds& needs) {
   for (std::size_t i = schema.labels.size(); i < fields.size(); ++i) {
+    const Field& field = fields[i];
     const ColumnSurvey& column = all.columns[i];
-    if (!fields[i].kind) {
-      schema.columns.push_back(column.as_number(fields[i].name, needs.standardize));
-      continue;
-    }
+    // Dates with no time of day have no hour to learn from, and those of one month no month.
+    if (field.part > DatePart::trend && column.different_words() < 2) continue;
     schema.columns.push_back(
-        {.name = fields[i].name, .kind = *fields[i].kind, .words = column.sorted_words()});
-    if (fields[i].kind == ColumnKind::category)
-      warn_of_respellings(schema.columns.back().words, fields[i].name, note);
-    if (fields[i].kind == ColumnKind::category &&
-        column.different_words() > std::max<std::uint64_t>(20, all.rows / 2)) {
-      note(
-          fmt::format("Warning: most values of '{}' occur once; if it holds ids or prose, name it "
-                      "in data.ignore or data.text",
-                      printable(fields[i].name)));
-    }
+        field.kind ? Column{.name = field.name, .kind = *field.kind, .words = column.sorted_words()}
+                   : column.as_number(field.name, needs.standardize, needs.rules));
+    schema.columns.back().part = field.part;
   }
   std::ranges::stable_sort(schema.columns, {}, &Column::kind);
+}
+
+void warn_of_extra_columns(const Source& source, const Table& first, const ModelNeeds& needs,
+                           const Reading& reading) {
+  for (const Input& input : std::span(source.files).subspan(1)) {
+    const auto later = open_training_table(input, needs, reading);
+    for (const std::string& name : later->names()) {
+      if (!name.empty() && !first.find_column(name))
+        reading.note(fmt::format("Warning: the column '{}' of {} is ignored, since {} lacks it",
+                                 printable(name), later->name(), first.name()));
+    }
+  }
 }
 
 }  // namespace
 
 Inference infer_table(const Source& source, const ModelNeeds& needs, const Reading& reading) {
   const DataOptions& options = reading.options;
-  const Encoding encoding = encoding_for(options, needs);
-  const TableFile first(source.files[0], encoding, options, {named_in(options)});
+  const auto first = open_training_table(source.files[0], needs, reading);
   if (needs.labelled && options.label.empty()) {
     reject("{} is a table, so name its label's column with --label or data.label; its last is '{}'",
-           source.name, printable(first.layout().names.back()));
+           source.name, printable(first->names().back()));
   }
-  std::vector<Field> fields = fields_of(first, options, reading.note);
-  reading.note(fmt::format("Read {} as a table with {}", first.name(), describe(first.layout())));
-  for (std::size_t i = 1; i < source.files.size(); ++i) {
-    const TableFile later(source.files[i], encoding, options, {named_in(options)});
-    for (const std::string& name : later.layout().names) {
-      if (!name.empty() && !first.find_column(name))
-        reading.note(fmt::format("Warning: the column '{}' of {} is ignored, since {} lacks it",
-                                 printable(name), later.name(), first.name()));
-    }
-  }
-  TableSurvey all = survey(source, fields, encoding, reading);
-  if (settle_kinds(fields, all, needs.loss)) all = survey(source, fields, encoding, reading);
+  std::vector<Field> fields = fields_of(*first, options, needs.loss, reading.note);
+  reading.note(fmt::format("Read {} as a table with {}", first->name(), first->description()));
+  TableSurvey all = survey(source, fields, needs, reading);
+  if (settle_kinds(fields, all, needs.loss)) all = survey(source, fields, needs, reading);
+  warn_of_extra_columns(source, *first, needs, reading);
+  warn_of_columns(fields, all.columns, all.rows, source.name, reading.note);
 
-  Schema schema{.format = first.layout().dialect.separator == '\t' ? Format::tsv : Format::csv,
+  const auto [numbers, date_order] = first->style();
+  Schema schema{.format = first->format(),
                 .type = needs.type,
                 .missing = options.missing,
                 .missing_values = options.missing_values,
@@ -256,13 +212,15 @@ Inference infer_table(const Source& source, const ModelNeeds& needs, const Readi
                 .counts_repeats = needs.embedded_ids.has_value(),
                 .headerless = options.header == 0,
                 .quotes = options.quotes,
-                .decimal = first.layout().numbers.certain
-                               ? std::string(1, first.layout().numbers.decimal)
-                               : "",
+                .decimal = numbers.certain ? std::string(1, numbers.decimal) : "",
                 .rules = needs.rules,
-                .encoding = options.encoding};
+                .encoding = options.encoding,
+                .weight = options.weight,
+                .offset = options.offset,
+                .exposure = options.exposure,
+                .date_order = date_order};
   add_labels(schema, fields, all, needs, source.name, reading.note);
-  add_columns(schema, fields, all, needs, reading.note);
+  add_columns(schema, fields, all, needs);
   std::uint64_t features = schema.buckets;
   for (const Column& column : schema.columns) features += column.features();
   if (features == 0 || features > kMostFeatures) {

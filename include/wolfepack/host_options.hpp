@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "wolfepack/frame.hpp"
+
 namespace wolfepack {
 
 /// How this process takes part in a run: the flags that `wolfepack train` and `node` share.
@@ -21,12 +23,15 @@ struct HostOptions {
   /// Whether to share memory with processes on the same host.
   bool shared_memory = true;
 
+  /// A sentence that the user should not miss starts with "Warning: " or "Note: ".
   std::function<void(const std::string&)> on_note;
   /// While data is converted: what is being done, and the share of it that is done.
   std::function<void(const std::string&, double)> on_progress;
   /// Polled many times a second. Once it returns true, a trainer saves and stops as
   /// `interrupted`, and a node leaves.
   std::function<bool()> interrupted;
+  /// Opens a Parquet file, as Frame::open does a frame. Without it, such files are refused.
+  std::function<void(const std::filesystem::path&, ArrowArrayStream*)> open_parquet;
 };
 
 /// As `wolfepack certs`: writes a new authority's certificate, and keys for a trainer and its

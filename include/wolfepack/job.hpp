@@ -13,7 +13,15 @@ namespace wolfepack {
 
 enum class Precision : std::uint8_t { float32, float64 };
 enum class Activation : std::uint8_t { none, relu, tanh, sigmoid, gelu, silu };
-enum class Loss : std::uint8_t { cross_entropy, squared, huber, poisson };
+enum class Loss : std::uint8_t {
+  cross_entropy,
+  squared,
+  huber,
+  poisson,
+  gamma,
+  tweedie,
+  multilabel
+};
 enum class LayerType : std::uint8_t { dense, conv, max_pool, avg_pool, dropout, embedding };
 enum class Pooling : std::uint8_t { mean, sum };
 enum class Method : std::uint8_t { lbfgs, sgd, adagrad, adam, bfgs, ssbroyden };
@@ -22,6 +30,7 @@ enum class Schedule : std::uint8_t { constant, linear, cosine };
 enum class ClassWeight : std::uint8_t { none, balanced };
 enum class Format : std::uint8_t { csv, tsv, libsvm, idx, npy, images };
 enum class Missing : std::uint8_t { mean, drop, error };
+enum class DateOrder : std::uint8_t { day_first, month_first };
 
 struct DataOptions {
   std::vector<std::filesystem::path> train;
@@ -57,6 +66,14 @@ struct DataOptions {
 
   /// Of tables and LIBSVM files, by iconv's name for it. Empty means Unicode, or else Windows-1252.
   std::string encoding = {};
+
+  // More columns of tables.
+  std::string offset = {};
+  std::string exposure = {};
+  std::vector<std::string> dates = {};
+  std::optional<DateOrder> date_order = std::nullopt;
+  std::string group = {};
+  std::string time = {};
 };
 
 /// A layer has only the fields that its type needs.
@@ -83,6 +100,8 @@ struct ModelOptions {
   std::filesystem::path start;
   /// The hidden layers. A dense output layer is added to fit the labels.
   std::vector<LayerOptions> layers;
+  double tweedie_power = 1.5;
+  std::optional<bool> standard_errors = std::nullopt;
 };
 
 /// A limit or tolerance of 0 is off.

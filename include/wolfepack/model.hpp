@@ -7,6 +7,8 @@
 
 #include "wolfepack/array_view.hpp"
 #include "wolfepack/error.hpp"
+#include "wolfepack/host_options.hpp"
+#include "wolfepack/job.hpp"
 
 namespace wolfepack {
 
@@ -19,6 +21,16 @@ struct Tensor {
   std::vector<double> values;
 };
 
+/// One of a linear model's weights, in the data's own units.
+struct Coefficient {
+  std::string name;
+  /// Its class or target. Empty unless the model has several outputs.
+  std::string output;
+  double estimate = 0;
+  /// NaN if it has none.
+  double std_error = 0;
+};
+
 /// A trained network and its encoding of data. Copies share it, and any thread may use it.
 /// Functions throw InputError for a file or data that is wrong.
 class Model {
@@ -28,16 +40,23 @@ class Model {
   /// The ending .safetensors or .onnx exports it. Any other gives a model file.
   void save(const std::filesystem::path& path) const;
 
-  /// Empty for regression.
+  Loss loss() const;
+  /// Empty for regression, and for several labels to a row.
   const std::vector<std::string>& classes() const;
   /// The names of the columns that it needs, if it was trained on a table.
   std::vector<std::string> columns() const;
   /// "layers.N.weight" and "layers.N.bias" for each layer that has them, in the data's own units.
   std::vector<Tensor> weights() const;
+  /// The rows of `wolfepack coefficients`. `host.on_note` is told what the standard errors mean, or
+  /// why there are none.
+  std::vector<Coefficient> coefficients(const HostOptions& host = {}) const;
 
-  /// For each row, the probability of each class or the value of each target.
+  /// For each row, the probability of each class or label, or the value of each target.
   Tensor predict(const ArrayView& rows) const;
   Tensor predict(const std::filesystem::path& data) const;
+  /// These take the host's cache, callbacks and Parquet reader, and compute on the CPU.
+  Tensor predict(const std::filesystem::path& data, const HostOptions& host) const;
+  Tensor predict(const Frame& data, const HostOptions& host = {}) const;
 
  private:
   friend Model public_model(std::shared_ptr<const TrainedModel> trained);

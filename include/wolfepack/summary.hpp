@@ -66,6 +66,26 @@ struct WorkerSummary {
   bool present = false;
 };
 
+/// One value of a sweep's penalty.
+struct SweepRun {
+  double value = 0;
+  /// On the validation rows, or the mean over the folds.
+  double score = 0;
+  /// Each fold's score, and the standard error of their mean.
+  std::vector<double> folds = {};
+  double std_error = 0;
+  std::uint64_t evaluations = 0;
+  /// Of the first fold that did not succeed, or else of the last.
+  StopReason stop_reason = StopReason::interrupted;
+};
+
+struct SweepSummary {
+  std::string key;
+  std::string metric;
+  std::vector<SweepRun> runs = {};
+  std::uint64_t selected = 0;
+};
+
 /// How a run ended: the content of summary.json.
 struct Summary {
   StopReason stop_reason = StopReason::interrupted;
@@ -84,6 +104,7 @@ struct Summary {
   /// Scores by their dotted names, such as "accuracy" or "baseline.rmse".
   std::map<std::string, double> validation;
   std::vector<WorkerSummary> workers;
+  std::optional<SweepSummary> sweep = std::nullopt;
 };
 
 }  // namespace wolfepack

@@ -9,15 +9,28 @@ namespace wolfepack {
 struct TrainOptions : RunOptions {
   /// Weights to start from, as Model::weights() gives them.
   std::vector<Tensor> start;
+  /// Such as "model.l2=1e-2,1e-3" or "model.l1=auto". Empty for a single run.
+  std::string sweep = {};
+  std::string select = {};
+  std::size_t folds = 0;
 };
 
-/// Data in memory, in place of the job's files. Only `rows` and `labels` are required.
+/// Data in memory, in place of the job's files. For training it has `rows` and `labels`, or a
+/// frame.
 struct TrainingData {
   ArrayView rows;
   ArrayView labels;
   ArrayView weights = {};
   ArrayView validation_rows = {};
   ArrayView validation_labels = {};
+  /// A table, whose columns the job's keys name.
+  Frame frame = {};
+  Frame validation_frame = {};
+  /// For the model to keep, so that it can read tables: a name for each column of `rows` and of
+  /// `labels`. With `class_names`, a label is a place among those.
+  std::vector<std::string> feature_names = {};
+  std::vector<std::string> label_names = {};
+  std::vector<std::string> class_names = {};
 };
 
 struct Trained : Summary {
@@ -31,5 +44,16 @@ struct Trained : Summary {
 
 Trained train(const Job& job, const TrainOptions& options = {});
 Trained train(const Job& job, const TrainingData& data, const TrainOptions& options = {});
+
+struct Penalties {
+  double l2 = 0;
+  double l1 = 0;
+};
+
+/// Trains with each pair of penalties in turn, from where the last ended, and prepares the data
+/// once. It writes no folder, gives no standard errors, and ends early at a run that has no model.
+std::vector<Trained> train_path(const Job& job, const TrainingData& data,
+                                const std::vector<Penalties>& path,
+                                const TrainOptions& options = {});
 
 }  // namespace wolfepack

@@ -42,11 +42,19 @@ struct Lanes {
     return hn::LoadU(Tag<T>(), gathered.data());
   }
 
+  void add_offsets() const {
+    if (tile.offsets.empty()) return;
+    const V offset = load(Tag<T>(), tile.offsets.as<T>() + at, count);
+    for (std::size_t k = 0; k < tile.outputs.rows; ++k) set_output(k, output(k) + offset);
+  }
+
+  auto are_in_tile() const { return hn::FirstN(Tag<T>(), std::min(count, kLanes<T>)); }
+
   /// Zero in the lanes beyond the tile.
   V weight() const {
     const Tag<T> d;
     if (!tile.weights.empty()) return load(d, tile.weights.as<T>() + at, count);
-    return hn::IfThenElseZero(hn::FirstN(d, std::min(count, kLanes<T>)), hn::Set(d, 1));
+    return hn::IfThenElseZero(are_in_tile(), hn::Set(d, 1));
   }
 };
 
@@ -81,32 +89,27 @@ V softmax_loss(const Lanes<T>& rows, V weight) {
   return log1p(d, others + (own - hn::Set(d, 1))) - gap;
 }
 
-template <class T, class V>
-V logistic_loss(const Lanes<T>& rows, V weight) {
-  const Tag<T> d;
-  const V sign = hn::NegMulAdd(hn::Set(d, 2), rows.target(0), hn::Set(d, 1));
-  const V error = sign * rows.output(0);
-  const V one = hn::Set(d, 1);
-  const V small = exp(d, hn::Neg(hn::Abs(error)));
-  rows.set_output(
-      0, weight * sign * (hn::IfThenElse(error < hn::Zero(d), small, one) / (one + small)));
-  if (rows.wants_curvature())
-    rows.set_curvature(0, weight * small / ((one + small) * (one + small)));
-  return hn::ZeroIfNegative(error) + log1p(d, small);
-}
-
-template <class T, class V>
-V loss_of_rows(LossTag<Loss::cross_entropy> /*tag*/, const Lanes<T>& rows, V weight) {
-  return rows.tile.outputs.rows == 1 ? logistic_loss(rows, weight) : softmax_loss(rows, weight);
-}
-
 /// One output's loss and its two derivatives.
 template <class T>
 struct Terms {
   hn::Vec<Tag<T>> value;
   hn::Vec<Tag<T>> slope;
   hn::Vec<Tag<T>> curvature;
+  /// The curvature's mean over the labels that the output predicts.
+  hn::Vec<Tag<T>> expected = curvature;
 };
+
+template <class T, class V>
+Terms<T> terms(LossTag<Loss::multilabel> /*tag*/, V output, V target, const LossTile& /*tile*/) {
+  const Tag<T> d;
+  const V one = hn::Set(d, 1);
+  const V sign = hn::NegMulAdd(hn::Set(d, 2), target, one);
+  const V error = sign * output;
+  const V small = exp(d, hn::Neg(hn::Abs(error)));
+  const V share = one / (one + small);
+  return {hn::ZeroIfNegative(error) + log1p(d, small),
+          sign * hn::IfThenElse(error < hn::Zero(d), small, one) * share, small * share * share};
+}
 
 template <class T, class V>
 Terms<T> terms(LossTag<Loss::squared> /*tag*/, V output, V target, const LossTile& /*tile*/) {
@@ -118,7 +121,7 @@ Terms<T> terms(LossTag<Loss::squared> /*tag*/, V output, V target, const LossTil
 template <class T, class V>
 Terms<T> terms(LossTag<Loss::huber> /*tag*/, V output, V target, const LossTile& tile) {
   const Tag<T> d;
-  const V limit = hn::Set(d, static_cast<T>(tile.huber_delta));
+  const V limit = hn::Set(d, static_cast<T>(tile.parameter));
   const V residual = output - target;
   const V slope = hn::Clamp(residual, hn::Neg(limit), limit);
   return {slope * hn::NegMulAdd(hn::Set(d, T{0.5}), slope, residual), slope,
@@ -132,6 +135,40 @@ Terms<T> terms(LossTag<Loss::poisson> /*tag*/, V output, V target, const LossTil
   return {hn::NegMulAdd(target, output, mean), mean - target, mean};
 }
 
+/// A label of 0, as in the lanes beyond the tile, counts as 1.
+template <class T, class V>
+V log_of_label(V target) {
+  const Tag<T> d;
+  return hn::Log(d, hn::IfThenElse(target > hn::Zero(d), target, hn::Set(d, 1)));
+}
+
+template <class T, class V>
+Terms<T> terms(LossTag<Loss::gamma> /*tag*/, V output, V target, const LossTile& /*tile*/) {
+  const Tag<T> d;
+  const V shortfall = log_of_label<T>(target) - output;
+  const V excess = expm1(d, shortfall);
+  return {excess - shortfall, hn::Neg(excess), exp(d, shortfall), hn::Set(d, 1)};
+}
+
+/// losses/tweedie.cpp has the formula.
+template <class T, class V>
+Terms<T> terms(LossTag<Loss::tweedie> /*tag*/, V output, V target, const LossTile& tile) {
+  const Tag<T> d;
+  const V upper = hn::Set(d, static_cast<T>(2 - tile.parameter));
+  const V lower = hn::Set(d, static_cast<T>(1 - tile.parameter));
+  const V log_label = log_of_label<T>(target);
+  const V distance = output - log_label;
+  const auto growth = [&](V rate) {
+    return hn::IfThenElse(rate == hn::Zero(d), distance, expm1(d, rate * distance) / rate);
+  };
+  const auto is_zero = target == hn::Zero(d);
+  const V of_mean = exp(d, upper * output);
+  const V of_label = hn::IfThenZeroElse(is_zero, target * exp(d, lower * output));
+  return {hn::IfThenElse(is_zero, of_mean / upper,
+                         exp(d, upper * log_label) * (growth(upper) - growth(lower))),
+          of_mean - of_label, upper * of_mean - lower * of_label, of_mean};
+}
+
 /// For a loss that is a sum over the outputs.
 template <Loss kLoss, class T, class V>
 V loss_of_rows(LossTag<kLoss> tag, const Lanes<T>& rows, V weight) {
@@ -139,10 +176,22 @@ V loss_of_rows(LossTag<kLoss> tag, const Lanes<T>& rows, V weight) {
   for (std::size_t k = 0; k < rows.tile.outputs.rows; ++k) {
     const Terms<T> own = terms<T>(tag, rows.output(k), rows.target(k), rows.tile);
     loss = loss + own.value;
-    rows.set_output(k, weight * own.slope);
-    rows.set_curvature(k, weight * own.curvature);
+    if (rows.tile.expected) {
+      const V square = own.slope * own.slope / own.expected;
+      rows.set_output(k, weight * hn::IfThenElseZero(own.expected > hn::Zero(Tag<T>()), square));
+      rows.set_curvature(k, weight * own.expected);
+    } else {
+      rows.set_output(k, weight * own.slope);
+      rows.set_curvature(k, weight * own.curvature);
+    }
   }
   return loss;
+}
+
+template <class T, class V>
+V loss_of_rows(LossTag<Loss::cross_entropy> /*tag*/, const Lanes<T>& rows, V weight) {
+  return rows.tile.outputs.rows == 1 ? loss_of_rows(LossTag<Loss::multilabel>(), rows, weight)
+                                     : softmax_loss(rows, weight);
 }
 
 template <class T, Loss kLoss>
@@ -154,7 +203,9 @@ void loss_of(const LossTile& tile, double* totals) {
   for (std::size_t at = 0; at < tile.outputs.cols; at += kLanes<T>) {
     const Lanes<T> rows{tile, at, tile.outputs.cols - at};
     const auto weight = rows.weight();
-    const auto loss = loss_of_rows(LossTag<kLoss>(), rows, weight);
+    rows.add_offsets();
+    const auto loss =
+        hn::IfThenElseZero(rows.are_in_tile(), loss_of_rows(LossTag<kLoss>(), rows, weight));
     std::array<T, kLanes<T>> losses;
     std::array<T, kLanes<T>> weights;
     hn::StoreU(loss, d, losses.data());

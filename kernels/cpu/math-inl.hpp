@@ -30,6 +30,13 @@ HWY_INLINE hn::Vec<D> exp(D d, hn::Vec<D> x) {
 }
 
 template <class D>
+HWY_INLINE hn::Vec<D> expm1(D d, hn::Vec<D> x) {
+  const auto one = hn::Set(d, 1);
+  const auto is_small = hn::Abs(x) < one;
+  return hn::IfThenElse(is_small, hn::Expm1(d, hn::IfThenElseZero(is_small, x)), exp(d, x) - one);
+}
+
+template <class D>
 HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
   return hn::IfThenElse(hn::IsFinite(x), hn::Log1p(d, x), x);
 }

@@ -102,12 +102,12 @@ class CurvatureReplica final : public Replica {
                 : zeros(backend_, point.parameters.type, curvature_sum_size(shape_, request.kind)),
             {}};
     backend_.zero(totals_);
-    const std::size_t tile = request.kind == RequestKind::curvature_matrix
+    const std::size_t tile = forms_hessian(request.kind)
                                  ? rows_per_tile(shape_, backend_.device(), shape_.row_curvatures())
                                  : capacity_;
     // Sparse rows are read once for both the slopes and the curvatures, whose sums lie side by
     // side.
-    const bool pairs = shape_.sparse && request.kind == RequestKind::curvature_matrix;
+    const bool pairs = shape_.sparse && forms_hessian(request.kind);
     paired_ = zeros(backend_, sum.dense.type,
                     pairs ? (shape_.features + 1) * (shape_.outputs + shape_.row_curvatures()) : 0);
     for (auto first = request.positions.begin; first < request.positions.end; first += tile) {
@@ -175,14 +175,22 @@ class CurvatureReplica final : public Replica {
     const Matrix targets =
         inputs.reader().read_targets(0, rows.size(), {1, constants.target_centres});
     const Architecture& architecture = network_.architecture();
-    backend_.loss({architecture.loss, architecture.huber_delta, slopes, targets.transposed(),
-                   inputs.reader().read_weights(0, rows.size()), curvatures, request.smoothing},
+    backend_.loss({architecture.loss,
+                   architecture.loss_parameter(),
+                   slopes,
+                   targets.transposed(),
+                   inputs.reader().read_weights(0, rows.size()),
+                   curvatures,
+                   request.smoothing,
+                   {},
+                   inputs.reader().read_offsets(0, rows.size()),
+                   request.kind == RequestKind::information},
                   totals_);
     return inputs;
   }
 
   void add_derivatives(const Request& request, const Point& point, Range rows, const Buffer& all) {
-    const bool whole = request.kind == RequestKind::curvature_matrix;
+    const bool whole = forms_hessian(request.kind);
     const std::size_t outputs = shape_.outputs;
     const std::size_t width = whole ? shape_.row_curvatures() : outputs;
     const Buffer memory = backend_.allocate(all.type, (outputs + width) * rows.size());
@@ -193,8 +201,8 @@ class CurvatureReplica final : public Replica {
     Matrix curvatures =
         whole && !shape_.coupled ? distinct : by_output.matrix(outputs, rows.size());
     LinearInputs& inputs = differentiate(request, point, rows, slopes, curvatures);
-    // With sparse rows, products usually follow a diagonal.
-    if (!whole && shape_.sparse) keep(rows, {by_output});
+    // Products usually follow a diagonal.
+    if (!whole && !forms_matrix(shape_) && shape_.sparse) keep(rows, {by_output});
     if (shape_.coupled) {
       backend_.softmax_curvature(whole ? SoftmaxPart::triangle : SoftmaxPart::diagonal, curvatures,
                                  distinct);

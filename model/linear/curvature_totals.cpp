@@ -243,10 +243,17 @@ Evaluation finish_curvature(Backend& backend, const LinearTerms& terms, RequestK
   if (product)
     return {.product = with_penalty(backend, terms, point, total.dense, vector, nullptr)};
 
+  const Deviations deviations(backend, terms.network, point);
+  if (kind == RequestKind::information) {
+    const auto sums = parts_of(terms.shape, kind, ConstBuffer(on_host(backend, total.dense)));
+    return {.statistics = sums.gradient.slice(terms.shape.weights(), terms.shape.outputs),
+            .hessian =
+                std::make_shared<const Hessian>(HessianBuilder(terms, sums, deviations).build())};
+  }
+
   double square = 0;
   Evaluation result{.gradient = with_penalty(backend, terms, point, total.dense, vector, &square)};
   result.objective = backend.read_later(total.scalars)().at(0) / terms.weight + square / 2;
-  const Deviations deviations(backend, terms.network, point);
   const auto sums = parts_of(terms.shape, kind, ConstBuffer(on_host(backend, total.dense)));
   if (kind == RequestKind::curvature_matrix) {
     result.hessian =

@@ -44,6 +44,17 @@ double product_cost(const LinearShape& shape) {
          4 * static_cast<double>(shape.parameters());
 }
 
+// About how many products a step by conjugate gradients takes on categories, which are collinear.
+constexpr double kProductsPerStep = 60;
+
+/// How many products cost as much as a step with the whole Hessian.
+double passes_in_a_step(const LinearShape& shape) {
+  // Below this cost a step is too quick to matter, and the exact one is the surest.
+  constexpr double kNegligible = 5e6;
+  const double step = newton_step_cost(shape);
+  return step <= kNegligible ? 0 : step / product_cost(shape);
+}
+
 bool matrix_fits(const LinearShape& shape) {
   constexpr double kMostValues = 1 << 24;
   const auto size = static_cast<double>(shape.parameters());
@@ -91,50 +102,52 @@ LinearShape::LinearShape(const Network& network, const Examples& train,
 }
 
 std::uint64_t curvature_sum_size(const LinearShape& shape, RequestKind kind) {
-  if (kind != RequestKind::curvature_matrix)
-    return 2 * shape.parameters() + (shape.all_ones ? 0 : shape.weights());
+  if (!forms_hessian(kind)) return 2 * shape.parameters() + (shape.all_ones ? 0 : shape.weights());
   const std::uint64_t cells =
       shape.sparse ? shape.gram_layout().cells() : shape.features * shape.features;
   return shape.parameters() + (shape.features + 1 + cells) * shape.row_curvatures();
 }
 
+bool forms_matrix(const LinearShape& shape) {
+  return matrix_fits(shape) && (!shape.sparse || passes_in_a_step(shape) <= kProductsPerStep);
+}
+
 ConvexStructure structure_of(const LinearShape& shape, const LossDescriptor& loss,
                              const FitOptions& options) {
-  // Below this cost a step is too quick to matter, and the exact one is the surest.
-  constexpr double kNegligible = 5e6;
-  // About how many products a step by conjugate gradients takes on categories, which are collinear.
-  constexpr double kProductsPerStep = 60;
   // Newton's method takes about 7 steps where L-BFGS on whitened rows takes 50 passes. Under an L1
   // penalty L-BFGS has only a diagonal scaling, and takes ten times that.
   const double passes_per_step = options.l1 > 0 ? 70 : 7;
 
-  const double step = newton_step_cost(shape);
-  const double passes = step <= kNegligible ? 0 : step / product_cost(shape);
-  ConvexStructure chosen{
-      .outputs = shape.outputs,
-      .sparse_features = shape.sparse ? shape.features : 0,
-      .forms_matrix = matrix_fits(shape) && (!shape.sparse || passes <= kProductsPerStep),
-      .has_narrow_products = shape.narrow,
-      .biases_shift_freely = shape.coupled && options.intercept,
-      .curvature_fades = loss.targets != TargetKind::residuals,
-      .takes_smoothing = loss.has_straight_parts,
-      .can_be_negative = loss.can_be_negative,
-      .l2 = options.l2,
-      .typical_value = shape.typical_value};
+  const double passes = passes_in_a_step(shape);
+  ConvexStructure chosen{.outputs = shape.outputs,
+                         .sparse_features = shape.sparse ? shape.features : 0,
+                         .forms_matrix = forms_matrix(shape),
+                         .has_narrow_products = shape.narrow,
+                         .biases_shift_freely = shape.coupled && options.intercept,
+                         .curvature_fades = loss.targets != TargetKind::residuals,
+                         .takes_smoothing = loss.has_straight_parts,
+                         .can_be_negative = loss.least_loss != nullptr,
+                         .l2 = options.l2,
+                         .typical_value = shape.typical_value};
   if (!shape.sparse && !chosen.forms_matrix) {
     chosen.quasi_newton_iterations = UINT64_MAX;
   } else if (!shape.sparse && passes > passes_per_step) {
     // L-BFGS may spend what Newton's method would before it counts as crawling.
     chosen.quasi_newton_iterations = std::llround(10 * passes);
   }
+  // Standard errors take about two more steps. Those may cost seconds, or what a long fit would.
+  constexpr double kFewSeconds = 3e9;
+  if (matrix_fits(shape)) chosen.information_portions = most_portions(shape, true);
+  chosen.information_is_cheap =
+      newton_step_cost(shape) <= kFewSeconds || passes <= kProductsPerStep;
   chosen.description = describe(shape, chosen);
   return chosen;
 }
 
-std::uint64_t most_portions(const LinearShape& shape, bool forms_matrix) {
+std::uint64_t most_portions(const LinearShape& shape, bool with_matrix) {
   // Each value of a portion's sum is zeroed and added once, for about 1 ns.
-  const double affordable = forms_matrix ? forming_cost(shape) / matrix_values(shape) / 2
-                                         : shape.entries / static_cast<double>(shape.features) / 4;
+  const double affordable = with_matrix ? forming_cost(shape) / matrix_values(shape) / 2
+                                        : shape.entries / static_cast<double>(shape.features) / 4;
   return static_cast<std::uint64_t>(std::clamp(affordable, 4.0, 64.0));
 }
 

@@ -45,10 +45,11 @@ struct LinearShape {
   }
 };
 
-/// The parts of the dense block of a curvature_matrix or curvature_diagonal sum. With c for a row's
+/// The parts of the dense block of a sum of curvatures. With c for a row's
 /// second derivatives, or for the diagonal of those:
 template <class Values>
 struct CurvatureSums {
+  /// For RequestKind::information, its last values are each output's sum of Pearson's squares.
   Values gradient;
   /// c x, laid out as the weights are, and then c alone.
   Values with_biases;
@@ -62,19 +63,21 @@ std::uint64_t curvature_sum_size(const LinearShape& shape, RequestKind kind);
 
 template <class Values>
 CurvatureSums<Values> parts_of(const LinearShape& shape, RequestKind kind, const Values& all) {
-  const std::uint64_t width =
-      kind == RequestKind::curvature_matrix ? shape.row_curvatures() : shape.outputs;
+  const std::uint64_t width = forms_hessian(kind) ? shape.row_curvatures() : shape.outputs;
   const std::uint64_t first = shape.parameters();
   const std::uint64_t second = (shape.features + 1) * width;
   return {all.slice(0, first), all.slice(first, second),
           all.slice(first + second, all.size - first - second)};
 }
 
+/// Whether the solver forms the whole Hessian, rather than products with it.
+bool forms_matrix(const LinearShape& shape);
+
 /// Chooses the method.
 ConvexStructure structure_of(const LinearShape& shape, const LossDescriptor& loss,
                              const FitOptions& options);
 
 /// The most portions whose sums stay cheap beside the work on their rows.
-std::uint64_t most_portions(const LinearShape& shape, bool forms_matrix);
+std::uint64_t most_portions(const LinearShape& shape, bool with_matrix);
 
 }  // namespace wolfepack

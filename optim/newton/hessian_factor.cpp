@@ -128,6 +128,37 @@ std::vector<double> HessianFactor::solve(std::span<const double> right) const {
   return solution;
 }
 
+// With the inverse factors R of the core and S of the blocks, the inverse of the whole factor is
+// [S 0; -R B^T S  R] for the stored border B. The result is the squared length of each column.
+std::vector<double> HessianFactor::inverse_diagonal() const {
+  const std::size_t size = core_rows_.size();
+  std::vector<double> diagonal(scales_.size());
+  for (std::size_t i = 0; i < size; ++i) {
+    for (std::size_t j = 0; j <= i; ++j)
+      diagonal[core_rows_[j]] += std::pow(core_[i * size + j], 2);
+  }
+  std::vector<double> through_core(border_.size());
+  if (!border_.empty()) {
+    times_lower_transposed(host_, span_of(border_).matrix(border_rows_.size(), size),
+                           span_of(core_).matrix(size, size),
+                           span_of(through_core).matrix(border_rows_.size(), size));
+  }
+  for (std::size_t row = 0; row < border_rows_.size(); ++row) {
+    const std::size_t own = row % block_size_;
+    std::vector<double> column(size);
+    for (std::size_t below = row; below < row - own + block_size_; ++below) {
+      const double factor = blocks_[below * block_size_ + own];
+      diagonal[border_rows_[row]] += factor * factor;
+      for (std::size_t j = 0; j < size; ++j) column[j] += factor * through_core[below * size + j];
+    }
+    diagonal[border_rows_[row]] +=
+        std::inner_product(column.begin(), column.end(), column.begin(), 0.0);
+  }
+  for (std::size_t row = 0; row < diagonal.size(); ++row)
+    diagonal[row] *= scales_[row] * scales_[row];
+  return diagonal;
+}
+
 // The ridge r leaves a residual of r times the solution. Each further solve multiplies its part
 // along an eigenvalue e by r / (e + r), so that soon only the flat directions remain.
 HessianFactor::RidgeEffect HessianFactor::ridge_effect(const Hessian& hessian,

@@ -26,6 +26,9 @@ class HessianFactor {
   /// It is 0 at the rows that are not free.
   std::vector<double> solve(std::span<const double> right) const;
 
+  /// The diagonal of the inverse, with 0 at the rows that are not free.
+  std::vector<double> inverse_diagonal() const;
+
   /// What the ridge, rather than the matrix, did to a solution.
   struct RidgeEffect {
     /// Its part of solution . (H + ridge) solution.

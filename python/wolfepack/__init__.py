@@ -10,18 +10,33 @@ from ._model import Model, load, train
 from ._options import Result
 
 if TYPE_CHECKING:
-    from ._linear import LogisticRegression
+    from ._linear import (
+        ElasticNet,
+        GammaRegressor,
+        Lasso,
+        PoissonRegressor,
+        Ridge,
+        TweedieRegressor,
+    )
+    from ._logistic import LogisticRegression, LogisticRegressionCV
     from ._mlp import MLPClassifier, MLPRegressor
     from ._torch import TorchObjective as TorchObjective  # Not in __all__: it needs PyTorch.
 
 __all__ = [
+    "ElasticNet",
     "Error",
+    "GammaRegressor",
     "InputError",
+    "Lasso",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "MLPClassifier",
     "MLPRegressor",
     "Model",
+    "PoissonRegressor",
     "Result",
+    "Ridge",
+    "TweedieRegressor",
     "__version__",
     "load",
     "minimize",
@@ -31,7 +46,14 @@ __all__ = [
 
 # scikit-learn and PyTorch take seconds to import, so these wait until they are asked for.
 _LAZY = {
-    "LogisticRegression": "._linear",
+    "ElasticNet": "._linear",
+    "GammaRegressor": "._linear",
+    "Lasso": "._linear",
+    "PoissonRegressor": "._linear",
+    "Ridge": "._linear",
+    "TweedieRegressor": "._linear",
+    "LogisticRegression": "._logistic",
+    "LogisticRegressionCV": "._logistic",
     "MLPClassifier": "._mlp",
     "MLPRegressor": "._mlp",
     "TorchObjective": "._torch",

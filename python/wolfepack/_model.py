@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._frames import frame_of, open_parquet
+from ._notes import errors_in_python_words, warn_of
 from ._options import (
     RUN_OPTIONS,
     PathLike,
@@ -20,9 +22,11 @@ from ._options import (
     view_of,
 )
 
+_HOST = {"on_note": warn_of, "open_parquet": open_parquet}
+
 
 class Model:
-    """A trained network. Its data is an array, a sparse matrix, a DataFrame or a file's path."""
+    """A trained network. Its data is an array, a sparse matrix, a frame or a file's path."""
 
     def __init__(self, trained: _core.Model) -> None:
         self._trained = trained
@@ -46,6 +50,21 @@ class Model:
         whole = all(name.removeprefix("-").isdecimal() and str(int(name)) == name for name in names)
         return np.array(list(map(int, names)) if whole else names)
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that it reads from a table. Empty if it knows its features only by their place."""
+        return self._trained.columns()
+
+    def coefficients(self) -> dict[str, Any]:
+        """A linear model's, as columns that pandas.DataFrame() takes. A missing error is NaN."""
+        names, estimates, errors, outputs = zip(*self._trained.coefficients(_HOST), strict=True)
+        table = {
+            "name": list(names),
+            "estimate": np.array(estimates),
+            "std_error": np.array(errors),
+        }
+        return table | ({"output": list(outputs)} if any(outputs) else {})
+
     def weights(self) -> dict[str, NDArray[Any]]:
         """The tensors that a safetensors export holds."""
         return self._trained.weights()
@@ -55,32 +74,25 @@ class Model:
         self._trained.save(path)
 
     def predict(self, data: Any) -> NDArray[Any]:
-        """Each row's class, or its targets."""
+        """Each row's class, its labels as 0s and 1s, or its targets."""
         values = self._outputs(data)
         if len(self.classes):
             return np.asarray(self.classes[values.argmax(axis=1)])
+        if self._trained.is_multilabel():
+            values = (values > 0.5).astype(int)
         return values[:, 0] if values.shape[1] == 1 else values
 
     def predict_proba(self, data: Any) -> NDArray[Any]:
-        if not len(self.classes):
+        if not len(self.classes) and not self._trained.is_multilabel():
             raise _core.InputError("predict_proba needs a classifier, but this is a regression")
         return self._outputs(data)
 
     def _outputs(self, data: Any) -> NDArray[Any]:
         if isinstance(data, str | os.PathLike):
-            return self._trained.predict_file(data)
-        if not hasattr(data, "to_csv") or not self._trained.columns():
-            return self._trained.predict(view_of(data))
-        # As a table, its columns are matched by name and its categories are encoded. The byte order
-        # mark makes it UTF-8, whatever the encoding of the training data was.
-        with tempfile.TemporaryFile("w", encoding="utf-8-sig") as file:
-            data.to_csv(file, index=False)
-            file.flush()
-            path = f"/proc/self/fd/{file.fileno()}"
-            try:
-                return self._trained.predict_file(path)
-            except _core.InputError as error:
-                raise _core.InputError(str(error).replace(path, "the DataFrame")) from None
+            return self._trained.predict_file(data, _HOST)
+        if self.columns and (frame := frame_of(data)) is not None:
+            return self._trained.predict_frame(frame, _HOST)
+        return self._trained.predict(view_of(data))
 
 
 def load(path: PathLike) -> Model:
@@ -88,21 +100,45 @@ def load(path: PathLike) -> Model:
     return Model(_core.Model.load(path))
 
 
+def _place(data: Any, name: str, key: str, keys: dict[str, object]) -> object | None:
+    """Puts paths under `key`, and returns a frame."""
+    paths = data if isinstance(data, list | tuple) else [data]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        keys[key] = paths
+        return None
+    if (frame := frame_of(data)) is None and data is not None:
+        raise TypeError(
+            f"{name} must be a path, a pandas frame or a table with __arrow_c_stream__, not "
+            f"{type(data).__name__}; the estimators take arrays"
+        )
+    return frame
+
+
 def train(
-    job: PathLike,
+    job: PathLike | None = None,
     overrides: Mapping[str, object] | None = None,
     *,
+    data: Any = None,
+    label: str | Sequence[str] | None = None,
+    validation: Any = None,
     progress: bool = False,
     **options: Any,
 ) -> Result:
-    """Runs a job file. `overrides` maps keys such as "model.l2", and `options` are flags.
+    """Trains as a job file says, or on `data`: a frame, or the path of a file such as Parquet.
 
-    The result has the summary's main fields, and `model`, which is None if the run failed.
+    `overrides` maps keys such as "model.l2", and `options` are the command's flags. The result has
+    the summary's main fields, and `model`, which is None if the run failed.
     """
-    check_known(options, RUN_OPTIONS)
-    with progress_options(progress) as shown:
-        result = Result(
-            _core.train(Path(job), assignments(overrides or {}), (), {}, options | shown)
-        )
+    check_known(options, RUN_OPTIONS | {"sweep", "select", "folds"})
+    if not isinstance(job, str | os.PathLike | None) or (job is None and data is None):
+        raise TypeError('train takes the path of a job file, or data=frame and label="column"')
+    keys = dict(overrides or {}) | ({} if label is None else {"data.label": label})
+    frames = {
+        "frame": _place(data, "data", "data.train", keys),
+        "validation": _place(validation, "validation", "data.validation", keys),
+    }
+    with errors_in_python_words(), progress_options(progress, on_note=warn_of) as shown:
+        result = Result(_core.train(job, assignments(keys), frames, options | _HOST | shown))
+    del result["continuation"]
     result["model"] = result["model"] and Model(result["model"])
     return result

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -119,9 +119,20 @@ class _ProgressLine:
 
 
 @contextmanager
-def progress_options(wanted: bool) -> Iterator[dict[str, Any]]:
+def progress_options(wanted: bool, **also: Callable[[Any], None]) -> Iterator[dict[str, Any]]:
+    """The callbacks that show progress. Those in `also` are called either way."""
     line = _ProgressLine()
+
+    def showing(name: str, show: Callable[[Any], None]) -> Callable[[Any], None]:
+        def both(event: Any) -> None:
+            show(event)
+            if name in also:
+                also[name](event)
+
+        return both
+
+    shown: dict[str, Any] = {"on_iteration": line.iteration, "on_note": line.note} if wanted else {}
     try:
-        yield {"on_iteration": line.iteration, "on_note": line.note} if wanted else {}
+        yield also | {name: showing(name, show) for name, show in shown.items()}
     finally:
         line.write(final=True)

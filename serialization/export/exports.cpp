@@ -15,6 +15,7 @@ nlohmann::json columns_of(const Schema& schema) {
   nlohmann::json columns;
   for (const Column& column : schema.columns) {
     columns.push_back({{"name", column.name}, {"kind", name_of(column.kind)}});
+    if (column.part != DatePart::none) columns.back()["date_part"] = name_of(column.part);
     column.kind == ColumnKind::number ? columns.back()["mean"] = column.mean
                                       : columns.back()["values"] = column.words;
   }
@@ -47,6 +48,10 @@ Metadata metadata_of(const TrainedModel& model) {
   metadata[schema.classes.empty() ? "targets" : "classes"] =
       compact_json(schema.classes.empty() ? schema.labels : schema.classes);
   if (!schema.columns.empty()) metadata["columns"] = compact_json(columns_of(schema));
+  if (!schema.offset.empty()) metadata["offset"] = schema.offset;
+  if (!schema.exposure.empty()) metadata["exposure"] = schema.exposure;
+  if (schema.loss == Loss::tweedie)
+    metadata["tweedie_power"] = compact_json(model.architecture.tweedie_power);
   return metadata;
 }
 

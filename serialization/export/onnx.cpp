@@ -41,6 +41,11 @@ void save_onnx(const std::filesystem::path& path, const TrainedModel& model) {
       inputs.push_back(graph.floats(*next++));
     x = layer->add_to(graph, std::move(inputs));
   }
+  if (!model.schema.offset.empty())
+    x = graph.node("Add", {x, graph.input(OnnxGraph::kFloat, {1}, "offset")});
+  if (!model.schema.exposure.empty())
+    x = graph.node("Add",
+                   {x, graph.node("Log", {graph.input(OnnxGraph::kFloat, {1}, "exposure")})});
   write_file(path, graph.finish(x, model.architecture.outputs, metadata_of(model)));
 }
 

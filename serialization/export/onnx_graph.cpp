@@ -79,9 +79,10 @@ void OnnxGraph::declare(int field, const std::string& name, std::int64_t type,
   }
 }
 
-std::string OnnxGraph::input(std::int64_t type, const std::vector<std::uint64_t>& row_shape) {
-  declare(kGraphInput, "input", type, row_shape);
-  return "input";
+std::string OnnxGraph::input(std::int64_t type, const std::vector<std::uint64_t>& row_shape,
+                             const std::string& name) {
+  declare(kGraphInput, name, type, row_shape);
+  return name;
 }
 
 std::string OnnxGraph::constant(std::string name, std::int64_t type,

@@ -14,7 +14,8 @@ namespace wolfepack {
 class OnnxGraph final : public GraphBuilder {
  public:
   /// The first axis is the batch, and a size of 0 is free as well.
-  std::string input(std::int64_t type, const std::vector<std::uint64_t>& row_shape);
+  std::string input(std::int64_t type, const std::vector<std::uint64_t>& row_shape,
+                    const std::string& name = "input");
   std::string floats(const Tensor& tensor);
   std::string scalar(double value) override { return floats({"", {}, {value}}); }
   std::string integers(const Integers& values) override;

@@ -208,7 +208,9 @@ TEST_F(TableTest, TheSplitIsSeededStratifiedAndLosesNoRow) {
   const SourcePaths paths{{file_of(text)}};
   const auto held_by = [&](std::uint64_t seed) {
     Dataset data = fit(paths);
-    const Dataset held{data.schema, access().split(access().open(paths), data, seed)};
+    const Holdout parts = access().split(access().open(paths), data, seed);
+    data.examples = parts.train;
+    const Dataset held{data.schema, parts.validation};
     EXPECT_EQ(std::ranges::count(targets(held), 0), 10);
     EXPECT_EQ(std::ranges::count(targets(held), 1), 30);
     std::set<double> all;

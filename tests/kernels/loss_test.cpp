@@ -5,7 +5,10 @@
 namespace wolfepack::test {
 namespace {
 
-constexpr double kDelta = 0.75;
+// The Huber loss's delta, and the Tweedie loss's power.
+constexpr double kParameter = 1.25;
+constexpr std::array kLosses = {Loss::cross_entropy, Loss::squared, Loss::huber,     Loss::poisson,
+                                Loss::gamma,         Loss::tweedie, Loss::multilabel};
 
 struct LossCase {
   Values outputs;  // Output by output.
@@ -19,7 +22,10 @@ LossCase make_case(Loss loss, std::size_t outputs, std::size_t rows, bool weight
   LossCase made{seeded(outputs * rows, 1, 5), {}, {}, Values(outputs * rows)};
   for (std::size_t row = 0; row < rows; ++row) {
     Values target = seeded(outputs, 100 + row, 3);
-    for (double& value : target) value = std::abs(value);
+    for (double& value : target) {
+      const bool is_zero = value < -1 && loss != Loss::gamma;
+      value = is_zero ? 0 : loss == Loss::multilabel ? 1 : std::abs(value) + 0.125;
+    }
     if (loss == Loss::cross_entropy) {
       target = {static_cast<double>(random_bits(2, row) % std::max<std::size_t>(outputs, 2))};
     }
@@ -28,7 +34,7 @@ LossCase make_case(Loss loss, std::size_t outputs, std::size_t rows, bool weight
         weighted ? made.weights.emplace_back(static_cast<double>(row % 4) / 2) : 1;
     Values column(outputs);
     for (std::size_t k = 0; k < outputs; ++k) column[k] = made.outputs[k * rows + row];
-    made.totals[0] += weight * reference::loss(loss, kDelta, column, target);
+    made.totals[0] += weight * reference::loss(loss, kParameter, column, target);
     made.totals[1] += weight;
     for (std::size_t k = 0; k < outputs; ++k) made.slopes[k * rows + row] = weight * column[k];
   }
@@ -36,7 +42,7 @@ LossCase make_case(Loss loss, std::size_t outputs, std::size_t rows, bool weight
 }
 
 TEST_P(BackendTest, LossesAndTheirSlopesMatchTheReference) {
-  for (const Loss loss : {Loss::cross_entropy, Loss::squared, Loss::huber, Loss::poisson}) {
+  for (const Loss loss : kLosses) {
     for (const std::size_t outputs : {1, 3, 17, 33, 1000}) {
       for (const std::size_t rows : {1, 15, 16, 33, 600}) {
         if (outputs * rows > 40'000) continue;
@@ -45,7 +51,8 @@ TEST_P(BackendTest, LossesAndTheirSlopesMatchTheReference) {
         const Matrix values = upload(want.outputs, outputs, rows);
         const Span totals = upload({1, 2}, DType::f64);
         const ConstMatrix targets = upload(want.targets).matrix(rows, want.targets.size() / rows);
-        backend().loss({loss, kDelta, values, targets.transposed(), upload(want.weights)}, totals);
+        backend().loss({loss, kParameter, values, targets.transposed(), upload(want.weights)},
+                       totals);
         EXPECT_TRUE(all_near(download(totals), want.totals, 32 * epsilon()));
         EXPECT_TRUE(all_near(download(values), want.slopes, 16 * epsilon()));
       }
@@ -64,9 +71,15 @@ TEST_P(BackendTest, ALossAddsItsBiasesAsActivateWould) {
         const Matrix values = upload(made.outputs, outputs, kRows);
         const Span totals = upload({0, 0}, DType::f64);
         if (!by_the_loss) backend().activate(Activation::none, biases, values, values);
-        backend().loss(
-            {loss, kDelta, values, targets.transposed(), {}, {}, 0, by_the_loss ? biases : Span{}},
-            totals);
+        backend().loss({loss,
+                        kParameter,
+                        values,
+                        targets.transposed(),
+                        {},
+                        {},
+                        0,
+                        by_the_loss ? biases : Span{}},
+                       totals);
         return std::pair(download(values), download(totals));
       };
       EXPECT_EQ(slopes_and_totals(true), slopes_and_totals(false)) << outputs;
@@ -74,15 +87,62 @@ TEST_P(BackendTest, ALossAddsItsBiasesAsActivateWould) {
   }
 }
 
+TEST_P(BackendTest, ALossAddsEachRowsOffsetToItsOutputs) {
+  constexpr std::size_t kRows = 19;
+  for (const std::size_t outputs : {1, 33}) {
+    const LossCase want = make_case(Loss::poisson, outputs, kRows, true);
+    const Values offsets = seeded(kRows, 4);
+    Values less = want.outputs;
+    for (std::size_t i = 0; i < less.size(); ++i) less[i] -= offsets[i % kRows];
+    const Matrix values = upload(less, outputs, kRows);
+    backend().loss({Loss::poisson,
+                    1,
+                    values,
+                    upload(want.targets).matrix(kRows, outputs).transposed(),
+                    upload(want.weights),
+                    {},
+                    0,
+                    {},
+                    upload(offsets)},
+                   upload({0, 0}, DType::f64));
+    EXPECT_TRUE(all_near(download(values), want.slopes, 16 * epsilon()));
+  }
+}
+
+TEST_P(BackendTest, TheExpectedFormGivesPearsonsSquaresAndTheInformation) {
+  for (const auto& [loss, power] :
+       {std::pair{Loss::poisson, 1.0}, {Loss::gamma, 2.0}, {Loss::tweedie, 1.5}}) {
+    const Matrix values = upload({std::log(4)}, 1, 1);
+    const Matrix curvatures = upload({0}, 1, 1);
+    backend().loss(
+        {loss, power, values, upload({7}, 1, 1), upload({3}), curvatures, 0, {}, {}, true},
+        upload({0, 0}, DType::f64));
+    EXPECT_TRUE(all_near(download(values), {3 * 9 / std::pow(4, power)}, 32 * epsilon()));
+    EXPECT_TRUE(all_near(download(curvatures), {3 * 16 / std::pow(4, power)}, 32 * epsilon()));
+  }
+}
+
+TEST_P(BackendTest, TheTweedieLossMeetsItsNeighboursAtThePowersOneAndTwo) {
+  const auto loss_of = [&](double power) {
+    const Span totals = upload({0, 0}, DType::f64);
+    backend().loss({Loss::tweedie, power, upload({0}, 1, 1), upload({3}, 1, 1), {}}, totals);
+    return download(totals)[0];
+  };
+  for (const double inside : {0.0, 1e-7}) {
+    EXPECT_NEAR(loss_of(1 + inside), 3 * std::log(3) - 2, 1e-5);
+    EXPECT_NEAR(loss_of(2 - inside), 2 - std::log(3), 1e-5);
+  }
+}
+
 TEST_P(BackendTest, CurvaturesAreTheSlopesOfTheSlopes) {
   constexpr std::size_t kRows = 19;
-  for (const Loss loss : {Loss::cross_entropy, Loss::squared, Loss::huber, Loss::poisson}) {
+  for (const Loss loss : kLosses) {
     for (const std::size_t outputs : {1, 3, 33}) {
       SCOPED_TRACE(testing::Message() << name_of(loss) << ", " << outputs);
       const LossCase made = make_case(loss, outputs, kRows, true);
       const std::size_t width = made.targets.size() / kRows;
       const Matrix curvatures = upload(Values(made.outputs.size(), NAN), outputs, kRows);
-      backend().loss({loss, kDelta, upload(made.outputs, outputs, kRows),
+      backend().loss({loss, kParameter, upload(made.outputs, outputs, kRows),
                       upload(made.targets).matrix(kRows, width).transposed(), upload(made.weights),
                       curvatures},
                      upload({0, 0}, DType::f64));
@@ -94,7 +154,7 @@ TEST_P(BackendTest, CurvaturesAreTheSlopesOfTheSlopes) {
           Values column(outputs);
           for (std::size_t k = 0; k < outputs; ++k) column[k] = made.outputs[k * kRows + row];
           column[i / kRows] += shift;
-          reference::loss(loss, kDelta, column,
+          reference::loss(loss, kParameter, column,
                           Values(&made.targets[row * width], &made.targets[row * width] + width));
           return made.weights[row] * column[i / kRows];
         };
@@ -121,7 +181,7 @@ TEST_P(BackendTest, LossesKeepTheirDigitsAtExtremesAndPassNanOn) {
   EXPECT_EQ(loss_of(Loss::cross_entropy, {-1e6}, 1), 1e6);
   EXPECT_EQ(loss_of(Loss::cross_entropy, {1e6, 0, -1e6}, 2), 2e6);
   EXPECT_EQ(loss_of(Loss::poisson, {1000}, 1), INFINITY);
-  for (const Loss loss : {Loss::cross_entropy, Loss::squared, Loss::huber, Loss::poisson}) {
+  for (const Loss loss : kLosses) {
     EXPECT_TRUE(std::isnan(loss_of(loss, {NAN}, 1))) << name_of(loss);
     EXPECT_TRUE(std::isnan(loss_of(loss, {NAN, 0, 0}, 1))) << name_of(loss);
     EXPECT_TRUE(std::isnan(loss_of(loss, {0, 0, NAN}, 1))) << name_of(loss);

@@ -46,21 +46,30 @@ inline ValueAndSlope activate(Activation activation, double x) {
   return {x, 1};
 }
 
-inline ValueAndSlope regression_loss(Loss loss, double delta, double output, double target) {
+inline ValueAndSlope regression_loss(Loss loss, double parameter, double output, double target) {
   const double residual = output - target;
   if (loss == Loss::poisson) return {std::exp(output) - target * output, std::exp(output) - target};
-  if (loss == Loss::huber && std::abs(residual) > delta) {
-    return {delta * (std::abs(residual) - delta / 2), std::copysign(delta, residual)};
+  if (loss == Loss::multilabel)
+    return {std::log1p(std::exp(output)) - target * output, 1 / (1 + std::exp(-output)) - target};
+  const double mean = std::exp(output);
+  if (loss == Loss::gamma) return {std::log(mean / target) + target / mean - 1, 1 - target / mean};
+  if (const double p = parameter; loss == Loss::tweedie) {
+    return {std::pow(target, 2 - p) / (1 - p) / (2 - p) - target * std::pow(mean, 1 - p) / (1 - p) +
+                std::pow(mean, 2 - p) / (2 - p),
+            (mean - target) * std::pow(mean, 1 - p)};
+  }
+  if (loss == Loss::huber && std::abs(residual) > parameter) {
+    return {parameter * (std::abs(residual) - parameter / 2), std::copysign(parameter, residual)};
   }
   return {residual * residual / 2, residual};
 }
 
 /// One row's loss. Its outputs are replaced by the derivatives.
-inline double loss(Loss loss, double delta, Values& outputs, const Values& targets) {
+inline double loss(Loss loss, double parameter, Values& outputs, const Values& targets) {
   double total = 0;
   if (loss != Loss::cross_entropy) {
     for (std::size_t k = 0; k < outputs.size(); ++k) {
-      const auto [value, slope] = regression_loss(loss, delta, outputs[k], targets[k]);
+      const auto [value, slope] = regression_loss(loss, parameter, outputs[k], targets[k]);
       total += value;
       outputs[k] = slope;
     }

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, wp.LogisticRegression):
+    if not isinstance(estimator, wp.MLPClassifier | wp.MLPRegressor):
         return {}
     reason = "the objective is the same, but it is not convex, so rounding leads to another minimum"
     return {
@@ -25,7 +25,19 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [wp.LogisticRegression(), wp.MLPClassifier(), wp.MLPRegressor()],
+    [
+        wp.LogisticRegression(),
+        wp.LogisticRegressionCV(Cs=3, cv=3),
+        wp.Ridge(),
+        wp.Lasso(),
+        wp.ElasticNet(),
+        wp.PoissonRegressor(),
+        wp.GammaRegressor(),
+        wp.TweedieRegressor(),
+        wp.TweedieRegressor(power=1.5),
+        wp.MLPClassifier(),
+        wp.MLPRegressor(),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):
@@ -84,7 +96,13 @@ def test_a_network_minimises_what_scikit_learns_does(kind):
     ours = getattr(wp, kind)(tol=1e-9, max_iter=5000, random_state=0, **arguments).fit(X, labels)
     theirs = getattr(neural_network, kind)(warm_start=True, max_iter=5, **arguments).fit(X, labels)
     theirs.coefs_, theirs.intercepts_ = ours.coefs_[:], ours.intercepts_[:]
-    assert theirs.fit(X, labels).loss_ == pytest.approx(ours.loss_, rel=1e-6)
+    predictions = ours.predict_proba(X) if kind == "MLPClassifier" else ours.predict(X)
+    theirs.fit(X, labels)
+    assert theirs.loss_ == pytest.approx(ours.loss_, rel=1e-6)
+    # Its gradient is 0 there too.
+    assert theirs.n_iter_ == 0
+    again = theirs.predict_proba(X) if kind == "MLPClassifier" else theirs.predict(X)
+    np.testing.assert_allclose(again, predictions)
 
 
 def test_warm_starts_pipelines_and_searches():
@@ -118,10 +136,17 @@ def test_data_of_a_fitting_type_is_not_copied(form):
 
 
 def test_what_is_not_supported_is_refused():
-    with pytest.raises(TypeError, match="dual"):
-        wp.LogisticRegression(dual=True)
-    with pytest.raises(ValueError, match="solver"):
-        wp.LogisticRegression(solver="saga").fit([[0], [1]], [0, 1])
+    with pytest.raises(TypeError, match="depth"):
+        wp.LogisticRegression(depth=3)
+    for estimator, complaint in (
+        (wp.LogisticRegression(solver="adam"), "solver"),
+        (wp.LogisticRegression(penalty="l0"), "penalty"),
+        (wp.Lasso(positive=True), "positive"),
+        (wp.TweedieRegressor(power=1.5, link="identity"), "log link"),
+        (wp.GammaRegressor(), "above 0"),
+    ):
+        with pytest.raises(ValueError, match=complaint):
+            estimator.fit([[0], [1]], [0, 1])
 
 
 @pytest.mark.parametrize("kind", [wp.LogisticRegression, wp.MLPClassifier])
@@ -137,5 +162,5 @@ def test_a_failed_fit_keeps_the_earlier_one(kind):
 @pytest.mark.parametrize("kind", [wp.LogisticRegression, wp.MLPClassifier, wp.MLPRegressor])
 def test_the_warning_names_the_callers_line(kind):
     with pytest.warns(ConvergenceWarning) as caught:
-        kind(max_iter=1).fit(*datasets.load_iris(return_X_y=True))
+        kind(max_iter=1, solver="lbfgs").fit(*datasets.load_iris(return_X_y=True))
     assert [warning.filename for warning in caught] == [__file__]

@@ -135,8 +135,12 @@ def train(problem, form, precision, precondition, evaluators):
         "model": {key: getattr(problem, key) for key in ("loss", "l2", "l1", "intercept")},
         "stage": [{"precondition": precondition}],
     }
-    data = tuple(map(view_of, (x, problem.y, problem.row_weights)))
-    return _core.train(None, assignments(keys), data, {}, {"evaluators": evaluators})
+    data = {
+        "rows": view_of(x),
+        "labels": view_of(problem.y),
+        "weights": view_of(problem.row_weights),
+    }
+    return _core.train(None, assignments(keys), data, {"evaluators": evaluators})
 
 
 def runs_of(seed):

@@ -1,8 +1,11 @@
 """A plugin for the run of a release's Python tests, which leaves some out by name."""
 
-# Only for a test that expects the refusal of something that is now supported. Each entry is
-# ("test_FILE.py::test_NAME", reason). With [PARAMETERS] after the name, it means that case alone.
-LEFT_OUT = []
+# Only for a test that expects the refusal of something that is now supported, or a result that has
+# been corrected. Each entry is ("test_FILE.py::test_NAME", reason). With [PARAMETERS] after the
+# name, it means that case alone.
+LEFT_OUT = [
+    ("test_estimators.py::test_what_is_not_supported_is_refused", "dual and saga are now taken"),
+]
 
 
 def pytest_collection_modifyitems(items):

@@ -31,9 +31,14 @@ class GpuLinearTest : public LinearRun {
 };
 
 TEST_P(GpuLinearTest, ReachesTheCpusOptimumWithTheSameBytesOnAnyStreamsAndDevices) {
-  const Summary want = train_on("cuda:0", 1);
+  const Trained want = train_on("cuda:0", 1);
+  const Trained on_cpu = train_on("cpu", 1);
   EXPECT_TRUE(want.success) << want.message;
-  EXPECT_NEAR(want.objective, train_on("cpu", 1).objective, 1e-7);
+  EXPECT_NEAR(want.objective, on_cpu.objective, 1e-7);
+  // Where there are none, both are NaN.
+  EXPECT_THAT(
+      want.model.value().coefficients()[1].std_error,
+      testing::NanSensitiveDoubleNear(on_cpu.model.value().coefficients()[1].std_error, 1e-5));
   EXPECT_EQ(train_on("cuda:0", 3).parameters_hash, want.parameters_hash);
   EXPECT_EQ(train_in_pieces("cuda:0", 1 + want.evaluations / 3).parameters_hash,
             want.parameters_hash);

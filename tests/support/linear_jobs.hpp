@@ -30,6 +30,11 @@ inline constexpr std::array kLinearCases = {
                "data = {train = 'table.csv', label = 'count', ignore = ['two', 'three']}\n"
                "model.loss = 'poisson'",
                "whole Hessian, with 60 features"},
+    LinearCase{"table_tweedie_offset",
+               "data = {train = 'table.csv', label = 'count', offset = 'size', ignore = ['two', "
+               "'three']}\n"
+               "model.loss = 'tweedie'",
+               "whole Hessian, with 60 features"},
     LinearCase{"words", "data.train = 'two.svm'", "conjugate gradients"},
     LinearCase{"words_classes", "data.train = 'three.svm'", "conjugate gradients"},
     LinearCase{"words_l1", "data.train = 'two.svm'\nmodel = {l1 = 1e-3, l2 = 0}",

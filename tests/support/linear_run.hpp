@@ -8,7 +8,7 @@ namespace wolfepack::test {
 /// Trains one of the linear cases in this process.
 class LinearRun : public testing::TestWithParam<LinearCase> {
  protected:
-  Summary train_on(const std::string& device, std::size_t evaluators, bool resume = false) {
+  Trained train_on(const std::string& device, std::size_t evaluators, bool resume = false) {
     TrainOptions options;
     options.out = folder_ / "run";
     (resume ? options.resume : options.overwrite) = true;
@@ -20,10 +20,10 @@ class LinearRun : public testing::TestWithParam<LinearCase> {
   }
 
   /// Stops after every `stride` passes, which is often within a solve or a search, and resumes.
-  Summary train_in_pieces(const std::string& device, std::uint64_t stride) {
+  Trained train_in_pieces(const std::string& device, std::uint64_t stride) {
     std::uint64_t& limit = job_.stages[0].max_evaluations;
     for (limit = stride;; limit += stride) {
-      Summary piece = train_on(device, 1 + limit % 3, limit > stride);
+      Trained piece = train_on(device, 1 + limit % 3, limit > stride);
       if (piece.stop_reason == StopReason::max_evaluations) continue;
       limit = 0;
       return piece;

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "data/frame/block.hpp"
+#include "data/table/table.hpp"
+#include "wolfepack/arrow.hpp"
+#include "wolfepack/frame.hpp"
+
+namespace wolfepack {
+
+/// A frame's columns, and its rows as blocks. Its stream is opened when they are first needed, so a
+/// Parquet file that is in the cache never is. Its functions throw InputError.
+class FrameSource {
+ public:
+  struct Columns {
+    std::vector<std::string> names;
+    std::vector<ColumnHint> hints;
+  };
+  /// As many blocks as are worked on side by side.
+  using Wave = std::span<const FrameBlock>;
+
+  explicit FrameSource(Frame frame) : frame_(std::move(frame)) {}
+
+  const std::string& name() const { return frame_.name; }
+  const Columns& columns();
+  /// The first rows, without consuming them.
+  Wave head(const Reading& reading);
+  /// Unless the rows have been kept, it may be called only once.
+  void for_each_wave(const Reading& reading, const std::function<void(Wave)>& visit);
+  /// Copies the rows to a file with no name. Many streams can be read only once, and a query need
+  /// not give the same rows twice.
+  void keep(const Reading& reading);
+
+ private:
+  void check(int status) const;
+  /// Returns false at the stream's end.
+  bool next_batch();
+  std::vector<FrameBlock> next_wave(const Reading& reading);
+
+  Frame frame_;
+  std::shared_ptr<ArrowArrayStream> stream_;
+  std::shared_ptr<ArrowSchema> schema_;
+  Columns columns_;
+  std::shared_ptr<ArrowArray> batch_;
+  /// The batch's rows that are in no block yet.
+  Range unread_;
+  bool has_ended_ = false;
+  std::uint64_t rows_ = 0;
+  /// The head, or all that has been kept.
+  std::vector<FrameBlock> blocks_;
+  bool is_kept_ = false;
+};
+
+}  // namespace wolfepack

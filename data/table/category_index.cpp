@@ -1,0 +1,42 @@
+#include "data/table/category_index.hpp"
+
+#include <fmt/format.h>
+
+#include "data/dates.hpp"
+#include "data/numbers.hpp"
+#include "data/words.hpp"
+
+namespace wolfepack {
+
+CategoryIndex::CategoryIndex(const std::vector<std::string>& levels, ReadingRules rules,
+                             bool by_meaning)
+    : rules_(rules), by_meaning_(by_meaning), exact_(levels.size()) {
+  for (std::size_t i = 0; by_meaning && !date_order_ && i < levels.size(); ++i)
+    date_order_ = date_order_in(levels[i]);
+  for (std::size_t i = 0; i < levels.size(); ++i) {
+    exact_.emplace(levels[i], i);
+    respellings_.emplace(respelled(levels[i]), i);
+  }
+}
+
+std::string CategoryIndex::respelled(std::string_view level) const {
+  if (const auto number = parse_number(level)) return fmt::format("{}", *number);
+  if (by_meaning_) {
+    if (const auto truth = truth_in(level)) return fmt::format("{}", *truth);
+    const auto order = date_order_in(level);
+    // Other text is put in lower case, so none can be taken for this.
+    if (const auto time = parse_time(level, order ? order : date_order_))
+      return fmt::format("T{}", *time);
+  }
+  return comparable(level, rules_);
+}
+
+std::optional<std::size_t> CategoryIndex::find_respelled(std::string_view cell) const {
+  std::string storage;
+  if (const auto tidy = exact_.find(tidied(cell, rules_, storage)); tidy != exact_.end())
+    return tidy->second;
+  const auto alike = respellings_.find(respelled(cell));
+  return alike != respellings_.end() ? std::optional(alike->second) : std::nullopt;
+}
+
+}  // namespace wolfepack

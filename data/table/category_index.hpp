@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "data/schema.hpp"
+
+namespace wolfepack {
+
+/// Finds cells among a column's categories or classes, which must outlive it.
+///
+/// A cell that is not there as it stands is looked for in other spellings, since programs that save
+/// a table again turn 1.0 into 1, True into TRUE, and 2024-11-25 into 11/25/2024.
+class CategoryIndex {
+ public:
+  /// Unless `by_meaning`, dates and truth values are words like any others.
+  CategoryIndex(const std::vector<std::string>& levels, ReadingRules rules, bool by_meaning);
+
+  std::optional<std::size_t> find(std::string_view cell) const {
+    const auto found = exact_.find(cell);
+    return found != exact_.end() ? found->second : find_respelled(cell);
+  }
+
+ private:
+  std::optional<std::size_t> find_respelled(std::string_view cell) const;
+  std::string respelled(std::string_view level) const;
+
+  ReadingRules rules_;
+  bool by_meaning_;
+  std::optional<DateOrder> date_order_;
+  std::unordered_map<std::string_view, std::size_t> exact_;
+  std::unordered_map<std::string, std::size_t> respellings_;
+};
+
+}  // namespace wolfepack

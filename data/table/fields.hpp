@@ -1,0 +1,24 @@
+#pragma once
+
+#include "data/table/table.hpp"
+
+namespace wolfepack {
+
+/// A label or a future Column, while the table is surveyed.
+struct Field {
+  std::string name;
+  /// Empty while the column is taken to hold numbers.
+  std::optional<ColumnKind> kind;
+  bool is_label = false;
+  DatePart part = DatePart::none;
+};
+
+/// What the job's keys say of the training table's columns.
+Expectations expectations_of(const DataOptions& options);
+
+/// The labels in the job's order, then the inputs in the table's. Throws InputError if the keys
+/// name a column that is not there, or give one two uses.
+std::vector<Field> fields_of(const Table& table, const DataOptions& options,
+                             std::optional<Loss> loss, const Note& note);
+
+}  // namespace wolfepack

@@ -1,0 +1,132 @@
+#include "data/table/frame_table.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <charconv>
+
+#include "data/dates.hpp"
+#include "data/frame/frame_source.hpp"
+
+namespace wolfepack {
+namespace {
+
+class FrameRows final : public TableRows {
+ public:
+  FrameRows(const Table& table, const FrameBlock& block,
+            const std::vector<std::string>& missing_values)
+      : table_(table),
+        block_(block),
+        style_(table.style().numbers),
+        missing_values_(missing_values) {}
+
+  bool next() override { return ++row_ < block_.rows.size(); }
+
+  std::string_view text(std::size_t column) override {
+    const CellKind kind = block_.kind(column);
+    if (kind == CellKind::text) return block_.text(column, row_);
+    const double value = block_.number(column, row_);
+    if (std::isnan(value)) return {};
+    // Whole numbers are the usual categories, and are much quicker to spell.
+    char* end = std::abs(value) < 0x1p53 && value == std::floor(value)
+                    ? std::to_chars(spelling_.begin(), spelling_.end(), std::llround(value)).ptr
+                : kind == CellKind::number
+                    ? fmt::format_to(spelling_.data(), "{}", value)
+                    : fmt::format_to(spelling_.data(), "{}", static_cast<float>(value));
+    return {spelling_.data(), end};
+  }
+
+  double number(std::size_t column) override {
+    const bool is_text = block_.kind(column) == CellKind::text;
+    if (!missing_values_.empty() && is_missing(column)) return NAN;
+    const double value = is_text ? number_in(text(column), style_) : block_.number(column, row_);
+    return std::isfinite(value) ? value : NAN;
+  }
+
+  bool is_missing(std::size_t column) override {
+    if (block_.kind(column) == CellKind::text)
+      return means_missing(text(column), missing_values_, style_);
+    return std::isnan(block_.number(column, row_)) ||
+           (!missing_values_.empty() && is_listed(text(column), missing_values_, {}));
+  }
+
+  CellPlace place(std::size_t column) const override {
+    return {fmt::format("{}, row {}", table_.name(), block_.rows.begin + row_ + 1), column,
+            table_.names()[column]};
+  }
+
+ private:
+  const Table& table_;
+  const FrameBlock& block_;
+  NumberStyle style_;
+  const std::vector<std::string>& missing_values_;
+  std::size_t row_ = SIZE_MAX;
+  std::array<char, 32> spelling_{};
+};
+
+class FrameTable final : public Table {
+ public:
+  FrameTable(FrameSource& frame, const Reading& reading, const Expectations& expected)
+      : Table(frame.name()),
+        frame_(frame),
+        hints_(frame.columns().hints),
+        options_(reading.options) {
+    std::vector<std::string> given = frame.columns().names;
+    for (std::size_t i = 0; options_.header == 0 && i < given.size(); ++i)
+      given[i] = std::to_string(i + 1);
+    set_names(std::move(given));
+    const std::string& decimal = options_.decimal.empty() ? expected.decimal : options_.decimal;
+    if (!decimal.empty()) style_.numbers = {decimal[0], true};
+    style_.date_order = options_.date_order;
+    for (const std::string& column : expected.dates) {
+      if (!style_.date_order) style_.date_order = date_order_of(column, reading);
+    }
+    if (!style_.date_order) style_.date_order = expected.date_order;
+  }
+
+  ColumnHint hint(std::size_t column) const override { return hints_[column]; }
+  CellStyle style() const override { return style_; }
+  std::string description() const override { return counted(names().size(), "typed column"); }
+
+  void for_each_part(const Reading& reading, bool /*keeps_empty_rows*/, const Fold& fold) override {
+    frame_.for_each_wave(reading, [&](FrameSource::Wave wave) {
+      std::vector<std::function<void()>> uses(wave.size());
+      reading.parallel_for(wave.size(), [&](std::size_t i) {
+        try {
+          FrameRows rows(*this, wave[i], options_.missing_values);
+          uses[i] = fold(rows);
+        } catch (...) {
+          // So that the first error in the frame is the one that is thrown.
+          uses[i] = [error = std::current_exception()] { std::rethrow_exception(error); };
+        }
+      });
+      for (const auto& use : uses) use();
+    });
+  }
+
+ private:
+  std::optional<DateOrder> date_order_of(const std::string& name, const Reading& reading) {
+    const auto column = find_column(name);
+    if (!column) return std::nullopt;
+    for (const FrameBlock& block : frame_.head(reading)) {
+      for (FrameRows rows(*this, block, options_.missing_values); rows.next();) {
+        if (const auto order = date_order_in(rows.text(*column))) return order;
+      }
+    }
+    return std::nullopt;
+  }
+
+  FrameSource& frame_;
+  std::vector<ColumnHint> hints_;
+  const DataOptions& options_;
+  CellStyle style_;
+};
+
+}  // namespace
+
+std::unique_ptr<Table> open_frame_table(FrameSource& frame, const Reading& reading,
+                                        const Expectations& expected) {
+  return std::make_unique<FrameTable>(frame, reading, expected);
+}
+
+}  // namespace wolfepack

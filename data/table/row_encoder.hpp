@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "data/table/category_index.hpp"
+#include "data/table/table.hpp"
+
+namespace wolfepack {
+
+/// Counts of the rows that were left out, and of the cells that were missing or unknown.
+struct Irregularities {
+  std::uint64_t unlabelled = 0;
+  std::uint64_t dropped = 0;
+  std::uint64_t unweighted = 0;
+  /// The keys are indices into the schema's columns.
+  std::map<std::size_t, std::uint64_t> missing;
+  std::map<std::size_t, std::uint64_t> unseen;
+
+  void add(const Irregularities& other) {
+    unlabelled += other.unlabelled;
+    dropped += other.dropped;
+    unweighted += other.unweighted;
+    for (const auto& [column, count] : other.missing) missing[column] += count;
+    for (const auto& [column, count] : other.unseen) unseen[column] += count;
+  }
+};
+
+/// Where each of the schema's words and columns lies among the features.
+struct FeatureIndex {
+  /// See CategoryIndex for `by_meaning`.
+  FeatureIndex(const Schema& schema, bool by_meaning);
+
+  CategoryIndex classes;
+  /// These have an item for each column.
+  std::vector<std::uint64_t> firsts;
+  std::vector<CategoryIndex> categories;
+  std::vector<std::unordered_map<std::string_view, std::uint64_t>> words;
+  std::uint64_t first_bucket = 0;
+};
+
+/// Encodes a part of a table, and counts what was irregular in it. Any threads may call it
+/// together.
+using PartEncoder = std::function<Examples(TableRows&, Irregularities&)>;
+
+/// The schema and the index must outlive it. Throws InputError if the table lacks a column.
+PartEncoder make_part_encoder(const Table& table, const Schema& schema, const FeatureIndex& index,
+                              Purpose purpose, const DataOptions& options);
+
+}  // namespace wolfepack

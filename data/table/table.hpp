@@ -1,0 +1,126 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "data/numbers.hpp"
+#include "data/reader.hpp"
+
+// What the survey and the encoder see of a table, whether it is a text file or a frame.
+
+namespace wolfepack {
+
+inline constexpr std::size_t kMostColumns = 250'000;
+
+/// What is known of a table before it is opened.
+struct Expectations {
+  /// Names that the header should have, which tell it from a title.
+  std::vector<std::string> names;
+  /// The columns of numbers, if they are known.
+  std::optional<std::vector<std::string>> numeric = std::nullopt;
+  /// The decimal mark to assume if the table's numbers show none. It may be empty.
+  std::string decimal = {};
+  /// The columns of times, and the order of day and month to assume if they show none.
+  std::vector<std::string> dates = {};
+  std::optional<DateOrder> date_order = std::nullopt;
+};
+
+/// A cell's place, for messages.
+struct CellPlace {
+  /// "a.csv, line 3"
+  std::string row;
+  std::size_t column = 0;
+  std::string name;
+
+  /// "a.csv, line 3, column 2 (mass)"
+  std::string text() const;
+};
+
+/// Some rows of a table, one at a time. What it returns is valid until the next call.
+class TableRows {
+ public:
+  virtual ~TableRows() = default;
+
+  virtual bool next() = 0;
+  /// Without spaces around it.
+  virtual std::string_view text(std::size_t column) = 0;
+  /// NaN unless the cell is a finite number that does not mark a missing one.
+  virtual double number(std::size_t column) = 0;
+  virtual bool is_missing(std::size_t column) = 0;
+  virtual CellPlace place(std::size_t column) const = 0;
+
+  /// As number(), but true is 1 and false is 0, and anything else throws InputError.
+  double required_number(std::size_t column);
+  /// In seconds since 1970. Throws InputError if the cell is no date.
+  double time(std::size_t column, std::optional<DateOrder> order);
+
+ private:
+  /// Each part of a time asks for it again.
+  std::string last_time_text_;
+  double last_time_ = 0;
+};
+
+/// What a frame's types say of a column. Text files say nothing.
+enum class ColumnHint : std::uint8_t {
+  none,
+  category,
+  /// It labels the rows, as pandas's index does, and is no feature unless a key names it.
+  index,
+  /// Its values are lists, bytes or the like.
+  unreadable,
+};
+
+/// How a table's cells are written.
+struct CellStyle {
+  NumberStyle numbers;
+  std::optional<DateOrder> date_order = std::nullopt;
+};
+
+class Table {
+ public:
+  /// Takes a part's rows on any thread. What it returns is then called on the reader's, in order.
+  using Fold = std::function<std::function<void()>(TableRows&)>;
+
+  virtual ~Table() = default;
+
+  const std::string& name() const { return name_; }
+  /// A column may have none.
+  const std::vector<std::string>& names() const { return names_; }
+  /// Finds a column by its exact name, or else in any letter case. Throws InputError if two match.
+  std::optional<std::size_t> find_column(const std::string& name) const;
+  /// Like find_column(), but throws InputError unless there is one that can be read. `why` says
+  /// what needs the column.
+  std::size_t column(const std::string& name, std::string_view why) const;
+
+  virtual Format format() const { return Format::csv; }
+  virtual ColumnHint hint(std::size_t /*column*/) const { return ColumnHint::none; }
+  virtual CellStyle style() const = 0;
+  /// Completes "a table with ".
+  virtual std::string description() const = 0;
+
+  /// It may be called once. Rows with every cell empty may be left out, unless `keeps_empty_rows`.
+  virtual void for_each_part(const Reading& reading, bool keeps_empty_rows, const Fold& fold) = 0;
+  /// Tells what for_each_part() assumed or left out.
+  virtual void note_reading(const Note& /*note*/) const {}
+
+ protected:
+  explicit Table(std::string name) : name_(std::move(name)) {}
+  void set_names(std::vector<std::string> names);
+  /// Follows the message about a column that is not there.
+  virtual std::string advice_on_names() const { return {}; }
+
+ private:
+  std::string name_;
+  std::vector<std::string> names_;
+  std::unordered_multimap<std::string, std::size_t> by_comparable_name_;
+};
+
+/// The options must outlive it.
+std::unique_ptr<Table> open_table(const Input& input, const Encoding& encoding,
+                                  const Reading& reading, const Expectations& expected);
+
+/// Throws InputError for a cell that should be a number, with what the user can do about it.
+[[noreturn]] void reject_number(const CellPlace& place, std::string_view cell,
+                                std::string_view remedy);
+
+}  // namespace wolfepack

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/rows.hpp"
+#include "model/network.hpp"
+
+// The prediction that ignores every feature, against which a model is judged. Rows count by their
+// weights, and their offsets are added to it.
+
+namespace wolfepack {
+
+/// Each class's share of the rows, or each target's mean.
+std::vector<double> label_averages(const Architecture& architecture, const Examples& examples);
+
+/// The raw outputs that predict those averages. With offsets, they are the best that there are.
+std::vector<double> constant_outputs(const Architecture& architecture, const Examples& examples);
+
+/// Means over the rows, at a constant prediction.
+struct ConstantFit {
+  double loss = 0;
+  /// One for each output. Under a softmax a curvature is the class's probability.
+  std::vector<double> slopes;
+  std::vector<double> curvatures;
+};
+ConstantFit fit_of_constant(const Architecture& architecture, const Examples& examples,
+                            const std::vector<double>& outputs);
+
+/// What share of the constant's avoidable loss a model with this mean loss avoids.
+double gain_over_constant(const Architecture& architecture, const Examples& examples, double loss);
+
+}  // namespace wolfepack

@@ -1,0 +1,125 @@
+#include "model/penalty_range.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/random.hpp"
+#include "data/numbers.hpp"
+#include "model/baseline.hpp"
+
+namespace wolfepack {
+namespace {
+
+/// One feature's weighted sums over the sample. Those with the slopes are for each output.
+struct FeatureSums {
+  double values = 0;
+  double squares = 0;
+  /// The weight of the rows that store a value for it.
+  double stored = 0;
+  std::vector<double> with_slopes;
+};
+
+/// What a sample says of the objective at the best constant.
+struct NullModel {
+  double weight = 0;
+  double curvature = 0;
+  std::vector<double> slopes;
+  std::map<std::uint64_t, FeatureSums> features;
+
+  double variance(const FeatureSums& own) const {
+    return std::max(own.squares / weight - std::pow(own.values / weight, 2), 0.0);
+  }
+};
+
+void add_row(NullModel& null, const Examples& row, double weight,
+             const std::vector<double>& slopes) {
+  const auto add = [&](std::uint64_t feature, double value) {
+    FeatureSums& own = null.features[feature];
+    own.values += weight * value;
+    own.squares += weight * value * value;
+    own.stored += weight;
+    own.with_slopes.resize(slopes.size());
+    for (std::size_t k = 0; k < slopes.size(); ++k)
+      own.with_slopes[k] += weight * value * slopes[k];
+  };
+  for (std::uint64_t j = 0; j < row.inputs.width; ++j)
+    add(j, row.input_scale * row.inputs.at(0, j));
+  const Range entries = row.is_sparse() ? row.sparse.entries(0) : Range{};
+  for (auto k = entries.begin; k < entries.end; ++k)
+    add(row.sparse.indices.as<std::uint32_t>()[k], value_at(row.sparse.values, k));
+  null.weight += weight;
+  for (std::size_t k = 0; k < slopes.size(); ++k) null.slopes[k] += weight * slopes[k];
+}
+
+NullModel null_model(const Architecture& architecture, const Examples& train) {
+  constexpr std::uint64_t kMostRows = 4096;
+  constexpr std::uint64_t kMostProducts = 1 << 24;
+  const std::uint64_t row_products =
+      (architecture.outputs + 8) *
+      (1 + train.inputs.width + train.sparse.indices.size / train.rows());
+  const std::uint64_t sample =
+      std::min({train.rows(), kMostRows, 1 + kMostProducts / row_products});
+  const std::vector<double> constant = constant_outputs(architecture, train);
+  NullModel null{.slopes = std::vector<double>(constant.size())};
+  for (std::uint64_t i = 0; i < sample; ++i) {
+    const std::uint64_t at = RowOrder::shuffled(0, 0).row(i, train.rows());
+    const Examples row = train.part({at, at + 1});
+    const double weight = row.weights.empty() ? 1 : row.weights.at(0);
+    if (weight == 0) continue;
+    const ConstantFit fit = fit_of_constant(architecture, row, constant);
+    add_row(null, row, weight, fit.slopes);
+    null.curvature += weight * std::ranges::max(fit.curvatures);
+  }
+  null.curvature /= null.weight;
+  return null;
+}
+
+/// Rounded to two digits, so that they are easy to type again.
+std::vector<double> spaced(double strongest, double weakest_share) {
+  constexpr int kValues = 10;
+  if (!(strongest > 0 && std::isfinite(strongest))) strongest = 1;
+  std::vector<double> values;
+  for (int i = 0; i < kValues; ++i)
+    values.push_back(number_in(
+        fmt::format("{:.2g}", strongest * std::pow(weakest_share, i / (kValues - 1.0))), {}));
+  return values;
+}
+
+}  // namespace
+
+// A weight is halved by a penalty that equals the curvature along it. That runs from a usual
+// feature's down to that of a feature in a single row.
+std::vector<double> l2_range(const Architecture& architecture, const Examples& train,
+                             std::uint64_t standardized) {
+  const NullModel null = null_model(architecture, train);
+  double sizes = 0;
+  double stored = 0;
+  for (const auto& [feature, own] : null.features) {
+    sizes += feature < standardized ? own.stored : null.variance(own) * null.weight;
+    stored += own.stored;
+  }
+  // The Huber loss has no curvature where it is straight, and the squared loss's then stands in.
+  const double curvature = null.curvature > 0 ? null.curvature : 1;
+  return spaced(10 * curvature * sizes / stored, 0.003 / static_cast<double>(train.rows()));
+}
+
+// Every weight is 0 once the penalty exceeds the steepest slope.
+std::vector<double> l1_range(const Architecture& architecture, const Examples& train,
+                             std::uint64_t standardized) {
+  const NullModel null = null_model(architecture, train);
+  double steepest = 0;
+  for (const auto& [feature, own] : null.features) {
+    const double deviation = feature < standardized ? std::sqrt(null.variance(own)) : 1;
+    for (std::size_t k = 0; k < null.slopes.size() && deviation > 0; ++k) {
+      const double slope =
+          (own.with_slopes[k] - own.values * null.slopes[k] / null.weight) / null.weight;
+      steepest = std::max(steepest, std::abs(slope) / deviation);
+    }
+  }
+  return spaced(steepest, train.rows() > null.features.size() ? 1e-4 : 1e-2);
+}
+
+}  // namespace wolfepack

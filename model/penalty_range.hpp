@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/rows.hpp"
+#include "model/network.hpp"
+
+// Ten penalties to try, evenly spaced in their logarithm, from one that leaves little but the
+// intercept down to one that hardly counts. They follow from a sample of the rows. So many of the
+// first features are penalised as if `standardized`.
+
+namespace wolfepack {
+
+std::vector<double> l2_range(const Architecture& architecture, const Examples& train,
+                             std::uint64_t standardized);
+std::vector<double> l1_range(const Architecture& architecture, const Examples& train,
+                             std::uint64_t standardized);
+
+}  // namespace wolfepack

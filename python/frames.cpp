@@ -1,0 +1,111 @@
+#include "python/frames.hpp"
+
+#include <nanobind/ndarray.h>
+
+#include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "wolfepack/arrow.hpp"
+
+namespace wolfepack::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// Python owns all the memory, so there is nothing to free.
+template <class Struct>
+void mark_released(Struct* held) {
+  held->release = nullptr;
+}
+
+/// Arrow's structs over the arrays that _frames.py has made, as a stream of one batch.
+class BorrowedBatch {
+ public:
+  explicit BorrowedBatch(nb::handle root) { add(root); }
+
+  void open(ArrowArrayStream* out) {
+    *out = {[](ArrowArrayStream* stream, ArrowSchema* schema) {
+              *schema = static_cast<BorrowedBatch*>(stream->private_data)->nodes_.front().schema;
+              return 0;
+            },
+            [](ArrowArrayStream* stream, ArrowArray* batch) {
+              *batch = std::exchange(
+                  static_cast<BorrowedBatch*>(stream->private_data)->nodes_.front().array, {});
+              return 0;
+            },
+            [](ArrowArrayStream*) -> const char* { return nullptr; }, mark_released, this};
+  }
+
+ private:
+  struct Node {
+    ArrowSchema schema{};
+    ArrowArray array{};
+    std::vector<const void*> buffers;
+    std::vector<ArrowSchema*> child_schemas;
+    std::vector<ArrowArray*> child_arrays;
+  };
+
+  Node& add(nb::handle given) {
+    Node& node = nodes_.emplace_back();
+    const auto bytes = [&](const char* name) {
+      return nb::cast<nb::bytes>(given.attr(name)).c_str();
+    };
+    for (const nb::handle buffer : given.attr("buffers"))
+      node.buffers.push_back(
+          buffer.is_none() ? nullptr
+                           : nb::cast<nb::ndarray<nb::ro, nb::c_contig>>(buffer, false).data());
+    for (const nb::handle each : given.attr("children")) {
+      Node& child = add(each);
+      node.child_schemas.push_back(&child.schema);
+      node.child_arrays.push_back(&child.array);
+    }
+    Node* levels = given.attr("dictionary").is_none() ? nullptr : &add(given.attr("dictionary"));
+    node.schema = {bytes("format"),
+                   bytes("name"),
+                   bytes("metadata"),
+                   ARROW_FLAG_NULLABLE,
+                   std::ssize(node.child_schemas),
+                   node.child_schemas.data(),
+                   levels != nullptr ? &levels->schema : nullptr,
+                   mark_released,
+                   nullptr};
+    node.array = {nb::cast<std::int64_t>(given.attr("length")),
+                  -1,
+                  0,
+                  std::ssize(node.buffers),
+                  std::ssize(node.child_arrays),
+                  node.buffers.data(),
+                  node.child_arrays.data(),
+                  levels != nullptr ? &levels->array : nullptr,
+                  mark_released,
+                  nullptr};
+    return node;
+  }
+
+  std::deque<Node> nodes_;
+};
+
+}  // namespace
+
+void take_stream(nb::handle object, ArrowArrayStream* out) {
+  const nb::object capsule = object.attr("__arrow_c_stream__")();
+  auto* given =
+      static_cast<ArrowArrayStream*>(PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream"));
+  if (given == nullptr) throw nb::python_error();
+  *out = *given;
+  mark_released(given);
+}
+
+Frame frame_of(nb::handle object) {
+  if (object.is_none()) return {};
+  if (!nb::hasattr(object, "__arrow_c_stream__"))
+    return {std::bind_front(&BorrowedBatch::open, std::make_shared<BorrowedBatch>(object))};
+  return {[object](ArrowArrayStream* out) {
+    const nb::gil_scoped_acquire lock;
+    take_stream(object, out);
+  }};
+}
+
+}  // namespace wolfepack::python

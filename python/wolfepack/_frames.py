@@ -1,0 +1,126 @@
+"""Hands data frames and Parquet files to the library, through the Arrow C stream interface."""
+
+import json
+import struct
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+
+# Arrow's formats, by NumPy's kind and size, and by its unit of time.
+_NUMBERS = {"i1": "c", "u1": "C", "i2": "s", "u2": "S", "i4": "i", "u4": "I", "i8": "l", "u8": "L"}
+_NUMBERS |= {"f2": "e", "f4": "f", "f8": "g"}
+_UNITS = {"s": "s", "ms": "m", "us": "u", "ns": "n"}
+
+
+@dataclass(frozen=True)
+class ArrowArray:
+    """An Arrow array and its type, over NumPy's memory."""
+
+    format: bytes
+    length: int
+    buffers: Sequence[NDArray[Any] | None]
+    name: bytes = b""
+    metadata: bytes = bytes(4)
+    children: Sequence["ArrowArray"] = ()
+    dictionary: "ArrowArray | None" = None
+
+
+def _bits(flags: Any) -> NDArray[Any]:
+    return np.packbits(np.asarray(flags, bool), bitorder="little")
+
+
+def _utf8(value: object) -> bytes:
+    return str(value).encode(errors="replace")
+
+
+def _texts(values: Any) -> ArrowArray:
+    encoded = list(map(_utf8, values))
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return ArrowArray(b"U", len(encoded), [None, ends, np.frombuffer(b"".join(encoded), np.uint8)])
+
+
+def _column(values: Any) -> ArrowArray:
+    """From a pandas Series or Index."""
+    dtype = getattr(values.dtype, "numpy_dtype", getattr(values.dtype, "subtype", values.dtype))
+    is_plain = isinstance(dtype, np.dtype) and values.dtype.name != "interval"
+    if values.dtype.name == "category":
+        codes, distinct = values.array.codes, values.array.categories
+        levels = _column(distinct) if distinct.dtype.kind in "iufMm" else _texts(distinct.tolist())
+    elif is_plain and f"{dtype.kind}{dtype.itemsize}" in _NUMBERS:
+        present = None if isinstance(values.dtype, np.dtype) else _bits(values.notna())
+        numbers = values.to_numpy() if present is None else values.fillna(0).to_numpy(dtype)
+        numbers = np.ascontiguousarray(numbers, dtype.newbyteorder("="))
+        kind = _NUMBERS[f"{dtype.kind}{dtype.itemsize}"]
+        return ArrowArray(kind.encode(), len(values), [present, numbers])
+    elif values.dtype.kind in "Mm" and hasattr(values.array, "asi8"):
+        unit = _UNITS[values.array.unit]
+        kind = f"ts{unit}:" if values.dtype.kind == "M" else f"tD{unit}"
+        ticks = np.ascontiguousarray(values.array.asi8)
+        return ArrowArray(kind.encode(), len(values), [_bits(values.notna()), ticks])
+    else:
+        try:
+            codes, distinct = values.factorize()
+        except (TypeError, NotImplementedError):  # Lists cannot be hashed.
+            return ArrowArray(b"+l", len(values), [None])
+        levels = _texts(distinct.tolist())
+    codes = np.ascontiguousarray(codes, np.int64)
+    return ArrowArray(b"l", len(values), [_bits(codes >= 0), codes], dictionary=levels)
+
+
+def _from_pandas(frame: Any) -> ArrowArray:
+    """pandas exports a stream only if pyarrow is there, and then not of columns of mixed types."""
+    columns = [(str(name), values) for name, values in frame.items()]
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    columns += [(str(name), frame.index.get_level_values(name)) for name in levels]
+    # As pyarrow writes it. Only these dictionaries are categories; the others just save work.
+    notes = json.dumps(
+        {
+            "index_columns": list(map(str, levels)),
+            "columns": [
+                {
+                    "field_name": name,
+                    "pandas_type": "categorical" if values.dtype.name == "category" else "object",
+                }
+                for name, values in columns
+            ],
+        }
+    ).encode()
+    return ArrowArray(
+        b"+s",
+        len(frame),
+        [None],
+        metadata=struct.pack("=ii6si", 1, 6, b"pandas", len(notes)) + notes,
+        children=[replace(_column(values), name=_utf8(name)) for name, values in columns],
+    )
+
+
+def frame_of(data: Any) -> object | None:
+    """What the library takes as a frame, or None if `data` is none."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
+        return _from_pandas(pandas.DataFrame(data))
+    return data if hasattr(data, "__arrow_c_stream__") else None
+
+
+def open_parquet(path: Path) -> object:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise _core.InputError(
+            f"{path} is a Parquet file, which needs pyarrow: pip install 'wolfepack[parquet]'"
+        ) from None
+    try:
+        # Otherwise it reads whole columns of a row group ahead, and keeps them.
+        file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise _core.InputError(f"cannot read {path}: {error}") from None
+    batches = file.iter_batches(max(256, (1 << 18) // len(file.schema)), use_threads=False)
+    return pyarrow.RecordBatchReader.from_batches(file.schema_arrow, batches)

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "core/files.hpp"
+#include "run/data_access.hpp"
+#include "serialization/checkpoint.hpp"
+#include "wolfepack/train.hpp"
+
+namespace wolfepack {
+
+/// A job with its data read. Copies share the rows.
+struct JobData {
+  Job job;
+  Schema schema;
+  /// Its job is left empty, since a session has the last word on that.
+  RunIdentity identity;
+  /// The rows as the schema encodes them.
+  Examples train = {};
+  Examples validation = {};
+  /// What messages call the training data.
+  std::string name = {};
+  /// What was said while it was read.
+  std::vector<std::string> notes = {};
+  std::vector<FileWatch> watches = {};
+  /// The names that came with arrays in memory. It has nothing else.
+  TrainingData names = {};
+
+  /// For the features as the schema numbers them.
+  Architecture architecture() const;
+  /// The schema that a model keeps, which has those names.
+  Schema named_schema() const;
+  /// Throws Error if a training file has been written since it was mapped.
+  void check_data_unchanged() const;
+};
+
+inline bool has_rows(const TrainingData& data) { return data.frame.open || !data.rows.empty(); }
+
+/// Reads one job's data. Its functions throw InputError.
+class JobReader {
+ public:
+  JobReader(Job job, const HostOptions& host);
+  JobReader(const JobReader&) = delete;
+  JobReader& operator=(const JobReader&) = delete;
+
+  const Cache& cache() const { return access_.cache(); }
+  /// A run that is `resumed` reads its data as it did before. What is not in memory is in the job's
+  /// files.
+  JobData read(const RunIdentity* resumed, const TrainingData& in_memory);
+  /// The same data, with one fold of its training rows as the validation rows.
+  JobData fold_of(JobData data, std::size_t fold, std::size_t folds) const;
+
+ private:
+  Source training_source(const TrainingData& in_memory) const;
+  Examples validation_rows(const Schema& schema, const TrainingData& in_memory) const;
+  void set_validation(JobData& data, Examples rows) const;
+  std::string hash(std::initializer_list<ConstBuffer> buffers) const;
+
+  Job job_;
+  std::vector<std::string> notes_;
+  DataAccess access_;
+};
+
+}  // namespace wolfepack

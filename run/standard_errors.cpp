@@ -1,0 +1,282 @@
+// The covariance of the coefficients is the dispersion times the inverse of the information, which
+// is the expected Hessian of the total loss. docs/glm.md has the conventions.
+
+#include "run/standard_errors.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "data/weights.hpp"
+#include "kernels/host_backend.hpp"
+#include "model/constants.hpp"
+#include "model/linear/coefficients.hpp"
+#include "optim/newton/hessian_factor.hpp"
+
+namespace wolfepack {
+namespace {
+
+// Where the other columns inflate a variance by this much, the factor's ridge has begun to show in
+// it.
+constexpr double kMostInflation = 1e10;
+
+std::string none_since(std::string_view reason) {
+  return fmt::format("There are no standard errors, since {}", reason);
+}
+
+/// Empty if nothing but the fit itself stands in the way.
+std::string why_none(const Problem& problem) {
+  const ModelOptions& model = problem.job.model;
+  const std::optional<ConvexStructure> convex = problem.objective->parts().convex;
+  if (model.standard_errors == false) return "model.standard_errors is false";
+  if (!convex) return "the objective is not convex";
+  if (model.l1 > 0)
+    return "an L1 penalty picks its features from the same data, and leaves no curvature at 0";
+  if (descriptor_of(problem.schema.loss).dispersion == Dispersion::unknown)
+    return fmt::format("the {} loss is no likelihood", name_of(problem.schema.loss));
+  if (problem.job.data.class_weight != ClassWeight::none)
+    return "data.class_weight changes the likelihood";
+  const std::string size = counted(problem.objective->parameter_count(), "coefficient");
+  if (convex->information_portions == 0)
+    return fmt::format("the matrix for {} is too large to hold", size);
+  if (!convex->information_is_cheap && !model.standard_errors)
+    return fmt::format(
+        "for {} they would take longer than the fit; model.standard_errors = true insists", size);
+  if (problem.separation()) return "a column separates the classes, and so has no finite weight";
+  return {};
+}
+
+/// For each category, the first level that `occurs`.
+std::vector<std::uint64_t> reference_levels(const Schema& schema,
+                                            const std::function<bool(std::uint64_t)>& occurs) {
+  std::vector<std::uint64_t> references;
+  std::uint64_t first = 0;
+  for (const Column& column : schema.columns) {
+    if (column.kind == ColumnKind::category) {
+      const std::vector<std::uint64_t> levels = sorted_levels(column);
+      const auto found =
+          std::ranges::find_if(levels, [&](std::uint64_t level) { return occurs(first + level); });
+      references.push_back(first + (found != levels.end() ? *found : 0));
+    }
+    first += column.features();
+  }
+  return references;
+}
+
+class Covariance {
+ public:
+  Covariance(const TrainedModel& model, const Problem& problem, const Point& point,
+             const Evaluation& information)
+      : model_(model),
+        problem_(problem),
+        hessian_(*information.hessian),
+        pearson_(information.statistics),
+        centres_(Constants(problem.objective->network(), point.constants).centres),
+        outputs_(model.architecture.outputs),
+        is_softmax_(model.schema.classes.size() > 2) {}
+
+  void fill_in(Uncertainty& found) {
+    std::vector<bool> informed(model_.stored_features());
+    for (std::size_t row = 0; row < hessian_.size(); ++row) {
+      if (!is_bias(row) && is_informed(row)) informed[place_of(row)] = true;
+    }
+    if (found.is_unpenalised) {
+      found.references = reference_levels(model_.schema, [&](std::uint64_t feature) {
+        const auto place = stored_place(model_, feature);
+        return place && informed[*place];
+      });
+    }
+    choose_free_rows(found);
+    const auto host = make_host_backend();
+    const HessianFactor factor(*host, hessian_, free_);
+    variances_ = factor.inverse_diagonal();
+    if (const std::string aliased = aliased_names(); !aliased.empty()) {
+      found.remark = none_since(fmt::format(
+          "the data cannot tell some columns apart ({}); leave one out, or raise model.l2",
+          aliased));
+      return;
+    }
+    const std::vector<double> dispersions = find_dispersions();
+    if (!(dispersions[0] >= 0)) {
+      found.remark = none_since("no rows are left over to measure the labels' spread");
+      return;
+    }
+    found.standard_errors = standard_errors(factor, dispersions, found);
+    found.remark = meaning(found, dispersions);
+  }
+
+ private:
+  std::uint64_t trained_features() const { return hessian_.size() / outputs_ - 1; }
+  bool is_bias(std::size_t row) const {
+    return hessian_.parameters[row] >= trained_features() * outputs_;
+  }
+  /// Whether the data says anything of it, which a constant column or an absent level does not.
+  bool is_informed(std::size_t row) const { return hessian_.diagonal(row) > hessian_.penalty[row]; }
+  /// The rows go feature by feature.
+  std::uint64_t output_of(std::size_t row) const { return row % outputs_; }
+  /// As the objective numbers them.
+  std::uint64_t number_of(std::size_t row) const {
+    const std::uint64_t parameter = hessian_.parameters[row];
+    return model_.architecture.sparse ? parameter / outputs_ : parameter % trained_features();
+  }
+  std::uint64_t feature_of(std::size_t row) const {
+    return problem_.order ? problem_.order->features[number_of(row)] : number_of(row);
+  }
+  std::uint64_t place_of(std::size_t row) const {
+    return is_bias(row) ? model_.stored_features()
+                        : stored_place(model_, feature_of(row)).value_or(0);
+  }
+  const Column* number_column(std::size_t row) const {
+    const auto& columns = model_.schema.columns;
+    const std::uint64_t feature = is_bias(row) ? UINT64_MAX : feature_of(row);
+    return feature < columns.size() && columns[feature].kind == ColumnKind::number
+               ? &columns[feature]
+               : nullptr;
+  }
+
+  /// Holding the references at 0 takes out the directions along which nothing changes.
+  void choose_free_rows(const Uncertainty& found) {
+    for (std::size_t row = 0; row < hessian_.size(); ++row) {
+      const bool is_reference = is_bias(row)
+                                    ? !found.has_intercept
+                                    : std::ranges::binary_search(found.references, feature_of(row));
+      const bool is_of_first_class =
+          is_softmax_ && output_of(row) == 0 && (found.is_unpenalised || is_bias(row));
+      free_.push_back(is_informed(row) && !is_reference && !is_of_first_class);
+    }
+  }
+
+  std::string aliased_names() const {
+    constexpr std::size_t kMostNamed = 4;
+    const FeatureNames names(model_.schema);
+    std::vector<std::string> aliased;
+    for (std::size_t row = 0; row < hessian_.size() && aliased.size() <= kMostNamed; ++row) {
+      if (variances_[row] * hessian_.diagonal(row) < kMostInflation) continue;
+      const Column* column = is_bias(row) ? nullptr : names.column_of(feature_of(row));
+      const std::string name =
+          is_bias(row) ? "the intercept"
+                       : "'" +
+                             printable(column != nullptr ? column->title()
+                                                         : names.name_of(feature_of(row))) +
+                             "'";
+      if (std::ranges::count(aliased, name) == 0) aliased.push_back(name);
+    }
+    if (aliased.size() > kMostNamed) aliased.back() = "and more";
+    return fmt::format("{}", fmt::join(aliased, ", "));
+  }
+
+  /// Negative or NaN if there are no more rows than coefficients.
+  std::vector<double> find_dispersions() const {
+    if (descriptor_of(model_.schema.loss).dispersion == Dispersion::fixed)
+      return std::vector(outputs_, 1.0);
+    const DenseRows& weights = problem_.train.weights;
+    std::uint64_t rows = problem_.train.rows();
+    for (std::uint64_t row = 0; row < weights.count; ++row) rows -= weights.at(row) == 0 ? 1 : 0;
+    // A penalised coefficient uses up less than a whole degree of freedom.
+    std::vector<double> dispersions(outputs_, static_cast<double>(rows));
+    for (std::size_t row = 0; row < hessian_.size(); ++row)
+      dispersions[output_of(row)] -= free_[row] ? 1 - variances_[row] * hessian_.penalty[row] : 0;
+    for (std::uint64_t k = 0; k < outputs_; ++k)
+      dispersions[k] = dispersions[k] > 0.5 ? value_at(pearson_, k) / dispersions[k] : NAN;
+    return dispersions;
+  }
+
+  /// The intercept is the output where every column is 0. This is each row's factor in it.
+  std::vector<double> origin() const {
+    std::vector<double> shifts(trained_features());
+    for (std::size_t j = 0; j < centres_.size; ++j) shifts[j] = value_at(centres_, j);
+    if (problem_.order) {
+      for (const auto& [number, by] : problem_.order->shifts) shifts[number] += by;
+    }
+    std::vector<double> factors;
+    for (std::size_t row = 0; row < hessian_.size(); ++row) {
+      const Column* column = number_column(row);
+      factors.push_back(is_bias(row) ? 1
+                                     : -shifts[number_of(row)] -
+                                           (column != nullptr ? column->shift * column->scale : 0));
+    }
+    return factors;
+  }
+
+  ConstBuffer standard_errors(const HessianFactor& factor, const std::vector<double>& dispersions,
+                              const Uncertainty& found) const {
+    const double weight = total_weight(problem_.train);
+    const std::uint64_t width = model_.stored_features() + 1;
+    std::vector<double> errors(outputs_ * width, NAN);
+    for (std::size_t row = 0; row < hessian_.size(); ++row) {
+      if (!free_[row] || is_bias(row)) continue;
+      const Column* column = number_column(row);
+      errors[output_of(row) * width + place_of(row)] =
+          (column != nullptr ? column->scale : 1) *
+          std::sqrt(dispersions[output_of(row)] * variances_[row] / weight);
+    }
+    // Under a penalty, the classes' intercepts are known only beside their mean, which is 0.
+    const double mean_share =
+        is_softmax_ && !found.is_unpenalised ? 1 / static_cast<double>(outputs_) : 0;
+    const std::vector<double> at_origin = origin();
+    for (std::uint64_t k = is_softmax_ && found.is_unpenalised ? 1 : 0;
+         found.has_intercept && k < outputs_; ++k) {
+      std::vector<double> factors = at_origin;
+      for (std::size_t row = 0; row < factors.size(); ++row)
+        factors[row] *= (output_of(row) == k ? 1 : 0) - mean_share;
+      const double variance =
+          std::inner_product(factors.begin(), factors.end(), factor.solve(factors).begin(), 0.0);
+      errors[k * width + width - 1] = std::sqrt(dispersions[k] * variance / weight);
+    }
+    return owning(std::move(errors));
+  }
+
+  std::string meaning(const Uncertainty& found, const std::vector<double>& dispersions) const {
+    std::string text = "The standard errors come from the expected information";
+    if (descriptor_of(model_.schema.loss).dispersion == Dispersion::estimated)
+      text += outputs_ > 1 ? " and each target's dispersion"
+                           : fmt::format(" and a dispersion of {:.5g}", dispersions[0]);
+    if (!found.is_unpenalised) {
+      return text +
+             fmt::format(
+                 ", with the penalty l2 = {:.3g} as a prior. They are the spread of that "
+                 "posterior, and "
+                 "leave out its pull towards 0; for the classical ones, train with model.l2 = 0",
+                 problem_.penalties().l2);
+    }
+    if (!found.references.empty()) text += ". Each category's first level is its reference";
+    return is_softmax_ ? text + ". Each class is set against the first" : text;
+  }
+
+  const TrainedModel& model_;
+  const Problem& problem_;
+  const Hessian& hessian_;
+  ConstBuffer pearson_;
+  ConstBuffer centres_;
+  std::uint64_t outputs_;
+  bool is_softmax_;
+  /// For each row of the Hessian.
+  std::vector<bool> free_;
+  std::vector<double> variances_;
+};
+
+}  // namespace
+
+bool wants_information(const Problem& problem) {
+  return problem.job.model.layers.empty() && why_none(problem).empty();
+}
+
+Uncertainty uncertainty_of(const TrainedModel& model, const Problem& problem, const Point& point,
+                           const std::optional<Evaluation>& information) {
+  if (!problem.job.model.layers.empty()) return {};
+  const auto [l2, l1] = problem.penalties();
+  Uncertainty found{problem.job.model.intercept, l2 == 0 && l1 == 0};
+  if (information) {
+    Covariance(model, problem, point, *information).fill_in(found);
+    return found;
+  }
+  if (found.is_unpenalised)
+    found.references = reference_levels(model.schema, [](std::uint64_t) { return true; });
+  const std::string reason = why_none(problem);
+  found.remark = none_since(reason.empty() ? "the run did not end at a proven optimum" : reason);
+  return found;
+}
+
+}  // namespace wolfepack
