@@ -7,6 +7,7 @@ that the solver's users keep it in. A fit that takes over SECONDS ends the proce
 """
 
 import json
+import multiprocessing
 import os
 import pickle
 import signal
@@ -159,6 +160,14 @@ def peers_for(problem: Problem) -> dict[str, Callable[[Problem, float], Fit]]:
     return {name: solver for name, (applies, solver) in every.items() if applies}
 
 
+def end_with_workers(number: int, frame: object) -> None:
+    """A search's worker processes would otherwise outlive it, and slow the next fit."""
+    for worker in multiprocessing.active_children():
+        worker.terminate()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
 def main() -> None:
     file, name, tolerance, limit = sys.argv[1:]
     problem: Problem = pickle.loads(Path(file).read_bytes())
@@ -167,6 +176,8 @@ def main() -> None:
     else:
         fit, read = peers_for(problem)[name](problem, float(tolerance))
         warnings.simplefilter("ignore")  # The objective says whether it converged.
+    if problem.folds:
+        signal.signal(signal.SIGALRM, end_with_workers)
     signal.setitimer(signal.ITIMER_REAL, float(limit))
     start = time.perf_counter()
     result = fit()

@@ -141,6 +141,9 @@ struct ConvexStructure {
   /// The most portions for RequestKind::information, or 0 if its matrix is too large to hold.
   std::uint64_t information_portions = 0;
   bool information_is_cheap = false;
+  /// Whether it is one of several runs that differ only in their penalties, each from where the
+  /// last ended. The sums for one's last Hessian then serve for the next one's first.
+  bool shares_passes = false;
 };
 
 /// What only some objectives have. Each part is empty in an objective that lacks it.

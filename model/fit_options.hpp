@@ -20,6 +20,8 @@ struct FitOptions {
   std::uint64_t exclusive = 0;
   /// Whether any optimiser will use the scales of sparse features.
   bool needs_scales = true;
+  /// See ConvexStructure::shares_passes. Only the trainer needs to know.
+  bool shares_passes = false;
 };
 
 }  // namespace wolfepack

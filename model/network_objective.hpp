@@ -24,6 +24,8 @@ class NetworkObjective final : public Objective {
     options_.l2 = l2;
     options_.l1 = l1;
   }
+  /// Likewise. A run in float32 starts from rounded weights, for which no sums are known.
+  void begin_path() { options_.shares_passes = network_.type() == DType::f64; }
 
   Dimensions dimensions() const override {
     return {network_.type(), network_.parameter_count(), examples(Split::train).rows(),

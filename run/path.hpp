@@ -41,7 +41,9 @@ class WarmPath {
  public:
   /// The arguments must outlive it. The job's own starting weights are for the first fit.
   WarmPath(Problem& problem, RunSeries& series, const TrainOptions& options)
-      : problem_(problem), series_(series), options_(options) {}
+      : problem_(problem), series_(series), options_(options) {
+    problem.objective->begin_path();
+  }
 
   Trained fit(Penalties penalties, Use use, bool is_last);
 

@@ -210,8 +210,13 @@ class Sweeper {
     // Patience has watched each fold's own rows, and now there are none to watch.
     for (StageOptions& stage : data.job.stages)
       stage.patience *= data.validation.rows() > 0 ? 1 : 0;
-    Problem problem = described_problem(std::move(data), reader_.cache(), note_);
-    Trained last = WarmPath(problem, series_, options_).fit(problem.penalties(), Use::result, true);
+    const Problem problem = described_problem(std::move(data), reader_.cache(), note_);
+    const auto start = [&](bool resumes) {
+      return resumes ? Start{}
+                     : Start{.weights =
+                                 starting_weights(problem.job, options_, problem.named_schema())};
+    };
+    Trained last = series_.run(problem, start, Use::result, true);
     if (!last.model) return ended_early(std::move(last), ranking_.best().value);
     return published(std::move(last), series_.story(), series_.runs() - 1);
   }

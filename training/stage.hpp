@@ -31,6 +31,8 @@ class Stage {
 
   /// The pass that answers the optimiser's query. Several batches may be out at once.
   Pass next_pass();
+  /// Where that pass is, until it has been observed.
+  ConstBuffer query_point() { return optimizer_->query().point; }
   /// Finds the embedding rows for the batch after those that are out, and brings them into a cache.
   void look_ahead();
   /// A pass for the loss of these rows, or of as many of the first as suit one pass. It is taken at

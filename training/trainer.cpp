@@ -23,7 +23,8 @@ Trainer::Trainer(const Objective& objective, Backend& backend, TrainingPlan plan
       plan_(std::move(plan)),
       events_(events),
       clock_(plan_.process_clock, plan_.time_limit),
-      preparation_(objective.prepare()) {
+      preparation_(objective.prepare()),
+      shares_passes_(objective.parts().convex.value_or(ConvexStructure{}).shares_passes) {
   if (plan_.continue_from) plan_.continue_from->check_fits(objective);
 }
 
@@ -89,6 +90,7 @@ std::shared_ptr<const RunEnd> Trainer::continuation(const Point& point) const {
   const ConstBuffer rounded =
       converted(backend_, on_device(backend_, point.parameters), objective_.type());
   end.setup.start = {on_host(backend_, rounded), point.constants};
+  end.last_pass = last_pass_;
   return std::make_shared<const RunEnd>(std::move(end));
 }
 
@@ -113,7 +115,10 @@ std::optional<Pass> Trainer::next_pass() {
     case Phase::measuring_start:
     case Phase::measuring_end: return loss_pass(Split::train);
     case Phase::validating: return loss_pass(Split::validation);
-    case Phase::optimizing: return next_batch();
+    case Phase::optimizing: {
+      Pass pass = next_batch();
+      return answer_from_last_run(pass) ? next_pass() : pass;
+    }
     case Phase::informing: return information_pass();
     case Phase::preparing:
     case Phase::optimizing_asynchronously:
@@ -166,6 +171,19 @@ bool Trainer::callback_stops(bool has_new_iteration) const {
 }
 
 Pass Trainer::next_batch() { return issue(stage_->next_pass()); }
+
+/// The pass would give the same bits, so a run that has to make it, as after a resume, goes the
+/// same way.
+bool Trainer::answer_from_last_run(const Pass& pass) {
+  if (!shares_passes_ || !plan_.continue_from || progress_.evaluations > 0) return false;
+  const std::optional<KnownPass>& known = plan_.continue_from->last_pass;
+  if (!known || pass.request.kind != RequestKind::curvature_matrix ||
+      pass.request.smoothing != known->smoothing ||
+      to_doubles(on_host(backend_, pass.point.parameters)) != to_doubles(known->parameters))
+    return false;
+  observe_query(pass.request, moved_to(backend_.device(), backend_, known->total));
+  return true;
+}
 
 Pass Trainer::loss_pass(Split split) {
   const bool at_best = split == Split::train && keeps_best(stage_->options(), progress_);
@@ -280,6 +298,10 @@ void Trainer::observe_validation(const Sum& total) {
 }
 
 void Trainer::observe_query(const Request& request, const Sum& total) {
+  if (shares_passes_ && request.kind == RequestKind::curvature_matrix) {
+    last_pass_ = {on_host(backend_, stage_->query_point()), request.smoothing,
+                  moved_to(Device{}, backend_, total)};
+  }
   // On a GPU the pass may still be running, until this has read its loss.
   const std::optional<Evaluation> result = stage_->evaluate(request, total);
   const double pass_seconds = clock_.end_pass();

@@ -107,6 +107,7 @@ class Trainer final : public Program {
   Pass issue(Pass pass);
   Pass loss_pass(Split split);
   Pass information_pass();
+  bool answer_from_last_run(const Pass& pass);
   Point point_in_double();
   std::optional<Sum> add_loss(const Request& request, Sum part);
   void observe_start(const Sum& total);
@@ -138,6 +139,8 @@ class Trainer final : public Program {
   /// The total of Phase::measuring_end.
   std::optional<Sum> final_loss_;
   std::optional<Evaluation> information_;
+  bool shares_passes_;
+  std::optional<KnownPass> last_pass_;
   std::optional<Stop> stop_;
   std::uint64_t version_ = 0;
   std::uint64_t matrix_number_ = 0;

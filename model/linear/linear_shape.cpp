@@ -140,6 +140,7 @@ ConvexStructure structure_of(const LinearShape& shape, const LossDescriptor& los
   if (matrix_fits(shape)) chosen.information_portions = most_portions(shape, true);
   chosen.information_is_cheap =
       newton_step_cost(shape) <= kFewSeconds || passes <= kProductsPerStep;
+  chosen.shares_passes = options.shares_passes;
   chosen.description = describe(shape, chosen);
   return chosen;
 }

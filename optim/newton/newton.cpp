@@ -278,7 +278,7 @@ class Newton final : public Optimizer {
     if (rules_.is_near_end()) smoothing_ = std::min(smoothing_, GapRules::kMostSmoothing);
     // Newton's method squares the gap. If this step should be the last, the diagonal can check it.
     if (uses_matrix_ && l1_.empty() && structure_.l2 > 0 && smoothing_ == 0 &&
-        !rules_.is_near_end() && !rules_.measures().crawls)
+        !rules_.is_near_end() && !rules_.measures().crawls && !structure_.shares_passes)
       uses_matrix_ = 100 * promised * promised > rules_.wanted_estimate() * rules_.magnitude();
     phase_ = Phase::searching;
   }

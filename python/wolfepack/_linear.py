@@ -18,14 +18,14 @@ WEIGHT, BIAS = "layers.0.weight", "layers.0.bias"
 class LinearModel(Estimator):
     fit_intercept: bool = True
 
-    def _keys(self, model: dict[str, Any]) -> dict[str, Any]:
+    def _keys(self, model: dict[str, Any], tol: float) -> dict[str, Any]:
         return {
             "model": model | {"intercept": bool(self.fit_intercept)},
-            "stage": [{"max_iterations": self.max_iter or 0, "gradient_tolerance": self.tol}],
+            "stage": [{"max_iterations": self.max_iter or 0, "gradient_tolerance": tol}],
         }
 
     def _fit_weights(
-        self, rows: Rows, model: dict[str, Any], *, may_be_warm: bool = True
+        self, rows: Rows, keys: dict[str, Any], *, may_be_warm: bool = True
     ) -> tuple[Array, Array, int]:
         """Returns a row of weights and a bias for each output, and the iterations."""
         start = {}
@@ -36,7 +36,7 @@ class LinearModel(Estimator):
                 WEIGHT: np.atleast_2d(self.coef_),
                 BIAS: np.ravel(self.intercept_) * self.fit_intercept,
             }
-        run = self._train(rows, self._keys(model), start)
+        run = self._train(rows, keys, start)
         return run["weights"][WEIGHT], run["weights"][BIAS], run["iterations"]
 
     def _in_precision(self, weights: dict[str, Array], dtype: Any) -> dict[str, Array]:
@@ -63,7 +63,9 @@ class _Regression(RegressorMixin, LinearModel):
             raise ValueError(f"alpha must be 0 or more, once or for each target, not {self.alpha}")
         parts = [rows] if len(alphas) == 1 else [rows._replace(labels=each) for each in targets.T]
         fits = [
-            self._fit_weights(part, self._model(alpha, part), may_be_warm=len(parts) == 1)
+            self._fit_weights(
+                part, self._keys(self._model(alpha, part), self.tol), may_be_warm=len(parts) == 1
+            )
             for alpha, part in zip(alphas, parts, strict=True)
         ]
         weights, biases = (np.concatenate([fit[n] for fit in fits]) for n in (0, 1))

@@ -49,10 +49,10 @@ class _Logistic(Classifier, LinearModel):
             by_class = np.where(rows.weights > 0, by_class, 0) * rows.weights
         return rows._replace(weights=by_class)
 
-    def _fit_at(self, C: float, l1_ratio: float | None, rows: Rows) -> int:
+    def _fit_at(self, C: float, l1_ratio: float | None, rows: Rows, tol: float) -> int:
         l2, l1 = self._penalties(C, l1_ratio, rows)
         model = {"loss": "cross_entropy", "l2": l2, "l1": l1}
-        self.coef_, self.intercept_, iterations = self._fit_weights(rows, model)
+        self.coef_, self.intercept_, iterations = self._fit_weights(rows, self._keys(model, tol))
         return iterations
 
     def _logits(self, X: Any) -> Array:
@@ -76,7 +76,7 @@ class LogisticRegression(_Logistic):
     l1_ratio: float | None = 0.0
 
     def _fit(self, rows: Rows) -> None:
-        iterations = self._fit_at(self.C, self.l1_ratio, self._with_class_weights(rows))
+        iterations = self._fit_at(self.C, self.l1_ratio, self._with_class_weights(rows), self.tol)
         self.n_iter_ = np.array([iterations], np.int32)
 
 
@@ -84,6 +84,8 @@ class LogisticRegression(_Logistic):
 class LogisticRegressionCV(_Logistic):
     """Picks C and l1_ratio by cross-validation, with each fold's fits along one warm path."""
 
+    # For the folds, of which only the scores count. The last fit has the usual one, or a tighter.
+    tol: float = 1e-4
     Cs: Any = 10
     l1_ratios: Any = None
     cv: Any = None
@@ -131,7 +133,7 @@ class LogisticRegressionCV(_Logistic):
         C = float(self.Cs_[of_c].mean())
         ratio = None if self.l1_ratios is None else float(self.l1_ratios_[of_ratio].mean())
         if self.refit:
-            self._fit_at(C, ratio, rows)
+            self._fit_at(C, ratio, rows, min(self.tol, _Logistic.tol))
         else:
             mean = paths[np.arange(len(paths)), of_ratio, of_c].mean(axis=0)
             self.coef_, self.intercept_ = mean[:, :-1], mean[:, -1]
@@ -144,7 +146,7 @@ class LogisticRegressionCV(_Logistic):
     ) -> tuple[Array, list[float], list[int]]:
         """For each C: the weights with the biases as a last column, the score and iterations."""
         runs = _core.train_path(
-            self._keys_for(train, self._keys({"loss": "cross_entropy"})),
+            self._keys_for(train, self._keys({"loss": "cross_entropy"}, self.tol)),
             self._data_of(train),
             [self._penalties(C, l1_ratio, train) for C in self.Cs_],
             self._host_options(),

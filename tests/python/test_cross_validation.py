@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -138,3 +139,14 @@ def test_it_resumes_and_keeps_its_nodes_to_the_same_bytes(command, tmp_path):
         finally:
             node.kill()
     assert outcome("far") == outcome("whole")
+
+
+def test_a_path_that_shares_passes_resumes_to_the_same_bytes(tmp_path):
+    table = noisy(3000).assign(y=lambda table: table.y > 0)
+    options = {"data": table, "label": "y", "overrides": KEYS, "sweep": "model.l2=1,0.3,0.1"}
+    whole = wp.train(**options, folds=2, out="whole")
+    # As if killed between two runs, so that the second has to make the pass that it would be given.
+    for run in ("0", "1"):
+        shutil.copytree(tmp_path / "whole" / "sweep" / run, tmp_path / "cut" / "sweep" / run)
+    resumed = wp.train(**options, folds=2, out="cut", resume=True)
+    assert (resumed.sweep, resumed.parameters_hash) == (whole.sweep, whole.parameters_hash)

@@ -120,7 +120,7 @@ def test_cross_validation_chooses_as_scikit_learn_does(arguments, classes):
         random_state=1,
     )
     theirs = linear_model.LogisticRegressionCV(tol=1e-9, max_iter=10**4, **arguments).fit(X, y)
-    ours = wp.LogisticRegressionCV(**arguments).fit(X, y)
+    ours = wp.LogisticRegressionCV(tol=1e-7, **arguments).fit(X, y)
     # Adding one number to all the intercepts changes nothing.
     ours.intercept_ = ours.intercept_ - (classes > 2) * ours.intercept_.mean()
     for name in ("C_", "coef_", "intercept_", "scores_", "coefs_paths_"):
