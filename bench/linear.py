@@ -49,7 +49,7 @@ def fit(file: Path, solver: str, tolerance: float = 0, seconds: float = 0) -> Fi
     try:
         output, _ = run("env", package, sys.executable, script, file, solver, tolerance, seconds)
     except ContenderError as error:
-        if f"wait status {signal.SIGALRM:d}\n" in str(error):
+        if str(error).splitlines()[0].endswith(f"wait status {signal.SIGALRM:d}"):
             raise TooSlowError(f"over {seconds:.0f} s") from None
         raise
     return dict(json.loads(output.splitlines()[-1]))
