@@ -59,6 +59,19 @@ bool is_parquet(const Input& input) {
          start[4] != '\n' && start[4] != '\r';
 }
 
+/// In such a folder, a column's values are only in the names of the folders.
+void refuse_partitions(const fs::path& folder) {
+  if (folder.filename().string().find('=') == std::string::npos) return;
+  std::error_code ignored;
+  for (const auto& entry : fs::recursive_directory_iterator(folder, ignored)) {
+    if (entry.path().extension() != ".parquet") continue;
+    reject(
+        "{0} is Parquet that is partitioned by a column; in Python, pass "
+        "duckdb.read_parquet('{0}/**/*.parquet') as the data",
+        folder.parent_path().string());
+  }
+}
+
 /// A folder of Parquet files, as Spark and Dask write a table, stands for those files.
 std::vector<fs::path> with_parts_listed(const std::vector<fs::path>& paths) {
   std::vector<fs::path> all;
@@ -66,6 +79,7 @@ std::vector<fs::path> with_parts_listed(const std::vector<fs::path>& paths) {
     std::vector<fs::path> parts;
     std::error_code ignored;
     for (const auto& entry : fs::directory_iterator(path, ignored)) {
+      refuse_partitions(entry.path());
       if (entry.path().extension() == ".parquet") parts.push_back(entry.path());
     }
     std::ranges::sort(parts);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 
 #include "core/random.hpp"
@@ -54,6 +55,28 @@ void add_row(NullModel& null, const Examples& row, double weight,
   for (std::size_t k = 0; k < slopes.size(); ++k) null.slopes[k] += weight * slopes[k];
 }
 
+/// How much more than a usual row each should be drawn, so that a rare label is not missed.
+std::function<double(std::uint64_t)> rarity_in(const Architecture& architecture,
+                                               const Examples& train) {
+  const std::vector<double> averages = label_averages(architecture, train);
+  if (is_for_classes(architecture.loss)) {
+    return [&train, averages](std::uint64_t row) {
+      const double share = averages[static_cast<std::size_t>(train.targets.at(row))];
+      return share > 0 ? 1 / share : 0;
+    };
+  }
+  const auto distance = [&train, averages](std::uint64_t row) {
+    double total = 0;
+    for (std::size_t k = 0; k < averages.size(); ++k)
+      total += std::abs(train.targets.at(row, k) - averages[k]);
+    return total;
+  };
+  double usual = 0;
+  for (std::uint64_t row = 0; row < train.rows(); ++row) usual += distance(row);
+  usual /= static_cast<double>(train.rows());
+  return [=](std::uint64_t row) { return usual > 0 ? 1 + distance(row) / usual : 1; };
+}
+
 NullModel null_model(const Architecture& architecture, const Examples& train) {
   constexpr std::uint64_t kMostRows = 4096;
   constexpr std::uint64_t kMostProducts = 1 << 24;
@@ -61,13 +84,20 @@ NullModel null_model(const Architecture& architecture, const Examples& train) {
       (architecture.outputs + 8) *
       (1 + train.inputs.width + train.sparse.indices.size / train.rows());
   const std::uint64_t sample =
-      std::min({train.rows(), kMostRows, 1 + kMostProducts / row_products});
+      std::clamp<std::uint64_t>(kMostProducts / row_products, 16, kMostRows);
+  const auto rarity = rarity_in(architecture, train);
+  double all_rarity = 0;
+  for (std::uint64_t at = 0; at < train.rows(); ++at) all_rarity += rarity(at);
   const std::vector<double> constant = constant_outputs(architecture, train);
   NullModel null{.slopes = std::vector<double>(constant.size())};
-  for (std::uint64_t i = 0; i < sample; ++i) {
-    const std::uint64_t at = RowOrder::shuffled(0, 0).row(i, train.rows());
+  for (std::uint64_t at = 0; at < train.rows(); ++at) {
+    const double chance =
+        sample >= train.rows()
+            ? 1
+            : std::min(1.0, static_cast<double>(sample) * rarity(at) / all_rarity);
+    if (std::abs(random_signed(0, at)) >= chance) continue;
     const Examples row = train.part({at, at + 1});
-    const double weight = row.weights.empty() ? 1 : row.weights.at(0);
+    const double weight = (row.weights.empty() ? 1 : row.weights.at(0)) / chance;
     if (weight == 0) continue;
     const ConstantFit fit = fit_of_constant(architecture, row, constant);
     add_row(null, row, weight, fit.slopes);

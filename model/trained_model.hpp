@@ -17,6 +17,9 @@ struct Uncertainty {
   bool is_unpenalised = false;
   /// The features of those levels, in the order of the columns.
   std::vector<std::uint64_t> references = {};
+  /// With no penalty, the levels that no training row had, in ascending order. They have no
+  /// estimate.
+  std::vector<std::uint64_t> absent = {};
   /// In f64, or empty if there are none. Each output has one for each stored feature and then one
   /// for its intercept. It is NaN for a coefficient that has none.
   ConstBuffer standard_errors = {};

@@ -145,8 +145,8 @@ void Problem::set_penalties(Penalties penalties) {
 
 std::optional<Separation> Problem::separation() const {
   const auto [l2, l1] = penalties();
-  if (schema.classes.empty() || !job.model.layers.empty() || l2 > 0 || l1 > 0) return std::nullopt;
-  auto found = find_separation(objective->examples(Split::train), schema.classes.size());
+  if (!job.model.layers.empty() || l2 > 0 || l1 > 0) return std::nullopt;
+  auto found = find_separation(architecture(), objective->examples(Split::train));
   if (found && order) found->feature = order->features[found->feature];
   return found;
 }

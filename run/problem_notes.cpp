@@ -49,10 +49,14 @@ void note_separation(const Problem& problem, const Note& note) {
   const auto found = problem.separation();
   if (!found) return;
   const Schema schema = problem.named_schema();
-  note(fmt::format(
-      "Warning: {} separates the class '{}' from the rest, so with no penalty its weight has no "
-      "finite optimum, and its size means nothing; set an l2 penalty above 0",
-      feature_in_words(schema, found->feature), printable(schema.classes[found->class_index])));
+  const std::string rows =
+      schema.classes.empty()
+          ? fmt::format("rows where '{}' is 0", printable(schema.labels[found->output]))
+          : fmt::format("the class '{}'", printable(schema.classes[found->output]));
+  note(
+      fmt::format("Warning: {} separates {} from the rest, so with no penalty its weight has no "
+                  "finite optimum, and its size means nothing; set an l2 penalty above 0",
+                  feature_in_words(schema, found->feature), rows));
 }
 
 void note_solvers(const Problem& problem, const Note& note) {

@@ -44,25 +44,41 @@ std::string why_none(const Problem& problem) {
   if (!convex->information_is_cheap && !model.standard_errors)
     return fmt::format(
         "for {} they would take longer than the fit; model.standard_errors = true insists", size);
-  if (problem.separation()) return "a column separates the classes, and so has no finite weight";
+  if (problem.separation()) return "a column separates the labels, and so has no finite weight";
   return {};
 }
 
-/// For each category, the first level that `occurs`.
-std::vector<std::uint64_t> reference_levels(const Schema& schema,
-                                            const std::function<bool(std::uint64_t)>& occurs) {
-  std::vector<std::uint64_t> references;
+/// For each feature, whether a row that counts has it.
+std::vector<bool> occurring_features(const Examples& train) {
+  std::vector<bool> occurs(std::max(train.inputs.width, train.sparse.width));
+  for (std::uint64_t row = 0; row < train.rows(); ++row) {
+    if (!train.weights.empty() && train.weights.at(row) == 0) continue;
+    for (std::uint64_t j = 0; j < train.inputs.width; ++j)
+      occurs[j] = occurs[j] || train.inputs.at(row, j) != 0;
+    const Range entries = train.is_sparse() ? train.sparse.entries(row) : Range{};
+    for (auto entry = entries.begin; entry < entries.end; ++entry)
+      occurs[train.sparse.indices.as<std::uint32_t>()[entry]] = true;
+  }
+  return occurs;
+}
+
+/// Each category's reference is its first level that occurs.
+void choose_references(const Problem& problem, Uncertainty& found) {
+  if (problem.schema.columns.empty()) return;
+  const std::vector<bool> occurs = occurring_features(problem.train);
   std::uint64_t first = 0;
-  for (const Column& column : schema.columns) {
+  for (const Column& column : problem.schema.columns) {
     if (column.kind == ColumnKind::category) {
       const std::vector<std::uint64_t> levels = sorted_levels(column);
-      const auto found =
-          std::ranges::find_if(levels, [&](std::uint64_t level) { return occurs(first + level); });
-      references.push_back(first + (found != levels.end() ? *found : 0));
+      const auto present =
+          std::ranges::find_if(levels, [&](std::uint64_t level) { return occurs[first + level]; });
+      found.references.push_back(first + (present != levels.end() ? *present : 0));
+      for (auto feature = first; feature < first + levels.size(); ++feature) {
+        if (!occurs[feature]) found.absent.push_back(feature);
+      }
     }
     first += column.features();
   }
-  return references;
 }
 
 class Covariance {
@@ -78,16 +94,6 @@ class Covariance {
         is_softmax_(model.schema.classes.size() > 2) {}
 
   void fill_in(Uncertainty& found) {
-    std::vector<bool> informed(model_.stored_features());
-    for (std::size_t row = 0; row < hessian_.size(); ++row) {
-      if (!is_bias(row) && is_informed(row)) informed[place_of(row)] = true;
-    }
-    if (found.is_unpenalised) {
-      found.references = reference_levels(model_.schema, [&](std::uint64_t feature) {
-        const auto place = stored_place(model_, feature);
-        return place && informed[*place];
-      });
-    }
     choose_free_rows(found);
     const auto host = make_host_backend();
     const HessianFactor factor(*host, hessian_, free_);
@@ -259,23 +265,36 @@ class Covariance {
 
 }  // namespace
 
+bool is_separated(const Problem& problem, double objective) {
+  const auto [l2, l1] = problem.penalties();
+  return problem.job.model.layers.empty() && l2 == 0 && l1 == 0 &&
+         separates_all_rows(problem.architecture(), problem.train, objective);
+}
+
 bool wants_information(const Problem& problem) {
   return problem.job.model.layers.empty() && why_none(problem).empty();
 }
 
 Uncertainty uncertainty_of(const TrainedModel& model, const Problem& problem, const Point& point,
-                           const std::optional<Evaluation>& information) {
+                           double objective, const std::optional<Evaluation>& information) {
   if (!problem.job.model.layers.empty()) return {};
   const auto [l2, l1] = problem.penalties();
   Uncertainty found{problem.job.model.intercept, l2 == 0 && l1 == 0};
+  if (found.is_unpenalised) choose_references(problem, found);
+  if (is_separated(problem, objective)) {
+    found.remark = none_since("the columns separate the labels, and so have no finite weights");
+    return found;
+  }
   if (information) {
     Covariance(model, problem, point, *information).fill_in(found);
     return found;
   }
-  if (found.is_unpenalised)
-    found.references = reference_levels(model.schema, [](std::uint64_t) { return true; });
   const std::string reason = why_none(problem);
   found.remark = none_since(reason.empty() ? "the run did not end at a proven optimum" : reason);
+  // Rounding makes aliased columns differ a little, and the fit chases that difference.
+  if (reason.empty() && found.is_unpenalised && problem.job.precision == Precision::float32)
+    found.remark +=
+        "; if it stalled, columns may be aliased, and precision = \"float64\" names them";
   return found;
 }
 

@@ -9,6 +9,9 @@ bool wants_information(const Problem& problem);
 
 /// `model` is the problem's at `point`, and `information` that pass's answer there, if it was made.
 Uncertainty uncertainty_of(const TrainedModel& model, const Problem& problem, const Point& point,
-                           const std::optional<Evaluation>& information);
+                           double objective, const std::optional<Evaluation>& information);
+
+/// Whether a fit that reached this objective shows that no finite weights are best.
+bool is_separated(const Problem& problem, double objective);
 
 }  // namespace wolfepack

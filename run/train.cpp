@@ -128,7 +128,7 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
   task.deliver = [&](const Point& point, const std::optional<Evaluation>& information,
                      Summary& summary) {
     TrainedModel model = problem.model_at(point);
-    model.uncertainty = uncertainty_of(model, problem, point, information);
+    model.uncertainty = uncertainty_of(model, problem, point, summary.objective, information);
     trained = std::make_shared<const TrainedModel>(std::move(model));
     const ConstBuffer& saved = trained->parameters;
     summary.parameters = saved.size;
@@ -144,6 +144,12 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
                            : ModelStory{};
     if (const auto warning = use == Use::result ? baseline_warning(problem, summary) : std::nullopt)
       session.note()(story.notes.emplace_back(*warning));
+    if (is_separated(problem, summary.objective) && !problem.separation()) {
+      session.note()(story.notes.emplace_back(
+          "Warning: the columns together separate the labels, so with no penalty the weights have "
+          "no "
+          "finite optimum, and their size means nothing; set an l2 penalty above 0"));
+    }
     return story;
   };
   Ending ending = session.run(std::move(task));

@@ -81,6 +81,7 @@ void fields(Archive& archive, Uncertainty& uncertainty) {
   archive.field("has_intercept", uncertainty.has_intercept);
   archive.field("is_unpenalised", uncertainty.is_unpenalised);
   archive.field("references", uncertainty.references);
+  archive.field("absent", uncertainty.absent);
   archive.field("standard_errors", uncertainty.standard_errors);
   archive.field("remark", uncertainty.remark);
 }

@@ -38,7 +38,8 @@ bool lists_features_in_order(const TrainedModel& model) {
 }
 
 bool has_fitting_uncertainty(const TrainedModel& model) {
-  const auto& [has_intercept, is_unpenalised, references, errors, remark] = model.uncertainty;
+  const auto& [has_intercept, is_unpenalised, references, absent, errors, remark] =
+      model.uncertainty;
   const auto& columns = model.schema.columns;
   return (errors.empty() ||
           (errors.type == DType::f64 &&

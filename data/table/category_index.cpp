@@ -20,7 +20,11 @@ CategoryIndex::CategoryIndex(const std::vector<std::string>& levels, ReadingRule
 }
 
 std::string CategoryIndex::respelled(std::string_view level) const {
-  if (const auto number = parse_number(level)) return fmt::format("{}", *number);
+  // Two long ids may round to one double.
+  const bool is_long_id = rules_ != ReadingRules::first && level.size() > 15 &&
+                          level.find_first_not_of("-0123456789") == std::string_view::npos;
+  if (const auto number = parse_number(level); number && !is_long_id)
+    return fmt::format("{}", *number);
   if (by_meaning_) {
     if (const auto truth = truth_in(level)) return fmt::format("{}", *truth);
     const auto order = date_order_in(level);

@@ -86,8 +86,10 @@ void visit_output(const TrainedModel& model, std::uint64_t output,
     if (column.kind == ColumnKind::number) add(first, weights.weight(first) * column.scale);
     const bool has_reference = column.kind == ColumnKind::category && uncertainty.is_unpenalised;
     const double base = has_reference ? weights.weight(*reference++) : 0;
-    for (const std::uint64_t level : sorted_levels(column))
-      add(first + level, weights.weight(first + level) - base);
+    for (const std::uint64_t level : sorted_levels(column)) {
+      if (!std::ranges::binary_search(uncertainty.absent, first + level))
+        add(first + level, weights.weight(first + level) - base);
+    }
     first += column.features();
   }
   // Of millions of buckets or indices, those that training never met would say nothing.

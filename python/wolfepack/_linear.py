@@ -61,6 +61,8 @@ class _Regression(RegressorMixin, LinearModel):
         targets = rows.labels.reshape(len(rows.labels), -1)
         if not (alphas >= 0).all() or len(alphas) not in (1, targets.shape[1]):
             raise ValueError(f"alpha must be 0 or more, once or for each target, not {self.alpha}")
+        if len(alphas) > 1 and self.out is not None:
+            raise ValueError("out holds one run, but an alpha for each target makes several")
         parts = [rows] if len(alphas) == 1 else [rows._replace(labels=each) for each in targets.T]
         fits = [
             self._fit_weights(

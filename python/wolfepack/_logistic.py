@@ -117,6 +117,8 @@ class LogisticRegressionCV(_Logistic):
             if isinstance(self.Cs, Integral)
             else np.array(self.Cs, float)
         )
+        if self.penalty == "elasticnet" and self.l1_ratios is None:
+            raise ValueError('penalty="elasticnet" needs l1_ratios')
         self.l1_ratios_ = np.array([None] if self.l1_ratios is None else self.l1_ratios)
         rows = self._with_class_weights(given)
         results = [
@@ -128,6 +130,9 @@ class LogisticRegressionCV(_Logistic):
             np.array([[path[n] for path in fold] for fold in results]) for n in range(3)
         )
         by_fold = scores.reshape(len(scores), -1)
+        by_fold = by_fold[~np.isnan(by_fold).any(axis=1)]
+        if len(by_fold) < (1 if self.refit else len(scores)):
+            raise ValueError(f"the score {self.scoring!r} is not defined on these folds")
         best = [by_fold.sum(axis=0).argmax()] if self.refit else by_fold.argmax(axis=1)
         of_ratio, of_c = np.unravel_index(best, scores.shape[1:])
         C = float(self.Cs_[of_c].mean())

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -150,3 +151,18 @@ def test_a_path_that_shares_passes_resumes_to_the_same_bytes(tmp_path):
         shutil.copytree(tmp_path / "whole" / "sweep" / run, tmp_path / "cut" / "sweep" / run)
     resumed = wp.train(**options, folds=2, out="cut", resume=True)
     assert (resumed.sweep, resumed.parameters_hash) == (whole.sweep, whole.parameters_hash)
+
+
+@pytest.mark.parametrize("loss", ["cross_entropy", "poisson"])
+def test_auto_finds_the_range_for_a_rare_label(loss):
+    x = np.random.default_rng(0).normal(size=100_000)
+    y = np.isin(np.arange(len(x)), np.flatnonzero(x > 1)[:4]).astype(int)
+    with warnings.catch_warnings(action="ignore"):
+        result = wp.train(
+            data=pd.DataFrame({"x": x, "y": y}),
+            label="y",
+            overrides={"model.loss": loss},
+            sweep="model.l1=auto",
+            folds=2,
+        )
+    assert result.sweep["runs"][0]["value"] == pytest.approx(np.cov(x, y)[0, 1], rel=0.1)

@@ -215,3 +215,21 @@ def test_a_run_on_a_frame_resumes_and_takes_a_job_file(tmp_path):
     assert again.parameters_hash == whole.parameters_hash
     with pytest.raises(wp.InputError, match="labels have changed"):
         wp.train("job.toml", data=table.assign(y=-table.y), out="run", resume=True)
+
+
+def test_a_long_id_is_not_taken_for_its_neighbour():
+    table = pd.DataFrame(
+        {"id": pd.Categorical(["1234567890123456789", "a"] * 20), "y": [9.5, 0.5] * 20}
+    )
+    model = wp.train(data=table, label="y").model
+    with pytest.warns(UserWarning, match="unknown: 2 in id"):
+        near, far = model.predict(pd.DataFrame({"id": ["1234567890123456790", "b"]}))
+    assert near == far
+
+
+def test_partitioned_parquet_is_refused_with_a_way_that_works():
+    table = pd.DataFrame({"g": ["a", "b"] * 20, "x": np.arange(40) % 7, "y": [9.5, 0.5] * 20})
+    table.to_parquet("parts", partition_cols=["g"])
+    with pytest.raises(wp.InputError, match=r"duckdb.read_parquet\('.*parts/\*\*/\*.parquet'\)"):
+        wp.train(data="parts", label="y")
+    assert "g" in wp.train(data=duckdb.read_parquet("parts/**/*.parquet"), label="y").model.columns

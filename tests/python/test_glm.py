@@ -125,7 +125,7 @@ def test_under_a_penalty_they_are_the_posteriors_and_say_so():
         ({"zone": lambda t: t.region < "r02"}, {}, "apart .*'zone'"),
         ({}, {"model.loss": "huber"}, "no likelihood"),
         ({}, {"stage.0.max_iterations": 1, "model.loss": "poisson"}, "did not end at a proven"),
-        ({"y": lambda t: t.age > 40}, {"model.loss": "cross_entropy"}, "separates"),
+        ({"y": lambda t: t.age > 40}, {"model.loss": "cross_entropy"}, "separate"),
         ({}, {"model.standard_errors": False}, "is false"),
     ],
 )
@@ -138,6 +138,29 @@ def test_where_there_are_none_it_says_why(change, keys, reason):
         ours = coefficients(model)
     assert ours.std_error.isna().all()
     assert ours.estimate.notna().all()
+
+
+@pytest.mark.parametrize(
+    ("loss", "label", "cause"),
+    [
+        (
+            "poisson",
+            lambda t: t.y * (t.region != "r00"),
+            "'r00' in the column 'region' separates rows where 'y' is 0",
+        ),
+        ("tweedie", lambda t: t.y * (t.region != "r02"), "'r02' in the column 'region' separates"),
+        ("multilabel", lambda t: t.region == "r01", "separates rows where 'y' is 0"),
+        ("cross_entropy", lambda t: t.age > 50 * t.years, "together separate the labels"),
+    ],
+)
+def test_a_weight_with_no_finite_optimum_is_told(loss, label, cause):
+    table = policies("poisson", rows=500).assign(y=label, other=np.arange(500) % 2)
+    labels = ["other", "y"] if loss == "multilabel" else "y"
+    with pytest.warns(UserWarning) as told:
+        result = wp.train(data=table, label=labels, overrides={"model.l2": 0, "model.loss": loss})
+    assert any(cause in str(warning.message) for warning in told)
+    with pytest.warns(UserWarning, match="no standard errors, since .* separates? the labels"):
+        assert coefficients(result.model).std_error.isna().all()
 
 
 def test_very_many_features_get_none():
@@ -158,7 +181,12 @@ def test_a_constant_column_and_an_absent_level_leave_the_others_theirs():
     ours = coefficients(
         wp.train(data=table.assign(one=7), label="y", overrides=keys_for("tweedie")).model
     )
-    assert ours.std_error[["one", "region=r00", "region=r01"]].isna().all()
+    assert ours.std_error[["one", "region=r01"]].isna().all()
+    assert "region=r00" not in ours.index
+    keys = keys_for("tweedie") | {"model.standard_errors": False}
+    with pytest.warns(UserWarning, match="is false"):
+        without = coefficients(wp.train(data=table, label="y", overrides=keys).model)
+    pd.testing.assert_series_equal(without.estimate, plain.estimate, rtol=1e-3)
     pd.testing.assert_frame_equal(ours.loc[plain.index], plain, rtol=1e-3)
 
 
