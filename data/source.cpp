@@ -67,7 +67,7 @@ void refuse_partitions(const fs::path& folder) {
     if (entry.path().extension() != ".parquet") continue;
     reject(
         "{0} is Parquet that is partitioned by a column; in Python, pass "
-        "duckdb.read_parquet('{0}/**/*.parquet') as the data",
+        "duckdb.read_parquet('{0}/**/*.parquet', hive_partitioning=True) as the data",
         folder.parent_path().string());
   }
 }

@@ -166,10 +166,12 @@ class _Network(Estimator):
         self._set_weights(run["weights"])
         self._record(rows, run)
         parameters = sum(values.size for values in run["weights"].values())
+        # The first few iterations find only the broad pattern.
+        may_fit_noise = parameters > len(rows.labels) and run["iterations"] >= 10
         if self.early_stopping:
             self.validation_scores_ = [-each["validation_loss"] for each in run["records"][1:]]
             self.best_validation_score_ = max(self.validation_scores_, default=None)
-        elif self.solver is _UNNAMED_SOLVER and parameters > len(rows.labels):
+        elif self.solver is _UNNAMED_SOLVER and may_fit_noise:
             warn(
                 f"the network has {parameters:,} parameters for {len(rows.labels):,} rows, and the "
                 'default solver, "lbfgs", fits their noise far more closely than scikit-learn\'s '

@@ -162,5 +162,5 @@ def test_a_failed_fit_keeps_the_earlier_one(kind):
 @pytest.mark.parametrize("kind", [wp.LogisticRegression, wp.MLPClassifier, wp.MLPRegressor])
 def test_the_warning_names_the_callers_line(kind):
     with pytest.warns(ConvergenceWarning) as caught:
-        kind(max_iter=1, solver="lbfgs").fit(*datasets.load_iris(return_X_y=True))
+        kind(max_iter=1).fit(*datasets.load_iris(return_X_y=True))
     assert [warning.filename for warning in caught] == [__file__]

@@ -230,6 +230,14 @@ def test_a_long_id_is_not_taken_for_its_neighbour():
 def test_partitioned_parquet_is_refused_with_a_way_that_works():
     table = pd.DataFrame({"g": ["a", "b"] * 20, "x": np.arange(40) % 7, "y": [9.5, 0.5] * 20})
     table.to_parquet("parts", partition_cols=["g"])
-    with pytest.raises(wp.InputError, match=r"duckdb.read_parquet\('.*parts/\*\*/\*.parquet'\)"):
+    with pytest.raises(
+        wp.InputError,
+        match=r"duckdb.read_parquet\('.*parts/\*\*/\*.parquet', hive_partitioning=True",
+    ):
         wp.train(data="parts", label="y")
-    assert "g" in wp.train(data=duckdb.read_parquet("parts/**/*.parquet"), label="y").model.columns
+    assert (
+        "g"
+        in wp.train(
+            data=duckdb.read_parquet("parts/**/*.parquet", hive_partitioning=True), label="y"
+        ).model.columns
+    )
