@@ -3,6 +3,7 @@
 #include "core/files.hpp"
 #include "run/data_access.hpp"
 #include "serialization/checkpoint.hpp"
+#include "model/network.hpp"
 #include "wolfepack/train.hpp"
 
 namespace wolfepack {

@@ -109,9 +109,10 @@ std::vector<Trained> train_path(const Job& job, const TrainingData& data,
   if (!options.out.empty() || !options.sweep.empty())
     reject("a path takes neither a folder nor a sweep");
   Job first = job;
-  for (auto penalties = path.rbegin(); penalties != path.rend(); ++penalties) {
-    first.model.l2 = penalties->l2;
-    first.model.l1 = penalties->l1;
+  // Each is checked, and the first is left in place.
+  for (std::size_t i = path.size(); i-- > 0;) {
+    first.model.l2 = path[i].l2;
+    first.model.l1 = path[i].l1;
     check_job(first);
   }
   RunSeries series(options);

@@ -89,7 +89,8 @@ class Node {
       if (parting == Parting::finished) return note_("The run has finished");
       if (parting == Parting::failed) fail("the run failed: {}", reason);
       if (interrupted_()) return;
-      if ((is_rejoining_ = parting == Parting::continues)) continue;
+      is_rejoining_ = parting == Parting::continues;
+      if (is_rejoining_) continue;
       brief_visits = parting == Parting::lost && visit.seconds() < 1 ? brief_visits + 1 : 0;
       if (brief_visits == kMostBriefVisits)
         fail("the connection to the trainer keeps breaking: {}", reason);
