@@ -5,6 +5,7 @@ import random
 import re
 import tempfile
 import threading
+from functools import partial
 from pathlib import Path
 
 from cluster import WOLFEPACK, Disturbance, disturbed_run, slow_the_last
@@ -14,6 +15,7 @@ from text import wordnet
 from workloads import EMBED_TABLE_MIB
 
 CNN = BENCH.parent / "examples" / "fashion_cnn.toml"
+MLP = CNN.with_name("fashion_mlp.toml")
 
 
 def write_for_fasttext(folder: Path) -> None:
@@ -64,6 +66,33 @@ def embed(repeats: int) -> None:
             f"{figures['accuracy']:.1%}",
             f"{figures['mib'] - EMBED_TABLE_MIB:.0f} MiB",
         )
+
+
+def staleness(repeats: int) -> None:
+    def figures(job: Path, mode: str, evaluators: int) -> Figures:
+        flags = ("--set", f"stage.0.mode={mode}", "--evaluators", evaluators)
+        summary = train_job(job, "max_epochs", *flags)
+        return {
+            "rate": summary["rows"] * summary["iterations"] / summary["seconds"],
+            "accuracy": summary["validation"]["accuracy"],
+            "staleness": summary["records"][-1].get("staleness", {}).get("mean", 0),
+        }
+
+    runs = [("sync", 2), ("async", 4), ("async", 8), ("async", 16)]
+    table("10 epochs", "Evaluators", "Test accuracy", "Mean staleness", "Rows a second")
+    with wordnet() as folder:
+        adam = '[[stage]]\noptimizer = "adam"\nmax_epochs = 10\n'
+        (folder / "mlp.toml").write_text(MLP.read_text().partition("[[stage]]")[0] + adam)
+        for job in (folder / "mlp.toml", folder / "embedding.toml"):
+            results = in_turn(repeats, *(partial(figures, job, *each) for each in runs))
+            for (mode, evaluators), found in zip(runs, results, strict=True):
+                row(
+                    job.stem,
+                    f"{evaluators}, {mode}",
+                    f"{found['accuracy']:.1%}",
+                    f"{found['staleness']:.1f}",
+                    f"{found['rate']:,.0f}",
+                )
 
 
 def restart_the_last(nodes: list[Process], address: Path, ended: threading.Event) -> None:

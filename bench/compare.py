@@ -6,7 +6,7 @@ import os
 from functools import cache, partial
 from importlib.metadata import version
 
-from batches import asynchrony, embed
+from batches import asynchrony, embed, staleness
 from cluster import links, nodes, sharing
 from contenders import PROGRAMS, in_turn, our_step, ours, peer, run
 from linear import linear, linear_shapes
@@ -123,6 +123,7 @@ def main() -> None:
         sparse,
         embed,
         asynchrony,
+        staleness,
         reading,
         parquet,
         processes,

@@ -42,6 +42,8 @@ struct Evaluation {
   double embedding_scale = 1;
   /// How many rows of data the request covered.
   std::uint64_t batch_rows = 0;
+  /// How many steps the optimiser has taken since it asked for this batch.
+  std::uint64_t staleness = 0;
   /// For RequestKind::step_statistics. For RequestKind::information, each output's weighted sum of
   /// the squares of Pearson's residuals, on the host.
   ConstBuffer statistics = {};

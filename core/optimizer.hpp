@@ -54,6 +54,9 @@ struct Query {
   ConstBuffer direction = {};
   ConstBuffer working_set = {};
   double smoothing = 0;
+  /// If not empty, a batch is computed here instead: where `point` is expected to have gone by the
+  /// time that the answer comes.
+  ConstBuffer forecast = {};
 };
 
 /// A state machine that names a query and is told the answer. It knows no

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "optim/embedding_store.hpp"
+#include "optim/staleness.hpp"
 
 namespace wolfepack {
 namespace {
@@ -15,7 +16,10 @@ class Descent final : public Optimizer {
  public:
   Descent(Backend& backend, const StageOptions& options, const DescentFacts& facts,
           ConstBuffer start)
-      : backend_(backend), options_(options), epoch_rows_(facts.epoch_rows) {
+      : backend_(backend),
+        options_(options),
+        epoch_rows_(facts.epoch_rows),
+        allowance_(options.optimizer, facts.embedding.size() > 0) {
     const std::size_t rest = start.size - facts.embedding.size();
     const auto averages = [&, type = start.type](MatrixSlice weights) {
       const AverageSizes sizes = average_sizes(options, weights);
@@ -29,7 +33,7 @@ class Descent final : public Optimizer {
     iterate_ = {parameters(), 0, NAN, NAN, rate()};
   }
 
-  Query query() override { return {RequestKind::gradient, rest_}; }
+  Query query() override { return {.point = rest_, .forecast = forecast_}; }
   EmbeddingOwner* embedding_owner() override { return embedding_ ? &*embedding_ : nullptr; }
 
   bool observe(const Evaluation& result) override {
@@ -47,9 +51,8 @@ class Descent final : public Optimizer {
     if (options_.local_steps > 1) rule.rate *= rows / static_cast<double>(options_.batch_size);
     if (options_.clip_norm > 0)
       rule.gradient_scale = std::min(1.0, options_.clip_norm / std::sqrt(square));
-    const Buffer next = combination(backend_, {{1, rest_}});
-    backend_.descend(rule, averages_.tile(result.gradient.repeated(1), {}, next.repeated(1)));
-    rest_ = next;
+    allowance_.observe(result.staleness);
+    step_rest(rule, result.gradient);
     if (embedding_) embedding_->step(rule, touched, scale, rest_);
 
     rows_seen_ += result.batch_rows;
@@ -124,6 +127,24 @@ class Descent final : public Optimizer {
     visit.number("descent.square_sum", self.square_sum_);
   }
 
+  void step_rest(DescentRule rule, const ConstBuffer& gradient) {
+    RunningAverages averages = averages_;
+    if (allowance_.is_needed()) {
+      rule = allowance_.adapted(rule);
+      if (averages.first.empty() && added_momentum_.empty())
+        added_momentum_ = zeros(backend_, rest_.type, rest_.size);
+      if (averages.first.empty()) averages.first = added_momentum_;
+    }
+    const Buffer next = combination(backend_, {{1, rest_}});
+    backend_.descend(rule, averages.tile(gradient.repeated(1), {}, next.repeated(1)));
+    forecast_ = {};
+    if (allowance_.is_needed()) {
+      const double lead = allowance_.lead(rule);
+      forecast_ = combination(backend_, {{1 + lead, next}, {-lead, rest_}});
+    }
+    rest_ = next;
+  }
+
   ConstBuffer parameters() const { return embedding_ ? embedding_->parameters() : rest_; }
 
   double rate() const {
@@ -166,6 +187,11 @@ class Descent final : public Optimizer {
   /// All the parameters but an embedding table. Each step makes a new buffer.
   ConstBuffer rest_;
   RunningAverages averages_;
+  // These three are not saved. An asynchronous run is not repeatable, and soon learns them again.
+  StalenessAllowance allowance_;
+  /// For a method that has no momentum of its own.
+  Buffer added_momentum_;
+  ConstBuffer forecast_;
   Iterate iterate_;
   std::uint64_t steps_ = 0;
   std::uint64_t rows_seen_ = 0;
@@ -179,8 +205,11 @@ class Descent final : public Optimizer {
 Stop divergence(const StageOptions& options, const std::string& sign) {
   return {StopReason::non_finite,
           fmt::format(
-              "it diverged: {}; lower learning_rate from {:g}{}", sign, learning_rate_of(options),
-              options.clip_norm == 0 && options.local_steps == 1 ? ", or set clip_norm" : "")};
+              "it diverged: {}; lower learning_rate from {:g}{}{}", sign, learning_rate_of(options),
+              options.clip_norm == 0 && options.local_steps == 1 ? ", or set clip_norm" : "",
+              options.mode == Mode::async ? "; stale gradients may be the cause, so fewer "
+                                            "evaluators or mode = \"sync\" may help too"
+                                          : "")};
 }
 
 AverageSizes average_sizes(const StageOptions& options, MatrixSlice weights) {

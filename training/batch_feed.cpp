@@ -38,7 +38,7 @@ Request BatchFeed::next(Request request) {
 bool BatchFeed::accept(const Request& request) {
   const auto batch = std::ranges::find(open_, request.positions.begin);
   if (request.order.key != order().key || batch == open_.end()) return false;
-  const std::uint64_t staleness = steps_ - request.step;
+  const std::uint64_t staleness = staleness_of(request);
   if (staleness > max_staleness_) {
     ++staleness_.dropped;
     return false;

@@ -73,6 +73,7 @@ Pass Stage::next_pass() {
         std::min(portions_, work_.batch_portions(request.positions.size() / request.local_steps));
   }
   pass.point = point_for(request, query.point);
+  if (!query.forecast.empty()) pass.point.parameters = query.forecast;
   pass.point.direction = query.direction;
   pass.point.working_set = query.working_set;
   return pass;
@@ -99,12 +100,14 @@ Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
 }
 
 std::optional<Evaluation> Stage::evaluate(const Request& request, const Sum& total) {
+  const std::uint64_t staleness = feed_ ? feed_->staleness_of(request) : 0;
   if (feed_ && !feed_->accept(request)) return std::nullopt;
   const Query query = optimizer_->query();
   Point point{query.point, constants_, std::nullopt, query.direction, query.working_set};
   if (embedding_ != nullptr) point.embedding_rows.emplace();
   Evaluation result = objective_.finish(backend_, request.kind, point, total);
   result.batch_rows = request.positions.size();
+  result.staleness = staleness;
   return result;
 }
 

@@ -102,6 +102,24 @@ TEST_F(BatchesTest, AsynchronousEvaluatorsShareATableThatIsSavedAsTheyGo) {
   }
 }
 
+// Sixteen evaluators are always about 15 steps behind, in whatever order they answer. Plain steps
+// at this rate would then grow without end.
+TEST_F(BatchesTest, StaleGradientsAreAllowedForAndNamedIfTheyDiverge) {
+  const Values inputs = seeded(4000, 1);
+  job.data = {.train = {folder().write("a.npy", npy(inputs, {4000, 1}))},
+              .train_labels = {folder().write("b.npy", npy(inputs, {4000}))}};
+  job.model = {.l2 = 0};
+  job.checkpoint = {};
+  job.stages = {{.optimizer = Method::sgd,
+                 .mode = Mode::async,
+                 .learning_rate = 0.25,
+                 .batch_size = 4,
+                 .max_epochs = 2}};
+  EXPECT_LT(train_on("cpu", 16).objective, 1e-4);
+  job.stages[0].learning_rate = 50;
+  EXPECT_THAT(train_on("cpu", 16).message, testing::HasSubstr("stale gradients"));
+}
+
 TEST_F(BatchesTest, LbfgsGoesOnLoweringTheLossAfterAdam) {
   const Values inputs = seeded(200, 1);
   Values labels;

@@ -1,0 +1,34 @@
+#include "optim/staleness.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace wolfepack {
+
+// The first steps are the longest, so it catches up with them quickly.
+void StalenessAllowance::observe(std::uint64_t staleness) {
+  const double share = std::max(0.05, 4 / static_cast<double>(4 + observed_++));
+  usual_ = std::lerp(usual_, static_cast<double>(staleness), share);
+}
+
+DescentRule StalenessAllowance::adapted(DescentRule rule) const {
+  constexpr double kMemoryPerStaleStep = 10;
+  // Adagrad and Adam shorten their steps by themselves when the gradient swings. SGD cannot bear
+  // what a table's rare rows need of its rate, nor all that momentum adds to it.
+  if (method_ == Method::sgd) {
+    rule.rate *=
+        has_table_ ? 1 / (1 + usual_) : std::max(1 - rule.first_kept, 1 / std::sqrt(1 + usual_));
+  }
+  const double stretch = 1 + kMemoryPerStaleStep * usual_ * (1 - rule.first_kept);
+  rule.first_kept = 1 - (1 - rule.first_kept) / stretch;
+  rule.first_taken /= stretch;
+  return rule;
+}
+
+// Once would only cancel the delay. Twice also damps the swings that a long momentum brings.
+double StalenessAllowance::lead(const DescentRule& adapted) const {
+  const double kept = adapted.first_kept;
+  return 2 * kept * (1 - std::pow(kept, usual_)) / (1 - kept);
+}
+
+}  // namespace wolfepack
