@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kGreetingBytes = 64;
 constexpr double kMostSeconds = 5;
 constexpr char kTlsHandshake = 0x16;
+// The last byte of the greeting of a trainer that has no room.
+constexpr char kFullMark = '!';
 constexpr const char* kOnlyNodeUsesTls =
     "the node uses TLS and the trainer does not; pass --tls to both";
 
@@ -30,6 +32,11 @@ Handshake::Handshake(File socket, TlsContext tls, Role role, std::string_view ve
       unsent_(fmt::format("{}{} {}", prefix_of(role), tls_ ? "tls" : "tcp", version)) {
   unsent_.resize(kGreetingBytes, ' ');
   if (role == Role::node && tls_) channel_->start_tls(tls_, role);
+}
+
+void Handshake::turn_away() {
+  is_full_ = true;
+  unsent_.back() = kFullMark;
 }
 
 bool Handshake::is_overdue() const { return age_.seconds() > kMostSeconds; }
@@ -80,6 +87,11 @@ Handshake::State Handshake::judge() {
   const std::string version = printable(terms.substr(4, terms.find(' ', 4) - 4));
   if (terms.starts_with("tls") != channel_->is_secure() || channel_->is_secure() != !!tls_) {
     return end(State::refused, "the trainer uses TLS and the node does not; pass --tls to both");
+  }
+  if (is_full_ || (role_ == Role::node && received_.back() == kFullMark)) {
+    return end(
+        State::refused,
+        "the trainer has as many nodes as its limit on open files allows; raise its ulimit -n");
   }
   if (version == version_) return State::accepted;
   const bool trainer = role_ == Role::trainer;

@@ -29,6 +29,8 @@ class Handshake {
 
   Handshake(File socket, TlsContext tls, Role role, std::string_view version = kWireVersion);
 
+  /// Before a trainer's first advance(): it has no room for this node, and will say so.
+  void turn_away();
   State advance();
   /// What to wait for before the next advance().
   pollfd interest() const;
@@ -52,6 +54,7 @@ class Handshake {
   bool transport_chosen_ = false;
   bool peer_uses_tls_ = false;
   bool failed_ = false;
+  bool is_full_ = false;
   std::string reason_;
   Stopwatch age_;
 };

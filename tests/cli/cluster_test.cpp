@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -55,6 +56,27 @@ INSTANTIATE_TEST_SUITE_P(Nodes, ClusterShapes,
                                          Shape{3, "--tls certs --no-shared-memory", "tls"},
                                          Shape{16, "", "shared memory"},
                                          Shape{16, "--no-shared-memory", "tcp"}));
+
+TEST_F(ClusterTest, NodesBeyondTheLimitOnOpenFilesAreRefused) {
+  // It waits for them all, so it is still there when the last one comes.
+  Process trainer = start_trainer("--wait-for 64", [] {
+    const rlimit limit{64, 64};
+    setrlimit(RLIMIT_NOFILE, &limit);
+  });
+  std::list<std::unique_ptr<Process>> nodes;
+  while (trainer.notes().find("raise its ulimit -n") == std::string::npos && nodes.size() < 40) {
+    nodes.emplace_back(new Process(start_node()));
+    ASSERT_TRUE(trainer.run_until([&] {
+      const std::string notes = trainer.notes();
+      return notes.find(fmt::format("/{} joined", nodes.back()->id())) != std::string::npos ||
+             notes.find("Refused") != std::string::npos;
+    }));
+  }
+  EXPECT_GT(nodes.size(), 8);
+  const Exit refused = nodes.back()->wait();
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, HasSubstr("raise its ulimit -n"));
+}
 
 class ClusterFaults : public ClusterTest, public testing::WithParamInterface<const char*> {
  protected:
