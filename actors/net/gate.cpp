@@ -13,11 +13,17 @@ namespace {
 // Beyond this many unfinished handshakes the oldest is dropped, so that silent connections cannot
 // lock nodes out.
 constexpr std::size_t kMostPending = 256;
+constexpr std::size_t kMostPendingWhenFull = 8;
 constexpr std::size_t kAcceptsAtOnce = 32;
-constexpr std::size_t kFilesForTheRun = 24;
-// Its socket, and a slot of shared memory.
-constexpr std::size_t kFilesPerNode = 2;
 constexpr std::size_t kMostRefusalsTold = 20;
+
+/// Whether the run needs the files that it may still open. A new one takes the lowest free number.
+bool is_near_file_limit(const File& newest) {
+  constexpr rlim_t kFilesForTheRun = 32;
+  rlimit files{};
+  return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+         newest.descriptor() + kFilesForTheRun >= files.rlim_cur;
+}
 
 /// Sleeps after each round of work, so that a flood of connections takes little of a core. Some
 /// sleep may stay owed, so that a few nodes join without waiting.
@@ -46,13 +52,6 @@ Gate::Gate(std::shared_ptr<const File> listener, TlsContext tls, Events events)
       events_(std::move(events)),
       stop_(File::adopt(eventfd(0, EFD_CLOEXEC), "an event")) {
   if (!stop_.is_open()) fail("cannot wait for nodes: {}", system_reason());
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  // A new file takes the lowest free number, so at least this many are open.
-  const std::size_t taken = stop_.descriptor() + kFilesForTheRun;
-  const std::size_t spare = std::max<std::size_t>(files.rlim_cur, taken + 8) - taken;
-  most_pending_ = std::min(kMostPending, spare / 4);
-  most_nodes_ = (spare - most_pending_) / kFilesPerNode;
   thread_ = std::thread(&Gate::run, this);
 }
 
@@ -85,11 +84,12 @@ void Gate::accept_waiting() {
   for (std::size_t i = 0; i < kAcceptsAtOnce; ++i) {
     File socket = accept_from(*listener_);
     if (!socket.is_open()) return;
+    const bool is_full = is_near_file_limit(socket);
     Handshake handshake(std::move(socket), tls_, Role::trainer);
-    std::erase_if(admitted_, [](const auto& channel) { return channel.expired(); });
-    if (admitted_.size() >= most_nodes_) handshake.turn_away();
+    if (is_full) handshake.turn_away();
     if (advance(handshake)) continue;
-    if (pending_.size() == most_pending_) pending_.erase(pending_.begin());
+    if (pending_.size() >= (is_full ? kMostPendingWhenFull : kMostPending))
+      pending_.erase(pending_.begin());
     pending_.push_back(std::move(handshake));
   }
 }
@@ -98,10 +98,7 @@ bool Gate::advance(Handshake& handshake) {
   std::string reason;
   try {
     const Handshake::State state = handshake.advance();
-    if (state == Handshake::State::accepted) {
-      admitted_.push_back(handshake.channel());
-      events_.accepted(handshake.channel());
-    }
+    if (state == Handshake::State::accepted) events_.accepted(handshake.channel());
     if (state != Handshake::State::refused) return state != Handshake::State::under_way;
     reason = handshake.reason();
   } catch (...) {

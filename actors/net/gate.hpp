@@ -31,10 +31,6 @@ class Gate {
   TlsContext tls_;
   Events events_;
   File stop_;
-  /// These follow from the limit on open files, of which the run needs some for itself.
-  std::size_t most_pending_ = 0;
-  std::size_t most_nodes_ = 0;
-  std::vector<std::weak_ptr<Channel>> admitted_;
   std::vector<Handshake> pending_;  // Oldest first.
   std::vector<std::string> refusals_;
   std::thread thread_;
