@@ -1,9 +1,9 @@
 #pragma once
 
 #include "core/files.hpp"
+#include "model/network.hpp"
 #include "run/data_access.hpp"
 #include "serialization/checkpoint.hpp"
-#include "model/network.hpp"
 #include "wolfepack/train.hpp"
 
 namespace wolfepack {

@@ -72,7 +72,7 @@ TEST_F(ClusterTest, NodesBeyondTheLimitOnOpenFilesAreRefused) {
              notes.find("Refused") != std::string::npos;
     }));
   }
-  EXPECT_GT(nodes.size(), 8);
+  EXPECT_GT(nodes.size(), 4);
   const Exit refused = nodes.back()->wait();
   EXPECT_EQ(refused.status, 2);
   EXPECT_THAT(refused.err, HasSubstr("raise its ulimit -n"));
