@@ -164,9 +164,9 @@ def test_a_network_that_will_overfit_says_what_to_do():
         *datasets.load_diabetes(return_X_y=True), random_state=0
     )
     with pytest.warns(UserWarning, match='solver="adam" or early_stopping'):
-        wp.MLPRegressor(max_iter=5).fit(X, y)
+        wp.MLPRegressor(max_iter=20).fit(X, y)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        wp.MLPRegressor(max_iter=5, solver="lbfgs").fit(X, y)
+        wp.MLPRegressor(max_iter=20, solver="lbfgs").fit(X, y)
         stopped = wp.MLPRegressor(early_stopping=True, random_state=0).fit(X, y)
     assert not any("parameters for" in str(warning.message) for warning in caught)
     assert stopped.score(unseen, y_test) > 0.22
