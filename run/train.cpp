@@ -22,7 +22,9 @@ namespace {
 
 Scores validate(const TrainedModel& model, const Examples& validation, const Note& note) {
   try {
-    if (validation.rows() > 0) return score(Predictor(model), validation);
+    if (validation.rows() == 0) return {};
+    return_freed_memory();  // Scoring would otherwise add its own to what training has freed.
+    return score(Predictor(model), validation);
   } catch (const InputError& error) {
     note(fmt::format("Warning: the validation data has no scores, since {}", error.what()));
   }
@@ -147,8 +149,7 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
     if (is_separated(problem, summary.objective) && !problem.separation()) {
       session.note()(story.notes.emplace_back(
           "Warning: the columns together separate the labels, so with no penalty the weights have "
-          "no "
-          "finite optimum, and their size means nothing; set an l2 penalty above 0"));
+          "no finite optimum, and their size means nothing; set an l2 penalty above 0"));
     }
     return story;
   };
