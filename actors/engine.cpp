@@ -8,8 +8,39 @@
 #include "actors/crew.hpp"
 #include "actors/net/link.hpp"
 #include "actors/net/reception.hpp"
+#include "kernels/add_sums.hpp"
 
 namespace wolfepack {
+namespace {
+
+/// A program of one pass, or of none.
+struct SinglePass final : Program {
+  std::optional<Pass> next_pass() override { return std::exchange(pass, std::nullopt); }
+  void observe(const Request& /*request*/, Sum sum) override { total = std::move(sum); }
+  void interrupt() override {}
+  void set_waiting(bool is_waiting) override { waiting = is_waiting; }
+  void add_kernel_path(const std::string& /*path*/) override {}
+  std::optional<Checkpoint> take_checkpoint() override { return std::nullopt; }
+
+  std::optional<Pass> pass;
+  std::optional<Sum> total;
+  std::atomic<bool> waiting = false;
+};
+
+}  // namespace
+
+void Admission::expect_back(const std::vector<WorkerSummary>& workers) {
+  // A node that was there for one run is back for the next within milliseconds, unless it must
+  // fetch.
+  constexpr double kRejoiningSeconds = 5;
+  returning.clear();
+  for (const WorkerSummary& worker : workers) {
+    if (worker.present && worker.link != kNoLink) returning.insert(worker.name);
+  }
+  if (returning.empty() && wait_seconds == 0) return;
+  wait_for = returning.size();
+  wait_seconds = kRejoiningSeconds;
+}
 
 Config::Config(Threads threads, bool networked) {
   // parse() is never called, since it would read caf-application.ini from the working folder.
@@ -31,13 +62,30 @@ struct Engine::Actors {
 
   Actors(const Actors&) = delete;
   Actors& operator=(const Actors&) = delete;
-  ~Actors() { caf::anon_send_exit(checkpointer, caf::exit_reason::user_shutdown); }
+  ~Actors() {
+    caf::anon_send_exit(reducer, caf::exit_reason::user_shutdown);
+    caf::anon_send_exit(checkpointer, caf::exit_reason::user_shutdown);
+  }
+
+  /// The reducer comes with the first program.
+  void start(const NextProgram& next) {
+    if (reducer) return caf::anon_send(reducer, payload(next));
+    const std::optional<Admission>& admission = options.admission;
+    reducer = spawn_reducer(
+        system, Threads::own,
+        {next.program, &crew.backend(), options.crew.budget, crew.evaluators(), checkpointer,
+         options.roster, admission.has_value(), admission ? admission->wait_for : 0, next.on_end,
+         admission ? 0 : std::min(usable_cores(), options.crew.evaluators.size()),
+         options.crew.on_one_gpu && !admission, admission ? admission->wait_seconds : 0,
+         options.shards, true});
+  }
 
   EngineOptions options;
   Config config;
   caf::actor_system system{config};
   Crew crew;
   Checkpointer checkpointer;
+  Reducer reducer;
   std::optional<Reception> reception;
 };
 
@@ -48,24 +96,17 @@ Engine::~Engine() = default;
 
 Backend& Engine::backend() { return actors_->crew.backend(); }
 
-void Engine::run(Program& program, const std::function<bool()>& poll) {
+std::optional<Failure> Engine::drive(Program& program, const std::function<bool()>& poll) {
   const EngineOptions& options = actors_->options;
   // If the reducer dies without a word, the promise breaks, and the wait ends all the same.
   auto promise = std::make_shared<std::promise<std::optional<Failure>>>();
   auto ended = promise->get_future();
-  const Reducer reducer = spawn_reducer(
-      actors_->system, Threads::own,
-      {&program, &backend(), options.crew.budget, actors_->crew.evaluators(), actors_->checkpointer,
-       options.roster, options.admission.has_value(),
-       options.admission ? options.admission->wait_for : 0,
-       [promise = std::move(promise)](std::optional<Failure> end) {
-         promise->set_value(std::move(end));
-       },
-       options.admission ? 0 : std::min(usable_cores(), options.crew.evaluators.size()),
-       options.crew.on_one_gpu && !options.admission,
-       options.admission ? options.admission->wait_seconds : 0});
+  actors_->start({&program, [promise = std::move(promise)](std::optional<Failure> end) {
+                    promise->set_value(std::move(end));
+                  }});
+  const Reducer& reducer = actors_->reducer;
   try {
-    if (options.admission) {
+    if (options.admission && !actors_->reception) {
       actors_->reception.emplace(actors_->system, *options.admission, reducer, options.roster);
     }
     bool interrupted = false;
@@ -79,10 +120,27 @@ void Engine::run(Program& program, const std::function<bool()>& poll) {
     ended.wait();
     throw;
   }
-  if (const auto failure = ended.get()) {
+  return ended.get();
+}
+
+void Engine::run(Program& program, const std::function<bool()>& poll) {
+  if (const auto failure = drive(program, poll)) {
     dismiss_nodes({Parting::failed, failure->sentence});
     failure->raise();
   }
+}
+
+Sum Engine::sum(Pass pass, const std::function<bool(bool waiting)>& poll) {
+  SinglePass program;
+  program.pass = std::move(pass);
+  if (const auto failure = drive(program, [&] { return poll(program.waiting); })) failure->raise();
+  if (!program.total) throw Interrupted();
+  return moved_to(Device{}, backend(), std::move(*program.total));
+}
+
+void Engine::admit_nodes() {
+  SinglePass none;
+  run(none, [] { return false; });
 }
 
 void Engine::dismiss_nodes(const Farewell& farewell) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 
 #include "actors/net/letters.hpp"
 #include "actors/net/tls.hpp"
@@ -38,6 +39,13 @@ struct Admission {
   bool trainer_on_gpu = false;
   /// If not 0, it waits for them no longer than this.
   double wait_seconds = 0;
+  /// The names of the nodes that the run before this one has sent on to it.
+  std::set<std::string> returning = {};
+  /// A node with another is refused. If it is empty, the first node that has one sets it.
+  Fingerprint fingerprint = {};
+
+  /// Waits a little for those of an earlier run's workers that were there at its end.
+  void expect_back(const std::vector<WorkerSummary>& workers);
 };
 
 struct EngineOptions {
@@ -45,6 +53,8 @@ struct EngineOptions {
   SaveCheckpoint save;
   std::shared_ptr<Roster> roster = std::make_shared<Roster>();
   std::optional<Admission> admission;
+  /// The names of the objective's shards, if it is the nodes that hold them.
+  std::vector<std::string> shards = {};
 };
 
 /// The actors of one run. With node.hpp, this is all that other folders see of CAF.
@@ -59,16 +69,25 @@ class Engine {
   /// may use it except during run().
   Backend& backend();
 
-  /// Runs one program to its end, once, and throws the first failure of any actor. Meanwhile it
+  /// Runs a program to its end, and throws the first failure of any actor. Meanwhile it
   /// calls `poll` on this thread, many times a second. If that returns true or throws, the program
   /// is interrupted.
   void run(Program& program, const std::function<bool()>& poll);
+  /// Runs a single pass, and returns its total on the host. `poll` is told whether the pass waits
+  /// for nodes. If it returns true, Interrupted is thrown. A failure leaves the nodes where they
+  /// are.
+  Sum sum(Pass pass, const std::function<bool(bool waiting)>& poll);
+  /// Lets nodes join, if no program has been run yet.
+  void admit_nodes();
 
   /// Tells the nodes how the run ended. If nobody does, they hear that it paused.
   void dismiss_nodes(const Farewell& farewell);
 
  private:
   struct Actors;
+
+  std::optional<Failure> drive(Program& program, const std::function<bool()>& poll);
+
   std::unique_ptr<Actors> actors_;
 };
 

@@ -3,7 +3,7 @@
 #include <caf/all.hpp>
 
 #include "actors/crew.hpp"
-#include "actors/net/link.hpp"
+#include "actors/net/peers.hpp"
 #include "actors/schedule/foreman.hpp"
 #include "core/host.hpp"
 
@@ -25,9 +25,9 @@ class TrainerConnection {
  public:
   TrainerConnection(const std::shared_ptr<Channel>& trainer, const NodeParts& parts)
       : parts_(parts),
-        link_(spawn_link(system_, {trainer, Role::node, caf::actor_cast<LinkOwner>(self_),
-                                   std::make_shared<Slots>(), std::make_shared<Traffic>(),
-                                   kFirstTimeoutSeconds})) {}
+        own_end_(own_endpoint(trainer->socket())),
+        link_(spawn_link(system_, {trainer, Role::node, caf::actor_cast<LinkOwner>(self_), memory_,
+                                   std::make_shared<Traffic>(), kFirstTimeoutSeconds})) {}
 
   Farewell run() {
     try {
@@ -42,7 +42,14 @@ class TrainerConnection {
   }
 
  private:
-  using Event = std::variant<Payload<Letter>, Payload<Report>>;
+  using Event = std::variant<Payload<LinkEvent>, Payload<Report>, Payload<PeerConnected>>;
+
+  /// Null if the event is anything else.
+  static const Letter* trainers_letter(const Event& event) {
+    const auto* heard = std::get_if<Payload<LinkEvent>>(&event);
+    return heard != nullptr && (*heard)->link == 0 ? std::get_if<Letter>(&(*heard)->content)
+                                                   : nullptr;
+  }
 
   void send(Letter letter) { self_->send(link_, payload(std::move(letter))); }
 
@@ -55,11 +62,18 @@ class TrainerConnection {
         self_->send(link_, payload(*end));
         throw ConnectionEnded{*end};
       }
-      self_->receive([&](const Payload<Letter>& letter) { event = letter; },
-                     [&](const Payload<Report>& report) { event = report; },
-                     [&](const Payload<Farewell>& farewell) { end = *farewell; },
-                     [](const caf::error&) {},  // A bounce from a link that has just ended.
-                     caf::after(std::chrono::milliseconds(50)) >> [] {});
+      self_->receive(
+          [&](const Payload<LinkEvent>& heard) {
+            if (heard->link != 0 || std::holds_alternative<Letter>(heard->content)) {
+              event = heard;
+            } else if (const auto* farewell = std::get_if<Farewell>(&heard->content)) {
+              end = *farewell;
+            }
+          },
+          [&](const Payload<Report>& report) { event = report; },
+          [&](const Payload<PeerConnected>& connected) { event = connected; },
+          [](const caf::error&) {},  // A bounce from a link that has just ended.
+          caf::after(std::chrono::milliseconds(50)) >> [] {});
       if (end) throw ConnectionEnded{*end};
     }
     return *event;
@@ -67,9 +81,10 @@ class TrainerConnection {
 
   template <class Content>
   Content expect() {
-    const auto letter = std::get<Payload<Letter>>(next_event());
-    if (!std::holds_alternative<Content>(*letter)) fail("the trainer sent a letter out of turn");
-    return std::get<Content>(*letter);
+    const Event event = next_event();
+    const auto* content = std::get_if<Content>(trainers_letter(event));
+    if (content == nullptr) fail("the trainer sent a letter out of turn");
+    return *content;
   }
 
   void fetch(const Welcome& welcome, std::size_t index, const ByteSink& sink) {
@@ -96,19 +111,37 @@ class TrainerConnection {
       hello.probe = place_of(probe = shared_buffer(1));
     }
     send(hello);
+    const auto terms = expect<Terms>();
+    shares_memory_ = terms.share_memory;
     prepared_ =
-        parts_.prepare(welcome, expect<Terms>(),
+        parts_.prepare(welcome, terms,
                        {std::bind_front(&TrainerConnection::fetch, this, std::cref(welcome)),
                         [&](const std::string& sentence) { send(Remark{sentence}); }});
+  }
+
+  /// Null if the node is to work through the trainer alone.
+  std::unique_ptr<Peers> open_to_peers(Foreman& foreman) {
+    if (!parts_.peer_tls || shares_memory_) return nullptr;
+    try {
+      return std::make_unique<Peers>(
+          system_, Peers::Parts{caf::actor_cast<PeersOwner>(self_), own_end_, *parts_.peer_tls,
+                                memory_, std::bind_front(&Foreman::lose_peer, &foreman)});
+    } catch (const Error& error) {
+      send(Remark{fmt::format("other nodes cannot reach it ({})", error.what())});
+      return nullptr;
+    }
   }
 
   [[noreturn]] void work() {
     Crew crew(system_, *prepared_.objective, prepared_.crew, false);
     const std::vector<Evaluator> evaluators = crew.evaluators();
     Foreman foreman(*prepared_.objective, crew.backend(), prepared_.crew.budget, evaluators.size());
-    send(Ready{evaluators.size(), prepared_.kernel_paths});
+    const std::unique_ptr<Peers> peers = open_to_peers(foreman);
+    send(Ready{evaluators.size(), prepared_.kernel_paths, peers ? peers->contact() : "",
+               prepared_.shards, prepared_.found_shards, prepared_.fingerprint});
     while (true) {
-      auto [assignments, report] = step(foreman, next_event());
+      auto [assignments, report] = step(foreman, peers.get(), next_event());
+      send_posts(foreman, peers.get());
       for (Assignment& assignment : assignments) {
         const Evaluator& evaluator = evaluators[assignment.worker];
         self_->send(evaluator, payload(std::move(assignment)));
@@ -116,15 +149,41 @@ class TrainerConnection {
       if (!report) continue;
       // The run can go on without this host, but not without its objective.
       if (report->failure && report->failure->blame == Blame::host) report->failure->raise();
+      if (const std::uint64_t bytes = peers ? peers->take_traffic() : 0) send(PeerTraffic{bytes});
       send(std::move(*report));
     }
   }
 
-  Foreman::Step step(Foreman& foreman, const Event& event) {
+  /// Sending may lose a peer, and so make more to send.
+  void send_posts(Foreman& foreman, Peers* peers) {
+    for (auto posts = foreman.take_posts(); !posts.empty(); posts = foreman.take_posts()) {
+      for (Post& post : posts) {
+        if (post.contact == kTrainerContact) {
+          send(std::move(post.message));
+        } else if (peers != nullptr) {
+          peers->send(std::move(post));
+        }
+      }
+    }
+  }
+
+  Foreman::Step step(Foreman& foreman, Peers* peers, const Event& event) {
     if (const auto* report = std::get_if<Payload<Report>>(&event)) {
       return foreman.receive(**report, clock_.seconds());
     }
-    const Letter& letter = *std::get<Payload<Letter>>(event);
+    if (const Letter* letter = trainers_letter(event)) return obey(foreman, *letter);
+    if (const auto* connected = std::get_if<Payload<PeerConnected>>(&event)) {
+      peers->receive(**connected);
+      return {};
+    }
+    const std::optional<Post> post = peers->receive(*std::get<Payload<LinkEvent>>(event));
+    return post ? foreman.receive(*post, clock_.seconds()) : Foreman::Step{};
+  }
+
+  Foreman::Step obey(Foreman& foreman, const Letter& letter) {
+    if (const auto* message = std::get_if<RelayMessage>(&letter)) {
+      return foreman.receive(Post{kTrainerContact, *message}, clock_.seconds());
+    }
     if (const auto* order = std::get_if<Abandon>(&letter)) return foreman.abandon(order->ticket);
     if (!std::holds_alternative<Work>(letter)) fail("the trainer sent a letter out of turn");
     auto [assignment, same_parameters, same_constants] = std::get<Work>(letter);
@@ -136,11 +195,14 @@ class TrainerConnection {
   }
 
   const NodeParts& parts_;
+  Endpoint own_end_;
   PreparedNode prepared_;  // It must outlive the system, which waits for the evaluators.
   Config config_{Threads::own, true};
   caf::actor_system system_{config_};
   caf::scoped_actor self_{system_};
+  LinkMemory memory_;
   Link link_;
+  bool shares_memory_ = false;
   Point point_;
   Stopwatch clock_;
 };

@@ -18,6 +18,10 @@ struct PreparedNode {
   std::shared_ptr<const Objective> objective;
   CrewOptions crew;
   std::vector<std::string> kernel_paths;
+  /// See Ready.
+  std::vector<ShardAccess> shards = {};
+  std::vector<std::string> found_shards = {};
+  Fingerprint fingerprint = {};
 };
 
 /// All its functions are called on the thread that calls attend().
@@ -27,6 +31,8 @@ struct NodeParts {
   std::function<PreparedNode(const Welcome&, const Terms&, const TrainerLine&)> prepare;
   /// Polled many times a second. Once it returns true, the node leaves.
   std::function<bool()> interrupted;
+  /// Set if the node takes peers: null for plain TCP.
+  std::optional<TlsContext> peer_tls = std::nullopt;
 };
 
 /// Lends evaluators to the trainer for as long as the connection lasts, and returns why it ended.

@@ -5,6 +5,7 @@
 
 #include "actors/net/letters.hpp"
 #include "actors/payload.hpp"
+#include "actors/program.hpp"
 #include "actors/schedule/messages.hpp"
 #include "actors/schedule/pace.hpp"
 #include "actors/schedule/shared_loop.hpp"
@@ -40,11 +41,24 @@ using Checkpointer = caf::typed_actor<caf::replies_to<Payload<Checkpoint>>::with
 /// connection, soon after a farewell in either direction.
 using Link = Receiver<Letter, Farewell>;
 
+/// Says that a peer's heartbeats have stopped for a while, or that they are back.
+struct Silence {
+  bool silent = false;
+  /// Filled in for the reducer.
+  std::uint64_t worker = 0;
+};
+
+struct LinkEvent {
+  /// The owner's number for the link.
+  std::uint64_t link = 0;
+  std::variant<Letter, Silence, Farewell> content;
+};
+
 /// A link gives its owner each letter that arrives, and last a farewell that says why it ended.
-using LinkOwner = Receiver<Letter, Farewell>;
+using LinkOwner = Receiver<LinkEvent>;
 
 /// Stands for a node in the trainer's process, and ends when the node is gone.
-using NodeProxy = Evaluator::extend<caf::reacts_to<Payload<Abandon>>>;
+using NodeProxy = Evaluator::extend_with<Receiver<Abandon, Relayed>>;
 
 /// A node is ready for work.
 struct Joined {
@@ -52,6 +66,12 @@ struct Joined {
   WorkerTraits traits;
   std::size_t roster_entry = 0;
   std::vector<std::string> kernel_paths;
+};
+
+/// Gives a reducer whose program has ended another. See ReducerParts.
+struct NextProgram {
+  Program* program = nullptr;
+  std::function<void(std::optional<Failure>)> on_end;
 };
 
 /// Abandons the pass under way, saves, and ends the run.
@@ -66,6 +86,6 @@ void tick_after(auto* self, auto delay) {
   caf::delayed_anon_send(caf::actor_cast<Handle>(self), delay, payload(Tick{}));
 }
 
-using Reducer = Receiver<Report, Saved, Joined, Interrupt, Tick>;
+using Reducer = Receiver<Report, Relayed, Silence, Saved, Joined, NextProgram, Interrupt, Tick>;
 
 }  // namespace wolfepack

@@ -1,5 +1,7 @@
 #include <caf/all.hpp>
 
+#include <fmt/format.h>
+
 #include <map>
 
 #include "actors/spawn.hpp"
@@ -17,7 +19,7 @@ class ReducerState {
   ReducerState(Reducer::pointer self, ReducerParts parts)
       : self_(self),
         parts_(std::move(parts)),
-        reduction_(*parts_.backend, parts_.budget, parts_.on_one_gpu) {
+        reduction_(*parts_.backend, parts_.budget, parts_.on_one_gpu, parts_.shards.size()) {
     const std::size_t local = parts_.evaluators.size();
     const std::size_t entry = local > 0 ? parts_.roster->enrol("trainer", local, kNoLink) : 0;
     for (const Evaluator& evaluator : parts_.evaluators) {
@@ -38,13 +40,13 @@ class ReducerState {
       end(Failure::current("the reducer"));
     }
     if (!ended_ || saves_ > 0) return;
-    self_->quit();
-    parts_.on_end(failure_);
+    if (!parts_.stays) self_->quit();
+    if (const auto on_end = std::exchange(parts_.on_end, {})) on_end(failure_);
   }
 
   void on(const Report& report) {
-    if (ended_) return;
-    if (report.failure) return stop_early(report.failure);
+    if (report.failure) stop_early(report.failure);
+    if (ended_) return credit(report, reduction_.receive(report, now()));
     if (paused_) return held_.push_back(report);
     if (const auto errand = reduction_.end_errand(report)) {
       if (report.sums.size() != 1) return;
@@ -55,15 +57,19 @@ class ReducerState {
     }
     credit(report, reduction_.receive(report, now()));
     if (!reduction_.has_all_wanted()) return;
-    const Request request = reduction_.request();
-    Sum total = std::move(reduction_.take().at(0).sum);
     const bool was_early = reduction_.reports_early();
-    end_pass();
     const double reported = now();
-    observe(request, std::move(total));
+    finish_pass();
     // The GPU did most of its work while the program waited for the answer.
     if (was_early) parts_.roster->add_work(workers_.at(report.worker).entry, 0, now() - reported);
   }
+
+  void on(const Relayed& relayed) {
+    reduction_.receive(relayed, now());
+    if (!paused_ && reduction_.has_all_wanted()) finish_pass();
+  }
+
+  void on(const Silence& silence) { reduction_.set_silent(silence.worker, silence.silent); }
 
   void on(const Saved& saved) {
     --saves_;
@@ -71,12 +77,20 @@ class ReducerState {
     if (saves_ > 0) return;
     paused_ = false;
     for (const Report& report : std::exchange(held_, {})) on(report);
+    if (reduction_.has_all_wanted()) finish_pass();
   }
 
   void on(const Joined& joined) {
-    if (ended_) return;
     seat({joined.node, joined.node, joined.roster_entry, 1}, joined.traits);
+    if (ended_) return;
     for (const std::string& path : joined.kernel_paths) parts_.program->add_kernel_path(path);
+  }
+
+  void on(const NextProgram& next) {
+    parts_.program = next.program;
+    parts_.on_end = next.on_end;
+    ended_ = waiting_ = false;
+    failure_.reset();
   }
 
   void on(Interrupt /*message*/) { stop_early(std::nullopt); }
@@ -113,7 +127,7 @@ class ReducerState {
     return std::chrono::duration<double>(self_->clock().now().time_since_epoch()).count();
   }
 
-  void seat(Worker worker, WorkerTraits traits) {
+  void seat(Worker worker, const WorkerTraits& traits) {
     self_->monitor(worker.actor);
     workers_[reduction_.add_worker(traits)] = std::move(worker);
   }
@@ -128,6 +142,13 @@ class ReducerState {
   void observe(const Request& request, Sum total) const {
     parts_.program->observe(request,
                             moved_to(parts_.backend->device(), *parts_.backend, std::move(total)));
+  }
+
+  void finish_pass() {
+    const Request request = reduction_.request();
+    Sum total = std::move(reduction_.take().at(0).sum);
+    end_pass();
+    observe(request, std::move(total));
   }
 
   void send_all(std::vector<Assignment> assignments) {
@@ -159,18 +180,37 @@ class ReducerState {
   }
 
   bool wait_for_workers() {
-    const auto nodes = static_cast<std::size_t>(std::ranges::count_if(
-        workers_, [](const auto& seated) { return seated.second.node != nullptr; }));
-    if (nodes >= parts_.wait_for) parts_.wait_for = 0;
-    const bool waiting = workers_.empty() || parts_.wait_for > 0;
-    if (std::exchange(waiting_, waiting) == waiting) return waiting;
-    parts_.program->set_waiting(waiting);
-    if (!waiting) return false;
-    parts_.roster->note(
-        has_worked_ ? "No worker is left; saving, and waiting for a node to join"
-                    : fmt::format("Waiting for {} to join",
-                                  counted(std::max<std::size_t>(parts_.wait_for, 1), "node")));
-    return true;
+    const auto is_node = [](const auto& seated) { return seated.second.node != nullptr; };
+    if (parts_.wait_for > 0 &&
+        std::cmp_greater_equal(std::ranges::count_if(workers_, is_node), parts_.wait_for)) {
+      parts_.wait_for = 0;
+    }
+    const std::string reason = reason_to_wait();
+    if (std::exchange(waiting_, !reason.empty()) != waiting_) parts_.program->set_waiting(waiting_);
+    // Nodes that are on their way back from an earlier run are not worth a word.
+    const bool expects_return = parts_.wait_for > 0 && parts_.wait_seconds > 0;
+    if (std::exchange(said_, reason) != reason && waiting_ && !expects_return)
+      parts_.roster->note(reason);
+    return waiting_;
+  }
+
+  /// Empty if there is none.
+  std::string reason_to_wait() const {
+    constexpr std::size_t kMostNamed = 8;
+    if (parts_.wait_for > 0 || (workers_.empty() && !has_worked_)) {
+      return fmt::format("Waiting for {} to join",
+                         counted(std::max<std::size_t>(parts_.wait_for, 1), "node"));
+    }
+    const std::vector<std::size_t> shards = reduction_.unreadable_shards();
+    if (shards.empty())
+      return workers_.empty() ? "No worker is left; saving, and waiting for a node to join" : "";
+    std::vector<std::string> names;
+    for (std::size_t i = 0; i < std::min(shards.size(), kMostNamed); ++i)
+      names.push_back(parts_.shards[shards[i]]);
+    if (shards.size() > kMostNamed)
+      names.push_back(counted(shards.size() - kMostNamed, "more shard"));
+    return fmt::format("No node can read {}; {}waiting for one that can", fmt::join(names, ", "),
+                       has_worked_ ? "saving, and " : "");
   }
 
   void dispatch() {
@@ -180,6 +220,10 @@ class ReducerState {
     }
     if (!unplanned_.empty()) reduction_.want(std::exchange(unplanned_, {}));
     send_all(reduction_.assign(now()));
+    for (Relayed& post : reduction_.take_posts()) {
+      const NodeProxy& node = workers_.at(post.worker).node;
+      self_->send(node, payload(std::move(post)));
+    }
     const auto deadline = parts_.takes_nodes ? reduction_.next_deadline() : std::nullopt;
     if (!deadline || *deadline >= alarm_) return;
     // A far deadline rests on a guess, so it is looked at again.
@@ -232,6 +276,7 @@ class ReducerState {
   bool paused_ = false;
   std::vector<Report> held_;
   bool waiting_ = false;
+  std::string said_;
   bool has_worked_ = false;
   bool ended_ = false;
   std::optional<Failure> failure_;
@@ -249,7 +294,8 @@ Reducer::behavior_type reducer(Reducer::pointer self, ReducerParts parts) {
     raw->handle([&] { fail("an actor failed: {}", self->system().render(error)); });
   });
   state->handle([] {});
-  return {guarded<Report>(state), guarded<Saved>(state), guarded<Joined>(state),
+  return {guarded<Report>(state),    guarded<Relayed>(state), guarded<Silence>(state),
+          guarded<Saved>(state),     guarded<Joined>(state),  guarded<NextProgram>(state),
           guarded<Interrupt>(state), guarded<Tick>(state)};
 }
 

@@ -30,7 +30,7 @@ struct ReducerParts {
   /// Whether nodes may join. If so, a reducer with no worker waits for one, and otherwise it fails.
   bool takes_nodes = false;
   std::size_t wait_for = 0;
-  /// Called once, after the last save. The reducer touches nothing afterwards.
+  /// Called once, after the last save. The reducer does not touch the program afterwards.
   std::function<void(std::optional<Failure>)> on_end;
   /// A pass of fewer portions than this leaves the reducer a core, on which it stays awake.
   std::size_t cores = 0;
@@ -38,6 +38,10 @@ struct ReducerParts {
   bool on_one_gpu = false;
   /// See Admission::wait_seconds.
   double wait_seconds = 0;
+  /// See EngineOptions::shards.
+  std::vector<std::string> shards = {};
+  /// Whether it keeps its workers once its program has ended, for a NextProgram.
+  bool stays = false;
 };
 
 /// With `linger`, the evaluator stays awake for a moment after each message. That needs a core of

@@ -9,9 +9,11 @@ from importlib.metadata import version
 from batches import asynchrony, embed, staleness
 from cluster import links, nodes, sharing
 from contenders import PROGRAMS, in_turn, our_step, ours, peer, run
+from dask_frames import dask_frames
 from linear import linear, linear_shapes
 from parquet import parquet
 from processes import processes
+from scale import slow_links, traffic
 from tables import result_row, row, table
 from text import reading, sparse
 from workloads import SHAPES, SKLEARN_SOLVERS, WORKLOADS
@@ -133,6 +135,9 @@ def main() -> None:
         nodes,
         links,
         sharing,
+        traffic,
+        slow_links,
+        dask_frames,
     )
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)

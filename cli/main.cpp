@@ -70,6 +70,9 @@ void add_node(CLI::App& app, NodeArguments& arguments, int& status) {
       .add_option("--retry-seconds", arguments.options.retry_seconds,
                   "How long to wait for the trainer; default 60")
       ->type_name("SECONDS");
+  command.add_flag_callback(
+      "--no-peers", [&] { arguments.options.peers = false; },
+      "Talk only to the trainer, and not to other nodes");
   add_host_options(command, arguments.options, arguments.quiet);
   command.callback([&] { status = node_command(arguments); });
 }

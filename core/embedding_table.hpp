@@ -13,7 +13,8 @@ struct EmbeddingTable {
   std::uint64_t rows = 0;
   std::uint64_t cols = 0;
   double l2 = 0;
-  /// The rows that a request needs: u32, ascending.
+  /// The rows that a request needs: u32, ascending. Without it, as when the data is on other
+  /// hosts, the table is sent and updated whole.
   std::function<ConstBuffer(const Request&)> rows_touched = {};
 
   std::uint64_t size() const { return rows * cols; }

@@ -164,6 +164,9 @@ struct Dimensions {
   std::uint64_t parameters = 0;
   std::uint64_t train_rows = 0;
   std::uint64_t validation_rows = 0;
+  /// If not 0, the rows lie in this many shards, and a worker may have only some of those. Each
+  /// pass then has the same number of portions for each shard, shard after shard.
+  std::uint64_t shards = 0;
 };
 
 /// A sum over rows. An objective never changes, so all threads share one.
@@ -180,6 +183,9 @@ class Objective {
   virtual Dimensions dimensions() const = 0;
   virtual WorkPlan work_plan(Device /*device*/) const { return {}; }
   virtual ObjectiveParts parts() const { return {}; }
+
+  /// What one portion of a pass asks of a replica. By default it is a near-equal part of the rows.
+  virtual Request portion_of(const Pass& pass, std::uint64_t portion) const;
 
   /// These two may refer to the objective, which must outlive them.
   virtual std::unique_ptr<Preparation> prepare() const = 0;

@@ -74,6 +74,8 @@ struct Request {
   /// Requests for curvature with one number are about one matrix, so a replica may keep its rows'
   /// curvatures from one to the next.
   std::uint64_t matrix_number = 0;
+  /// In a portion's request: the shard within which its positions count.
+  std::uint64_t shard = 0;
 };
 
 /// Where a request is evaluated.
@@ -93,6 +95,8 @@ struct Point {
 };
 
 inline constexpr std::uint64_t kMostPortions = 65536;
+/// The most that a pass has unless the job asks for more.
+inline constexpr std::uint64_t kMostUsualPortions = 4096;
 
 /// A request over all its rows, cut into `portions` near-equal parts that are added along a
 /// fixed tree. The reducer fills in the round.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -30,12 +31,16 @@ struct Sum {
   Buffer scalars;
   Buffer dense;
   SparseRows sparse;
+  /// What cannot be added, such as a shard's categories. These are joined in the portions' order.
+  std::vector<std::string> answers = {};
 
   /// For a sum on the host.
   double scalar(std::size_t index) const { return to_doubles(scalars).at(index); }
 
   std::size_t bytes() const {
-    return dense.bytes() + sparse.values.bytes() + sparse.indices.bytes();
+    std::size_t total = dense.bytes() + sparse.values.bytes() + sparse.indices.bytes();
+    for (const std::string& answer : answers) total += answer.size();
+    return total;
   }
 };
 

@@ -23,6 +23,13 @@ class NumericLabels {
   void settle(Schema& schema, std::optional<Loss> loss, std::size_t most_classes,
               const std::string& name, const Note& note) const;
 
+  template <class Archive>
+  friend void fields(Archive& archive, NumericLabels& labels) {
+    std::vector<double> different(labels.different_.begin(), labels.different_.end());
+    archive(different, labels.small_seen_, labels.all_whole_);
+    if (labels.different_.empty()) labels.different_.insert(different.begin(), different.end());
+  }
+
  private:
   std::string explain_choice(bool classes, bool single) const;
 

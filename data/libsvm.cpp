@@ -88,30 +88,14 @@ void for_each_svm_line(const TextBlock& block, const std::string& name, bool lab
   }
 }
 
-struct SvmSurvey {
-  std::uint64_t rows = 0;
-  std::uint64_t entries = 0;
-  std::uint64_t least_index = 1;
-  std::uint64_t most_index = 0;
-  NumericLabels labels;
-
-  void add(const SvmLine& line) {
-    ++rows;
-    entries += line.entries.size();
-    if (line.label) labels.add(*line.label);
-    if (line.entries.empty()) return;
-    least_index = std::min(least_index, line.entries.front().index);
-    most_index = std::max(most_index, line.entries.back().index);
-  }
-
-  void add(const SvmSurvey& other) {
-    rows += other.rows;
-    entries += other.entries;
-    least_index = std::min(least_index, other.least_index);
-    most_index = std::max(most_index, other.most_index);
-    labels.add(other.labels);
-  }
-};
+void add_line(SvmSurvey& survey, const SvmLine& line) {
+  ++survey.rows;
+  survey.entries += line.entries.size();
+  if (line.label) survey.labels.add(*line.label);
+  if (line.entries.empty()) return;
+  survey.least_index = std::min(survey.least_index, line.entries.front().index);
+  survey.most_index = std::max(survey.most_index, line.entries.back().index);
+}
 
 struct SvmBatch {
   Examples examples;
@@ -144,36 +128,8 @@ class LibsvmReader final : public Reader {
  public:
   Inference infer(const Source& source, const ModelNeeds& needs,
                   const Reading& reading) const override {
-    SvmSurvey all;
-    for (const Input& input : source.files) {
-      const auto survey = [&](const TextBlock& block) {
-        SvmSurvey part;
-        for_each_svm_line(block, input.name, needs.labelled,
-                          [&](const SvmLine& line) { part.add(line); });
-        return part;
-      };
-      TextFile(input, encoding_for(reading.options, needs))
-          .for_each_block(TextFile::whole_lines, reading, survey,
-                          [&](const SvmSurvey& part) { all.add(part); });
-    }
-    if (all.entries == 0) reject("{} holds no features", source.name);
-    Schema schema{Format::libsvm, {all.most_index + 1 - all.least_index}, true, false, needs.type};
-    schema.index_base = all.least_index;
-    schema.rules = needs.rules;
-    schema.encoding = reading.options.encoding;
-    if (const std::uint64_t ids = needs.embedded_ids.value_or(0); ids > 0) {
-      if (schema.shape[0] > ids)
-        reject("{} has the index {}, but the embedding has {}", source.name, all.most_index,
-               counted(ids, "id"));
-      schema.shape = {ids};
-    }
-    reading.note(
-        fmt::format("Read {} as LIBSVM, with indices from {}", source.name, schema.index_base));
-    if (needs.labelled) {
-      schema.labels = {"0"};
-      all.labels.settle(schema, needs.loss, SIZE_MAX, source.name, reading.note);
-    }
-    return {schema, 8 * all.rows + (4 + size_of(needs.type)) * all.entries};
+    return infer_libsvm(survey_libsvm(source, needs, reading), source.name, needs, reading.options,
+                        reading.note);
   }
 
   void read(const Source& source, const Schema& schema, Purpose purpose, const Reading& reading,
@@ -201,6 +157,51 @@ class LibsvmReader final : public Reader {
 };
 
 }  // namespace
+
+void SvmSurvey::add(const SvmSurvey& other) {
+  rows += other.rows;
+  entries += other.entries;
+  least_index = std::min(least_index, other.least_index);
+  most_index = std::max(most_index, other.most_index);
+  labels.add(other.labels);
+}
+
+SvmSurvey survey_libsvm(const Source& source, const ModelNeeds& needs, const Reading& reading) {
+  SvmSurvey all;
+  for (const Input& input : source.files) {
+    const auto survey = [&](const TextBlock& block) {
+      SvmSurvey part;
+      for_each_svm_line(block, input.name, needs.labelled,
+                        [&](const SvmLine& line) { add_line(part, line); });
+      return part;
+    };
+    TextFile(input, encoding_for(reading.options, needs))
+        .for_each_block(TextFile::whole_lines, reading, survey,
+                        [&](const SvmSurvey& part) { all.add(part); });
+  }
+  return all;
+}
+
+Inference infer_libsvm(const SvmSurvey& all, const std::string& name, const ModelNeeds& needs,
+                       const DataOptions& options, const Note& note) {
+  if (all.entries == 0) reject("{} holds no features", name);
+  Schema schema{Format::libsvm, {all.most_index + 1 - all.least_index}, true, false, needs.type};
+  schema.index_base = all.least_index;
+  schema.rules = needs.rules;
+  schema.encoding = options.encoding;
+  if (const std::uint64_t ids = needs.embedded_ids.value_or(0); ids > 0) {
+    if (schema.shape[0] > ids)
+      reject("{} has the index {}, but the embedding has {}", name, all.most_index,
+             counted(ids, "id"));
+    schema.shape = {ids};
+  }
+  note(fmt::format("Read {} as LIBSVM, with indices from {}", name, schema.index_base));
+  if (needs.labelled) {
+    schema.labels = {"0"};
+    all.labels.settle(schema, needs.loss, SIZE_MAX, name, note);
+  }
+  return {schema, 8 * all.rows + (4 + size_of(needs.type)) * all.entries};
+}
 
 bool looks_like_libsvm(std::string_view start) {
   while (!start.empty()) {

@@ -8,13 +8,11 @@
 namespace wolfepack {
 
 DenseRows balance_classes(const DenseRows& weights, const DenseRows& class_indices,
-                          std::size_t classes, const Cache& cache) {
-  std::vector<double> totals(classes);
+                          const std::vector<double>& totals, const Cache& cache) {
   const auto weight_of = [&](std::uint64_t row) { return weights.empty() ? 1 : weights.at(row); };
-  const auto class_total = [&](std::uint64_t row) -> double& {
+  const auto class_total = [&](std::uint64_t row) {
     return totals[static_cast<std::size_t>(class_indices.at(row))];
   };
-  for (std::uint64_t row = 0; row < class_indices.count; ++row) class_total(row) += weight_of(row);
   const auto present = std::ranges::count_if(totals, [](double total) { return total > 0; });
   const double share =
       std::accumulate(totals.begin(), totals.end(), 0.0) / static_cast<double>(present);

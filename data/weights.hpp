@@ -6,8 +6,9 @@
 namespace wolfepack {
 
 /// `weights`, which may be empty, scaled so that each class weighs the same and the total stays.
+/// `totals` has each class's weight in all the rows, of which these may be some.
 DenseRows balance_classes(const DenseRows& weights, const DenseRows& class_indices,
-                          std::size_t classes, const Cache& cache);
+                          const std::vector<double>& totals, const Cache& cache);
 
 double total_weight(const Examples& examples);
 

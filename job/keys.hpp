@@ -48,6 +48,7 @@ template <class Visitor>
 void visit_keys(MaybeConst<DataOptions> auto& data, Visitor& visit) {
   // A resume compares the data's content, so files may move.
   visit.key("train", data.train, kAny.changeable());
+  visit.key("shards", data.shards, kAny.changeable());
   visit.key("train_labels", data.train_labels, kAny.changeable());
   visit.key("train_weights", data.train_weights, kAny.changeable());
   visit.key("validation", data.validation, kAny.changeable());

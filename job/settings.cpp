@@ -41,6 +41,26 @@ std::string text_of(const std::vector<T>& values) {
                           : items[0];
 }
 
+void check_shards(const Job& job) {
+  const DataOptions& data = job.data;
+  if (data.shards.empty()) return;
+  if (!data.train.empty()) reject("set data.train or data.shards, not both");
+  if (!data.train_labels.empty() || !data.train_weights.empty() || !data.validation_labels.empty())
+    reject("data.shards takes tables and LIBSVM files, which hold their own labels and weights");
+  if (data.validation_fraction > 0 && (!data.group.empty() || !data.time.empty())) {
+    reject(
+        "each shard holds out rows by itself, so data.{} could not be kept apart; put the "
+        "held-out rows in files of their own, and name those in data.validation",
+        data.group.empty() ? "time" : "group");
+  }
+  for (const StageOptions& stage : job.stages) {
+    if (stage.mode == Mode::async || stage.local_steps > 1) {
+      reject("with data.shards every batch takes rows from every shard, so {} is not available",
+             stage.mode == Mode::async ? "mode = \"async\"" : "local_steps");
+    }
+  }
+}
+
 void check_data(const DataOptions& data) {
   if (data.validation.empty() && !data.validation_labels.empty())
     reject("the job has data.validation_labels, but no data.validation");
@@ -141,11 +161,13 @@ void check_job(const Job& job) {
     if (stage.local_steps > 1 && stage.optimizer != Method::sgd)
       reject("local_steps needs optimizer = \"sgd\"");
   }
+  check_shards(job);
   if (job.stages.empty()) reject("the job has no stage; leave `stage` out to get the default one");
 }
 
 void check_names_data(const Job& job) {
-  if (job.data.train.empty()) reject("the job has no data.train: name the file to train on");
+  if (job.data.train.empty() && job.data.shards.empty())
+    reject("the job has no data.train: name the file to train on");
 }
 
 void fill_defaults(StageOptions& stage, std::uint64_t parameters, DefaultLimits limits) {

@@ -63,11 +63,12 @@ void hold(Backend& backend, const Sum& sum) {
 }
 
 void add_to(Backend& backend, Sum& total, Sum addend) {
-  const Sum left = moved_to(backend.device(), backend, std::move(total));
-  const Sum right = moved_to(backend.device(), backend, std::move(addend));
+  Sum left = moved_to(backend.device(), backend, std::move(total));
+  Sum right = moved_to(backend.device(), backend, std::move(addend));
+  std::ranges::move(right.answers, std::back_inserter(left.answers));
   total = {add_dense(backend, left.scalars, right.scalars),
            add_dense(backend, left.dense, right.dense),
-           add_sparse(backend, left.sparse, right.sparse)};
+           add_sparse(backend, left.sparse, right.sparse), std::move(left.answers)};
   hold(backend, left);
   hold(backend, right);
 }

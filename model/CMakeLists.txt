@@ -3,7 +3,8 @@ file(GLOB layers CONFIGURE_DEPENDS layers/*.cpp)
 wolfepack_library(model
   SOURCES baseline.cpp diagnostics.cpp example_reader.cpp input_scales.cpp network.cpp network_objective.cpp
           network_replica.cpp outlier_rows.cpp penalty.cpp penalty_range.cpp predictor.cpp
-          preparation.cpp scores.cpp starting_point.cpp statistics.cpp tensors.cpp
+          preparation.cpp row_facts.cpp scores.cpp starting_point.cpp statistics.cpp tallies.cpp
+          tensors.cpp
           trained_model.cpp user_objective.cpp workspace.cpp ${layers}
           linear/coefficients.cpp linear/curvature_replica.cpp linear/curvature_totals.cpp
           linear/feature_order.cpp linear/linear_inputs.cpp linear/linear_shape.cpp linear/separation.cpp

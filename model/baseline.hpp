@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/rows.hpp"
-#include "model/network.hpp"
+#include "model/tallies.hpp"
 
 // The prediction that ignores every feature, against which a model is judged. Rows count by their
 // weights, and their offsets are added to it.
@@ -9,10 +8,10 @@
 namespace wolfepack {
 
 /// Each class's share of the rows, or each target's mean.
-std::vector<double> label_averages(const Architecture& architecture, const Examples& examples);
+std::vector<double> label_averages(const Architecture& architecture, const RowSet& rows);
 
 /// The raw outputs that predict those averages. With offsets, they are the best that there are.
-std::vector<double> constant_outputs(const Architecture& architecture, const Examples& examples);
+std::vector<double> constant_outputs(const Architecture& architecture, const RowSet& rows);
 
 /// Means over the rows, at a constant prediction.
 struct ConstantFit {
@@ -21,10 +20,10 @@ struct ConstantFit {
   std::vector<double> slopes;
   std::vector<double> curvatures;
 };
-ConstantFit fit_of_constant(const Architecture& architecture, const Examples& examples,
+ConstantFit fit_of_constant(const Architecture& architecture, const RowSet& rows,
                             const std::vector<double>& outputs);
 
 /// What share of the constant's avoidable loss a model with this mean loss avoids.
-double gain_over_constant(const Architecture& architecture, const Examples& examples, double loss);
+double gain_over_constant(const Architecture& architecture, const RowSet& rows, double loss);
 
 }  // namespace wolfepack

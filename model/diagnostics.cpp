@@ -128,29 +128,71 @@ class Examiner {
   std::map<std::pair<std::size_t, std::size_t>, std::uint64_t> confusion_;
 };
 
-}  // namespace
-
-Diagnostics diagnose(const TrainedModel& model, const Examples& examples,
-                     std::uint64_t row_multiplies) {
-  constexpr std::uint64_t kMostMultiplies = 1 << 30;
-  const std::uint64_t affordable =
-      row_multiplies == 0
-          ? UINT64_MAX
-          : std::clamp<std::uint64_t>(kMostMultiplies / row_multiplies, 10'000, 100'000);
-  // Runs of rows from all over, since the data may be sorted.
-  const std::uint64_t runs = examples.rows() <= affordable ? 1 : 200;
-  Examiner examiner(model, std::min(examples.rows(), affordable));
+/// Visits about `count` of the rows, in runs from all over, since the data may be sorted.
+template <class Visit>
+void for_each_sampled(const TrainedModel& model, const Examples& examples, std::uint64_t count,
+                      const Visit& visit) {
+  const std::uint64_t runs =
+      examples.rows() <= count ? 1 : std::clamp<std::uint64_t>(count / 50, 1, 200);
   const Predictor predictor(model);
   for (std::uint64_t run = 0; run < runs; ++run) {
     Range rows = Range{0, examples.rows()}.part(run, runs);
-    rows.end = rows.begin + std::min(rows.size(), affordable / runs);
+    rows.end = rows.begin + std::min(rows.size(), count / runs);
     const Examples some = examples.part(rows);
     predictor.for_each_output(
         some,
-        [&](std::uint64_t row, std::span<const double> outputs) {
-          examiner.add(some, row, outputs);
-        },
+        [&](std::uint64_t row, std::span<const double> outputs) { visit(some, row, outputs); },
         rows.begin);
+  }
+}
+
+}  // namespace
+
+std::uint64_t rows_worth_diagnosing(std::uint64_t row_multiplies) {
+  constexpr std::uint64_t kMostMultiplies = 1 << 30;
+  return std::clamp<std::uint64_t>(kMostMultiplies / std::max<std::uint64_t>(row_multiplies, 1),
+                                   10'000, 100'000);
+}
+
+Diagnostics diagnose(const TrainedModel& model, const Examples& examples,
+                     std::uint64_t row_multiplies) {
+  const std::uint64_t count =
+      row_multiplies == 0 ? UINT64_MAX : rows_worth_diagnosing(row_multiplies);
+  Examiner examiner(model, std::min(examples.rows(), count));
+  for_each_sampled(model, examples, count, std::bind_front(&Examiner::add, &examiner));
+  return examiner.finish();
+}
+
+SampledOutputs sample_outputs(const TrainedModel& model, const Examples& examples,
+                              std::uint64_t rows) {
+  SampledOutputs sample;
+  for_each_sampled(model, examples, rows,
+                   [&](const Examples& some, std::uint64_t row, std::span<const double> outputs) {
+                     sample.outputs.insert(sample.outputs.end(), outputs.begin(), outputs.end());
+                     for (std::uint64_t k = 0; k < some.targets.width; ++k)
+                       sample.targets.push_back(some.targets.at(row, k));
+                     if (!some.weights.empty()) sample.weights.push_back(some.weights.at(row));
+                     if (!some.offsets.empty()) sample.offsets.push_back(some.offsets.at(row));
+                   });
+  return sample;
+}
+
+Diagnostics diagnose(const TrainedModel& model, const std::vector<SampledOutputs>& samples) {
+  const std::uint64_t width = model.architecture.outputs;
+  std::uint64_t total = 0;
+  for (const SampledOutputs& sample : samples) total += sample.outputs.size() / width;
+  Examiner examiner(model, total);
+  for (const SampledOutputs& sample : samples) {
+    const std::uint64_t rows = sample.outputs.size() / width;
+    if (rows == 0) continue;
+    const auto column = [&](const std::vector<double>& values) {
+      return DenseRows{owning(values), rows, values.size() / rows};
+    };
+    const Examples labels{.targets = column(sample.targets),
+                          .weights = column(sample.weights),
+                          .offsets = column(sample.offsets)};
+    for (std::uint64_t row = 0; row < rows; ++row)
+      examiner.add(labels, row, std::span(sample.outputs).subspan(row * width, width));
   }
   return examiner.finish();
 }

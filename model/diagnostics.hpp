@@ -45,6 +45,20 @@ struct Diagnostics {
 Diagnostics diagnose(const TrainedModel& model, const Examples& examples,
                      std::uint64_t row_multiplies);
 
+/// A model's outputs for some rows, one row after another, beside the rows' labels.
+struct SampledOutputs {
+  std::vector<double> outputs;
+  std::vector<double> targets;
+  std::vector<double> weights;
+  std::vector<double> offsets;
+};
+
+// The steps of diagnose(), for rows that lie in shards.
+std::uint64_t rows_worth_diagnosing(std::uint64_t row_multiplies);
+SampledOutputs sample_outputs(const TrainedModel& model, const Examples& examples,
+                              std::uint64_t rows);
+Diagnostics diagnose(const TrainedModel& model, const std::vector<SampledOutputs>& samples);
+
 struct ShownCoefficient : Coefficient {
   /// A usual change in its feature: about a standard deviation of a number, 1 for any other, and 0
   /// for the intercept.

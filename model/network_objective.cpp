@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "core/errors.hpp"
-#include "data/weights.hpp"
 #include "kernels/sort.hpp"
+#include "model/baseline.hpp"
 #include "model/linear/curvature_replica.hpp"
 #include "model/linear/curvature_totals.hpp"
 #include "model/penalty.hpp"
@@ -15,25 +15,37 @@
 namespace wolfepack {
 namespace {
 
-std::uint64_t full_pass_portions(const Network& network, const Examples& train,
-                                 std::uint64_t tile) {
+std::uint64_t full_pass_portions(const Network& network, const RowFacts& facts, std::uint64_t tile,
+                                 const std::optional<LinearShape>& linear) {
+  const std::uint64_t rows = facts.rows(Split::train);
   // Each portion zeroes a gradient and adds it to another, which a full tile makes negligible.
   const std::uint64_t least_rows = std::max<std::uint64_t>(tile, network.is_spatial() ? 64 : 256);
-  // Sparse sums overlap, and more of them cost more, unless each meets every feature many times.
-  const CompressedRows& sparse = train.sparse;
-  const std::uint64_t most =
-      network.architecture().sparse
-          ? std::clamp<std::uint64_t>(sparse.indices.size / (4 * sparse.width), 8, 64)
-          : 64;
-  return std::bit_floor(std::clamp<std::uint64_t>(train.rows() / least_rows, 1, most));
+  // One host needs no more than 64. A cluster does, and gets them where they cost one host nothing.
+  std::uint64_t most = std::clamp<std::uint64_t>(
+      rows / std::max<std::uint64_t>(16 * tile, network.is_spatial() ? 1024 : 16384), 64,
+      kMostUsualPortions);
+  if (linear && linear->sparse) {
+    most = std::min(most, most_portions(*linear, forms_matrix(*linear)));
+  } else if (network.architecture().sparse) {
+    // Sparse sums overlap, and more of them cost more, unless each meets every feature many times.
+    most = std::clamp<std::uint64_t>(facts.entries / (4 * network.inputs()), 8, most);
+  }
+  return std::bit_floor(std::clamp<std::uint64_t>(rows / least_rows, 1, most));
 }
 
-std::uint64_t row_multiplies(const Network& network, const Examples& train) {
+std::optional<LinearShape> linear_shape_of(const Network& network, const RowFacts& facts,
+                                           const FitOptions& options) {
+  const Architecture& own = network.architecture();
+  if (!own.hidden.empty() || !network.loss().is_convex(own.loss_parameter())) return std::nullopt;
+  return LinearShape(network, facts, options.exclusive);
+}
+
+std::uint64_t row_multiplies(const Network& network, const RowFacts& facts) {
   // A product with a sparse entry waits on memory.
   constexpr std::uint64_t kSparseCost = 8;
   const MatrixSlice table = network.embedding_table();
-  std::uint64_t total = kSparseCost * table.cols * train.sparse.indices.size /
-                        std::max<std::uint64_t>(train.rows(), 1);
+  std::uint64_t total = kSparseCost * table.cols * facts.entries /
+                        std::max<std::uint64_t>(facts.rows(Split::train), 1);
   for (const auto& layer : network.layers()) {
     // A layer uses each of its parameters once at each pixel.
     for (const ParameterBlock& block : layer->parameters()) {
@@ -61,36 +73,35 @@ ConstBuffer features_in(const CompressedRows& sparse, const Request& request) {
 NetworkObjective::NetworkObjective(Architecture architecture, const Examples& train,
                                    const Examples& validation, FitOptions options)
     : network_(std::move(architecture)),
-      outliers_(find_outlier_rows(train, options.numbers,
-                                  network_.loss().targets != TargetKind::classes)),
-      splits_{train, validation, train},
-      options_(options) {
-  if (outliers_.count > 0) splits_.back().weights = outliers_.other_weights;
-  for (Examples& split : splits_)
-    split.unpacks = split.is_sparse() && !network_.architecture().sparse;
-  const Architecture& own = network_.architecture();
-  if (!own.hidden.empty() || !network_.loss().is_convex(own.loss_parameter())) return;
-  linear_.emplace(network_, train, options.exclusive);
-  total_weight_ = total_weight(train);
-}
+      whole_(
+          std::make_shared<ShardRows>(network_.architecture(), train, validation, options.numbers)),
+      facts_(*whole_),
+      source_([rows = whole_](std::uint64_t, const CancelFlag&) { return rows; }),
+      options_(options),
+      linear_(linear_shape_of(network_, facts_, options)) {}
+
+NetworkObjective::NetworkObjective(Architecture architecture, RowFacts facts, ShardSource source,
+                                   FitOptions options, std::vector<double> biases)
+    : network_(std::move(architecture)),
+      facts_(std::move(facts)),
+      source_(std::move(source)),
+      options_(options),
+      biases_(std::move(biases)),
+      linear_(linear_shape_of(network_, facts_, options)) {}
 
 WorkPlan NetworkObjective::work_plan(Device device) const {
-  const Examples& train = examples(Split::train);
-  const std::uint64_t tile = tile_rows(network_, device, train.rows(), train.sparse.indices.size);
+  const std::uint64_t tile = tile_rows(network_, device, row_count(Split::train), facts_.entries);
   const std::uint64_t dense = parameter_count() - network_.embedding_table().size();
-  WorkPlan plan{.portions = full_pass_portions(network_, train, tile),
+  WorkPlan plan{.portions = full_pass_portions(network_, facts_, tile, linear_),
                 .replica_bytes = tile * Workspace::bytes_per_row(network_, device)};
-  plan.row_multiplies = row_multiplies(network_, train);
+  plan.row_multiplies = row_multiplies(network_, facts_);
   if (linear_) {
     const bool matrix = forms_matrix(*linear_);
     plan.sum_bytes =
         sizeof(double) * curvature_sum_size(*linear_, matrix ? RequestKind::curvature_matrix
                                                              : RequestKind::curvature_diagonal);
     plan.replica_bytes +=
-        matrix ? 0 : std::min(kKeptCurvatureBytes, 16 * train.rows() * linear_->outputs);
-    if (linear_->sparse)
-      plan.portions = std::bit_floor(std::clamp<std::uint64_t>(
-          train.rows() / std::max<std::uint64_t>(tile, 256), 1, most_portions(*linear_, matrix)));
+        matrix ? 0 : std::min(kKeptCurvatureBytes, 16 * linear_->rows * linear_->outputs);
   }
   if (device.is_host()) {
     // A batch's portion should outweigh its message and its own gradient.
@@ -103,37 +114,53 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
   } else {
     plan.batch_portions = [=](std::uint64_t rows) { return divide_up(rows, tile); };
     // On a GPU a replica has its own gradient, and may stream two windows of two tiles.
-    plan.replica_bytes +=
-        dense * size_of(type()) + 4 * tile * train.inputs.width * size_of(train.inputs.values.type);
+    plan.replica_bytes += dense * size_of(type()) + 4 * tile * facts_.form.stored_bytes;
     // A streamed sparse tile comes with its transpose, in a block of up to twice their size, and
     // lives until the next is there.
     constexpr std::uint64_t kBytesPerEntry = 128;
-    plan.replica_bytes +=
-        kBytesPerEntry * std::min<std::uint64_t>(train.sparse.indices.size, kGpuTileEntries);
+    plan.replica_bytes += kBytesPerEntry * std::min<std::uint64_t>(facts_.entries, kGpuTileEntries);
   }
   return plan;
 }
 
 ObjectiveParts NetworkObjective::parts() const {
   const MatrixSlice table = network_.embedding_table();
+  EmbeddingTable embedding{table.rows, table.cols, options_.l2};
+  if (whole_) {
+    embedding.rows_touched = [this](const Request& request) {
+      return features_in(examples(request.split).sparse, request);
+    };
+  }
   return {.kinks =
               [this](const ConstBuffer& constants) {
                 return Kinks{{}, {}, l1_factors(network_, options_, constants)};
               },
-          .embedding = {table.rows, table.cols, options_.l2,
-                        [this](const Request& request) {
-                          return features_in(examples(request.split).sparse, request);
-                        }},
+          .embedding = embedding,
           .convex = linear_ ? std::optional(structure_of(*linear_, network_.loss(), options_))
                             : std::nullopt};
 }
 
+Request NetworkObjective::portion_of(const Pass& pass, std::uint64_t portion) const {
+  if (whole_) return Objective::portion_of(pass, portion);
+  const std::uint64_t each = pass.portions / dimensions().shards;
+  Request request = pass.request;
+  request.shard = portion / each;
+  request.positions = facts_.positions_in(request.shard, request.split, request.positions)
+                          .part(portion % each, each);
+  if (request.noise != 0) request.noise = random_bits(request.noise, request.shard) | 1;
+  return request;
+}
+
 std::unique_ptr<Preparation> NetworkObjective::prepare() const {
-  return prepare_network(network_, splits_, options_, outliers_.count > 0);
+  return prepare_network(
+      network_, facts_, options_,
+      whole_ && facts_.form.has_offsets
+          ? constant_outputs(network_.architecture(), examples(Split::train_without_outliers))
+          : biases_);
 }
 
 std::unique_ptr<Replica> NetworkObjective::make_replica(Backend& backend) const {
-  return make_network_replica(backend, network_, linear_ ? &*linear_ : nullptr, splits_);
+  return make_network_replica(backend, network_, linear_ ? &*linear_ : nullptr, facts_, source_);
 }
 
 double NetworkObjective::loss(const Sum& total) const {
@@ -155,7 +182,7 @@ void NetworkObjective::check_fits(const Sum& total) const {
 Evaluation NetworkObjective::finish(Backend& backend, RequestKind kind, const Point& point,
                                     const Sum& total) const {
   if (!linear_ || !is_curvature(kind)) return finish_loss(backend, kind, point, total);
-  return finish_curvature(backend, {network_, *linear_, options_, total_weight_}, kind, point,
+  return finish_curvature(backend, {network_, *linear_, options_, facts_.weight}, kind, point,
                           total);
 }
 

@@ -3,7 +3,6 @@
 #include "model/fit_options.hpp"
 #include "model/linear/linear_shape.hpp"
 #include "model/network_replica.hpp"
-#include "model/outlier_rows.hpp"
 
 namespace wolfepack {
 
@@ -13,10 +12,14 @@ class NetworkObjective final : public Objective {
   /// `validation` may have no rows.
   NetworkObjective(Architecture architecture, const Examples& train, const Examples& validation,
                    FitOptions options);
+  /// For rows that lie in shards. `biases` are the constant_outputs() of rows that have offsets.
+  NetworkObjective(Architecture architecture, RowFacts facts, ShardSource source,
+                   FitOptions options, std::vector<double> biases);
 
   const Network& network() const { return network_; }
-  const Examples& examples(Split split) const { return examples_of(splits_, split); }
-  const OutlierRows& outlier_rows() const { return outliers_; }
+  /// Unless the rows lie in shards.
+  const Examples& examples(Split split) const { return whole_->of(split); }
+  const RowFacts& facts() const { return facts_; }
   const FitOptions& options() const { return options_; }
 
   /// It may be called only while no run is using the objective.
@@ -28,11 +31,12 @@ class NetworkObjective final : public Objective {
   void begin_path() { options_.shares_passes = network_.type() == DType::f64; }
 
   Dimensions dimensions() const override {
-    return {network_.type(), network_.parameter_count(), examples(Split::train).rows(),
-            examples(Split::validation).rows()};
+    return {network_.type(), network_.parameter_count(), facts_.rows(Split::train),
+            facts_.rows(Split::validation), whole_ ? 0 : facts_.train_starts.size() - 1};
   }
   WorkPlan work_plan(Device device) const override;
   ObjectiveParts parts() const override;
+  Request portion_of(const Pass& pass, std::uint64_t portion) const override;
   std::unique_ptr<Preparation> prepare() const override;
   std::unique_ptr<Replica> make_replica(Backend& backend) const override;
   Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
@@ -45,12 +49,14 @@ class NetworkObjective final : public Objective {
   void check_fits(const Sum& total) const;
 
   Network network_;
-  OutlierRows outliers_;
-  Splits splits_;
+  /// Null if the rows lie in shards.
+  std::shared_ptr<const ShardRows> whole_;
+  RowFacts facts_;
+  ShardSource source_;
   FitOptions options_;
+  std::vector<double> biases_;
   /// Set if the network has no hidden layer, and its loss is convex.
   std::optional<LinearShape> linear_;
-  double total_weight_ = 0;
 };
 
 }  // namespace wolfepack

@@ -1,6 +1,7 @@
 #include "model/network_replica.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "core/errors.hpp"
@@ -16,13 +17,13 @@ namespace {
 class NetworkReplica final : public Replica {
  public:
   NetworkReplica(Backend& backend, const Network& network, const LinearShape* linear,
-                 const Splits& splits)
+                 const RowFacts& facts, const ShardSource& source)
       : backend_(backend),
         network_(network),
         linear_(linear),
-        splits_(splits),
+        source_(source),
         on_host_(backend.device().is_host()),
-        workspace_(network, backend, splits[0]),
+        workspace_(network, backend, facts.rows(Split::train), facts.entries),
         // A GPU's portion is usually one or two tiles, and so one window.
         window_((on_host_ ? 1 : 2) * workspace_.capacity()),
         totals_(backend.allocate(DType::f64, 2)),
@@ -32,27 +33,40 @@ class NetworkReplica final : public Replica {
 
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
+    if (request.positions.empty()) return Sum{};
+    Shard& shard = shards_[request.shard];
+    if (!shard.rows) shard.rows = source_(request.shard, cancel);
+    if (!shard.rows) return std::nullopt;
     switch (request.kind) {
       case RequestKind::gradient:
-      case RequestKind::loss: return sum_losses(request, point, cancel);
+      case RequestKind::loss: return sum_losses(shard, request, point, cancel);
       case RequestKind::data_statistics:
-        return sum_statistics(backend_, examples(request.split), request,
+        return sum_statistics(backend_, shard.rows->of(request.split), request,
                               on_device(backend_, point.constants), cancel);
       case RequestKind::curvature_matrix:
       case RequestKind::information:
       case RequestKind::curvature_diagonal:
       case RequestKind::curvature_product:
         if (linear_ == nullptr || request.split != Split::train) break;
-        if (!curvature_)
-          curvature_ = make_curvature_replica(backend_, network_, *linear_, examples(Split::train));
-        return curvature_->sum(request, point, cancel);
+        if (!shard.curvature) {
+          shard.curvature = make_curvature_replica(
+              backend_, network_, *linear_, shard.rows->of(Split::train), kept_curvature_bytes_);
+        }
+        return shard.curvature->sum(request, point, cancel);
       case RequestKind::step_statistics: break;
     }
     fail("this network has no {}", name_of(request.kind));
   }
 
  private:
-  std::optional<Sum> sum_losses(const Request& request, const Point& point,
+  /// What reads one shard's rows.
+  struct Shard {
+    std::shared_ptr<const ShardRows> rows;
+    std::array<std::optional<ExampleReader>, names_of(Split{}).size()> readers;
+    std::unique_ptr<Replica> curvature;
+  };
+
+  std::optional<Sum> sum_losses(Shard& shard, const Request& request, const Point& point,
                                 const CancelFlag& cancel) {
     const bool with_gradient = request.kind == RequestKind::gradient;
     Sum sum{backend_.allocate(DType::f64, totals_.size),
@@ -65,7 +79,7 @@ class NetworkReplica final : public Replica {
     backend_.zero(totals_);
     begin_table(point, with_gradient);
 
-    ExampleReader& reader = reader_of(request.split);
+    ExampleReader& reader = reader_of(shard, request.split);
     for (auto first = request.positions.begin; first < request.positions.end; first += window_) {
       if (cancel) return std::nullopt;
       const std::size_t rows = std::min(window_, request.positions.end - first);
@@ -117,11 +131,9 @@ class NetworkReplica final : public Replica {
   }
 
   static std::uint64_t shape_of(const Request& request, std::uint64_t rows) {
-    return rows << 16 | static_cast<std::uint64_t>(request.kind) << 8 |
+    return request.shard << 40 | rows << 16 | static_cast<std::uint64_t>(request.kind) << 8 |
            static_cast<std::uint64_t>(request.split);
   }
-
-  const Examples& examples(Split split) const { return examples_of(splits_, split); }
 
   Point own_copy(const Point& point, std::uint64_t version) {
     if (parameters_.size != point.parameters.size) {
@@ -138,10 +150,11 @@ class NetworkReplica final : public Replica {
     return copy;
   }
 
-  ExampleReader& reader_of(Split split) {
-    auto& reader = readers_.at(static_cast<std::size_t>(split));
+  ExampleReader& reader_of(Shard& shard, Split split) {
+    auto& reader = shard.readers.at(static_cast<std::size_t>(split));
     if (!reader)
-      reader.emplace(backend_, examples(split), network_.type(), workspace_.capacity(), window_);
+      reader.emplace(backend_, shard.rows->of(split), network_.type(), workspace_.capacity(),
+                     window_);
     return *reader;
   }
 
@@ -177,9 +190,10 @@ class NetworkReplica final : public Replica {
   Backend& backend_;
   const Network& network_;
   const LinearShape* linear_;
-  const Splits& splits_;
+  const ShardSource& source_;
   bool on_host_;
-  std::array<std::optional<ExampleReader>, std::tuple_size_v<Splits>> readers_;
+  std::uint64_t kept_curvature_bytes_ = 0;
+  std::map<std::uint64_t, Shard> shards_;
   Workspace workspace_;
   std::size_t window_;
   Buffer totals_;
@@ -192,14 +206,14 @@ class NetworkReplica final : public Replica {
   Buffer constants_;
   std::optional<std::uint64_t> version_;
   std::unique_ptr<Replayer> replayer_;
-  std::unique_ptr<Replica> curvature_;
 };
 
 }  // namespace
 
 std::unique_ptr<Replica> make_network_replica(Backend& backend, const Network& network,
-                                              const LinearShape* linear, const Splits& splits) {
-  return std::make_unique<NetworkReplica>(backend, network, linear, splits);
+                                              const LinearShape* linear, const RowFacts& facts,
+                                              const ShardSource& source) {
+  return std::make_unique<NetworkReplica>(backend, network, linear, facts, source);
 }
 
 }  // namespace wolfepack

@@ -87,11 +87,11 @@ OutlierRows find_outlier_rows(const Examples& examples, std::uint64_t sparse_num
       examples.weights.empty() ? std::vector(rows, 1.0) : to_doubles(examples.weights.values);
   for (const auto& [row, column] : found) weights[row] = 0;
   if (std::ranges::max(weights) == 0) return {};
-  return {found.size(),
-          found.begin()->first,
-          found.begin()->second.first,
-          found.begin()->second.second,
-          {host_buffer(DType::f64, weights), rows, 1}};
+  const std::uint64_t first = found.begin()->first;
+  const auto [column, is_label] = found.begin()->second;
+  const double value =
+      is_label ? examples.targets.at(first, column) : examples.input_at(first, column);
+  return {{found.size(), value, column, is_label}, {host_buffer(DType::f64, weights), rows, 1}};
 }
 
 }  // namespace wolfepack

@@ -7,12 +7,15 @@ namespace wolfepack {
 /// Rows that lie over a thousand times farther from a column's median than its other values do,
 /// such as sentinels like 999999. One of them would own the column's mean and variance. Centring
 /// would then round the other rows away, and the preconditioner would hide their gradient.
-struct OutlierRows {
+struct Outliers {
   std::uint64_t count = 0;
-  /// The first of them, and its column among the inputs or the labels.
-  std::uint64_t row = 0;
+  /// The first such value as it is stored, and its column among the inputs or the labels.
+  double value = 0;
   std::uint64_t column = 0;
   bool is_label = false;
+};
+
+struct OutlierRows : Outliers {
   /// The examples' weights, with 0 for each outlier row. Empty if there are none.
   DenseRows other_weights;
 };

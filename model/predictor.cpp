@@ -36,7 +36,7 @@ void Predictor::for_each_output(Examples examples, const Visitor& visit,
   examples.unpacks = examples.is_sparse() && !model_.architecture.sparse;
   const Workspace::Renumber renumber = renumbering_by(model_.features);
   const Weights weights = network_.weights_in(parameters_);
-  Workspace workspace(network_, *backend_, examples);
+  Workspace workspace(network_, *backend_, examples.rows(), examples.sparse.indices.size);
   const std::size_t tile = workspace.capacity();
   const Examples inputs{examples.inputs, examples.input_scale, {}, {},
                         examples.sparse, examples.unpacks};

@@ -23,25 +23,24 @@ ConstBuffer positive_scales(DType type, std::vector<double> scales) {
 
 class NetworkPreparation final : public Preparation {
  public:
-  NetworkPreparation(const Network& network, const Splits& splits, const FitOptions& options,
-                     bool has_outliers)
-      : network_(network), splits_(splits), options_(options), has_outliers_(has_outliers) {
+  NetworkPreparation(const Network& network, const RowFacts& facts, const FitOptions& options,
+                     std::vector<double> biases)
+      : network_(network), facts_(facts), options_(options), biases_(std::move(biases)) {
     // Under the other losses, an outlier row soon stops bending the objective.
-    data_.scales_by_outliers = has_outliers && network.loss().curves_everywhere;
+    data_.scales_by_outliers = facts.outliers.count > 0 && network.loss().curves_everywhere;
   }
 
   std::optional<Pass> next_pass() override {
     const bool with_sparse = needs_sparse_moments(network_, options_);
     switch (step_) {
       case Step::typical_moments:
-        return moments_pass(typical_rows(), Split::train_without_outliers, with_sparse);
-      case Step::all_moments: return moments_pass(all_rows(), Split::train, with_sparse);
+        return moments_pass(facts_, Split::train_without_outliers, with_sparse);
+      case Step::all_moments: return moments_pass(facts_, Split::train, with_sparse);
       case Step::covariance:
         if (!options_.precondition || !network_.is_centred()) break;
         if (data_.scales_by_outliers)
-          return covariance_pass(all_rows(), Split::train, centres_of(data_.all.inputs),
-                                 options_.seed);
-        return covariance_pass(typical_rows(), Split::train_without_outliers,
+          return covariance_pass(facts_, Split::train, centres_of(data_.all.inputs), options_.seed);
+        return covariance_pass(facts_, Split::train_without_outliers,
                                centres_of(data_.typical.inputs), options_.seed);
       case Step::done: break;
     }
@@ -51,11 +50,11 @@ class NetworkPreparation final : public Preparation {
   void observe(Sum total) override {
     switch (step_) {
       case Step::typical_moments:
-        data_.all = data_.typical = moments_from(typical_rows(), total);
-        step_ = has_outliers_ ? Step::all_moments : Step::covariance;
+        data_.all = data_.typical = moments_from(facts_, Split::train_without_outliers, total);
+        step_ = facts_.outliers.count > 0 ? Step::all_moments : Step::covariance;
         break;
       case Step::all_moments:
-        data_.all = moments_from(all_rows(), total);
+        data_.all = moments_from(facts_, Split::train, total);
         step_ = Step::covariance;
         break;
       case Step::covariance:
@@ -77,25 +76,19 @@ class NetworkPreparation final : public Preparation {
 
     std::vector<double> constants;
     if (network_.is_centred())
-      add_centres(constants, centres_of(data_.typical.inputs), all_rows().input_type());
+      add_centres(constants, centres_of(data_.typical.inputs), facts_.form.input_type);
     constants.insert(constants.end(), inputs.deviations.begin(), inputs.deviations.end());
     if (residuals)
-      add_centres(constants, centres_of(data_.typical.targets), all_rows().targets.values.type);
-    return {
-        {starting_point(network_, options_, typical_rows(), data_.typical, inputs, output_scale),
-         host_buffer(DType::f64, constants)},
-        scaling_of(inputs, output_scale),
-        loss.baseline(labels),
-        owning(inputs.idle)};
+      add_centres(constants, centres_of(data_.typical.targets), facts_.form.target_type);
+    return {{starting_point(network_, options_, biases_, data_.typical, inputs, output_scale),
+             host_buffer(DType::f64, constants)},
+            scaling_of(inputs, output_scale),
+            loss.baseline(labels),
+            owning(inputs.idle)};
   }
 
  private:
   enum class Step : std::uint8_t { typical_moments, all_moments, covariance, done };
-
-  const Examples& all_rows() const { return examples_of(splits_, Split::train); }
-  const Examples& typical_rows() const {
-    return examples_of(splits_, Split::train_without_outliers);
-  }
 
   std::vector<double> centres_of(const ColumnMoments& columns) const {
     return options_.intercept ? columns.means : std::vector(columns.means.size(), 0.0);
@@ -131,18 +124,19 @@ class NetworkPreparation final : public Preparation {
   }
 
   const Network& network_;
-  const Splits& splits_;
+  const RowFacts& facts_;
   const FitOptions& options_;
-  bool has_outliers_;
+  std::vector<double> biases_;
   Step step_ = Step::typical_moments;
   DataSummary data_;
 };
 
 }  // namespace
 
-std::unique_ptr<Preparation> prepare_network(const Network& network, const Splits& splits,
-                                             const FitOptions& options, bool has_outliers) {
-  return std::make_unique<NetworkPreparation>(network, splits, options, has_outliers);
+std::unique_ptr<Preparation> prepare_network(const Network& network, const RowFacts& facts,
+                                             const FitOptions& options,
+                                             std::vector<double> biases) {
+  return std::make_unique<NetworkPreparation>(network, facts, options, std::move(biases));
 }
 
 }  // namespace wolfepack

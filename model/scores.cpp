@@ -2,20 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <utility>
 
-#include "data/weights.hpp"
 #include "kernels/host_backend.hpp"
 #include "model/baseline.hpp"
 
 namespace wolfepack {
 namespace {
-
-struct RankedRow {
-  double logit;
-  /// Negative for a row of the first class.
-  double signed_weight;
-};
 
 /// A run of equal predictions, such as a baseline's, takes two places.
 void add_ranked(std::vector<RankedRow>& rows, RankedRow row) {
@@ -60,9 +55,10 @@ class LossTotal {
     if (weights_.size() == tile_) flush();
   }
 
-  double mean() {
+  /// The loss and the weight.
+  std::array<double, 2> totals() {
     if (!weights_.empty()) flush();
-    return totals_[0] / totals_[1];
+    return totals_;
   }
 
  private:
@@ -89,27 +85,26 @@ class LossTotal {
 /// The scores of one predictor of some rows, which count by their weights.
 class Scorer {
  public:
-  Scorer(const TrainedModel& model, Examples rows, std::string prefix)
+  Scorer(const TrainedModel& model, const Examples& rows, const ScoreBasis& basis)
       : model_(model),
-        rows_(std::move(rows)),
-        prefix_(std::move(prefix)),
-        averages_(label_averages(model.architecture, rows_)),
-        loss_(model.architecture, rows_.targets.width),
-        target_(rows_.targets.width),
-        totals_(rows_.targets.width) {}
+        rows_(rows),
+        basis_(basis),
+        loss_(model.architecture, rows.targets.width),
+        target_(rows.targets.width),
+        totals_(rows.targets.width) {}
 
   void add(std::uint64_t row, std::span<const double> outputs) {
-    const double weight = rows_.weights.empty() ? 1 : rows_.weights.at(row);
+    const double weight = rows_.weights.empty() || !basis_.weighted ? 1 : rows_.weights.at(row);
     if (weight == 0) return;
     const Architecture& architecture = model_.architecture;
     for (std::size_t k = 0; k < target_.size(); ++k) {
       const double label = target_[k] = rows_.targets.at(row, k);
-      Totals& own = totals_[k];
+      TargetTotals& own = totals_[k];
       if (is_regression(architecture.loss)) {
         const double error = predicted_value(architecture.loss, outputs[k]) - label;
         own.square += weight * error * error;
         own.absolute += weight * std::abs(error);
-        own.spread += weight * (label - averages_[k]) * (label - averages_[k]);
+        own.spread += weight * std::pow(label - basis_.label_averages[k], 2);
         own.deviance += weight * descriptor_of(architecture.loss)
                                      .deviance(label, outputs[k], architecture.loss_parameter());
         continue;
@@ -121,87 +116,122 @@ class Scorer {
     loss_.add(outputs, target_, weight);
   }
 
-  void report(Scores& scores) {
-    scores[prefix_ + "loss"] = loss_.mean();
-    const double weight = total_weight(rows_);
-    for (std::size_t k = 0; k < totals_.size(); ++k) {
-      const std::string target = prefix_ + "targets." + model_.schema.labels.at(k) + ".";
-      for (const auto& [name, value] : scores_of(totals_[k], weight)) {
-        scores[prefix_ + name] += value / static_cast<double>(totals_.size());
-        if (totals_.size() > 1) scores[target + name] = value;
-      }
-    }
+  ScoreTotals finish() {
+    const auto [loss, weight] = loss_.totals();
+    return {loss, weight, std::move(totals_)};
   }
 
  private:
-  /// Of one target.
-  struct Totals {
-    double square = 0;
-    double absolute = 0;
-    double spread = 0;
-    double deviance = 0;
-    double correct = 0;
-    std::vector<RankedRow> ranked;
-  };
-
-  Scores scores_of(Totals& own, double weight) const {
-    if (is_regression(model_.architecture.loss)) {
-      return {{"rmse", std::sqrt(own.square / weight)},
-              {"mae", own.absolute / weight},
-              {"r2", own.spread > 0 ? 1 - own.square / own.spread : NAN},
-              {"deviance", own.deviance / weight}};
-    }
-    Scores scores = {{"accuracy", own.correct / weight}};
-    if (!own.ranked.empty()) scores["auc"] = area_under_curve(own.ranked);
-    return scores;
-  }
-
   const TrainedModel& model_;
-  Examples rows_;
-  std::string prefix_;
-  std::vector<double> averages_;
+  const Examples& rows_;
+  const ScoreBasis& basis_;
   LossTotal loss_;
   std::vector<double> target_;
-  std::vector<Totals> totals_;
+  std::vector<TargetTotals> totals_;
 };
 
-/// A model beside its baseline.
-struct Comparison {
-  Comparison(const TrainedModel& model, const Examples& rows, const std::string& prefix)
-      : fitted(model, rows, prefix),
-        baseline(model, rows, prefix + "baseline."),
-        constant(constant_outputs(model.architecture, rows)) {}
+Scores scores_of(Loss loss, TargetTotals& own, double weight) {
+  if (is_regression(loss)) {
+    return {{"rmse", std::sqrt(own.square / weight)},
+            {"mae", own.absolute / weight},
+            {"r2", own.spread > 0 ? 1 - own.square / own.spread : NAN},
+            {"deviance", own.deviance / weight}};
+  }
+  Scores scores = {{"accuracy", own.correct / weight}};
+  if (!own.ranked.empty()) scores["auc"] = area_under_curve(own.ranked);
+  return scores;
+}
 
-  Scorer fitted;
-  Scorer baseline;
-  std::vector<double> constant;
-};
+void report_scores(const TrainedModel& model, ScoreTotals& totals, double weight,
+                   const std::string& prefix, Scores& scores) {
+  scores[prefix + "loss"] = totals.loss / totals.loss_weight;
+  const std::size_t count = totals.targets.size();
+  for (std::size_t k = 0; k < count; ++k) {
+    const std::string target = prefix + "targets." + model.schema.labels.at(k) + ".";
+    for (const auto& [name, value] :
+         scores_of(model.architecture.loss, totals.targets[k], weight)) {
+      scores[prefix + name] += value / static_cast<double>(count);
+      if (count > 1) scores[target + name] = value;
+    }
+  }
+}
 
 }  // namespace
 
-Scores score(const Predictor& predictor, const Examples& examples) {
-  std::vector<Comparison> comparisons;
-  Examples unweighted = examples;
-  unweighted.weights = {};
-  comparisons.emplace_back(predictor.model(), unweighted, "");
-  if (!examples.weights.empty() && total_weight(examples) > 0)
-    comparisons.emplace_back(predictor.model(), examples, "weighted.");
+void ScoreTotals::add(const ScoreTotals& other) {
+  loss += other.loss;
+  loss_weight += other.loss_weight;
+  targets.resize(std::max(targets.size(), other.targets.size()));
+  for (std::size_t k = 0; k < other.targets.size(); ++k) {
+    TargetTotals& own = targets[k];
+    const TargetTotals& more = other.targets[k];
+    own.square += more.square;
+    own.absolute += more.absolute;
+    own.spread += more.spread;
+    own.deviance += more.deviance;
+    own.correct += more.correct;
+    own.ranked.insert(own.ranked.end(), more.ranked.begin(), more.ranked.end());
+  }
+}
+
+void ScoreTotals::shorten() {
+  constexpr std::size_t kLong = 1 << 16;
+  constexpr std::uint64_t kKeptBits = UINT64_MAX << (52 - 12);
+  for (TargetTotals& target : targets) {
+    if (target.ranked.size() <= kLong) continue;
+    std::vector<RankedRow> rows = std::exchange(target.ranked, {});
+    std::ranges::stable_sort(rows, {}, &RankedRow::logit);
+    for (const auto& [logit, weight] : rows) {
+      add_ranked(target.ranked,
+                 {std::bit_cast<double>(std::bit_cast<std::uint64_t>(logit) & kKeptBits), weight});
+    }
+  }
+}
+
+std::vector<ScoreBasis> score_bases(const Architecture& architecture, const RowSet& rows) {
+  const auto basis_of = [&](const RowSet& some) {
+    return ScoreBasis{some.has_weights, some.weight(), label_averages(architecture, some),
+                      constant_outputs(architecture, some)};
+  };
+  std::vector<ScoreBasis> bases = {basis_of(rows.unweighted())};
+  if (rows.has_weights && rows.weight() > 0) bases.push_back(basis_of(rows));
+  return bases;
+}
+
+std::vector<ScoreTotals> score_totals(const Predictor& predictor, const Examples& examples,
+                                      const std::vector<ScoreBasis>& bases) {
+  std::vector<Scorer> scorers;
+  for (std::size_t i = 0; i < 2 * bases.size(); ++i)
+    scorers.emplace_back(predictor.model(), examples, bases[i / 2]);
   std::vector<double> plain;
   predictor.for_each_output(examples, [&](std::uint64_t row, std::span<const double> outputs) {
-    for (Comparison& each : comparisons) {
-      each.fitted.add(row, outputs);
-      plain = each.constant;
+    for (std::size_t i = 0; i < bases.size(); ++i) {
+      scorers[2 * i].add(row, outputs);
+      plain = bases[i].constant_outputs;
       for (double& output : plain)
         output += examples.offsets.empty() ? 0 : examples.offsets.at(row);
-      each.baseline.add(row, plain);
+      scorers[2 * i + 1].add(row, plain);
     }
   });
-  Scores scores = {{"rows", static_cast<double>(examples.targets.count)}};
-  for (Comparison& each : comparisons) {
-    each.fitted.report(scores);
-    each.baseline.report(scores);
+  std::vector<ScoreTotals> totals;
+  std::ranges::transform(scorers, std::back_inserter(totals), &Scorer::finish);
+  return totals;
+}
+
+Scores scores_from(const TrainedModel& model, const std::vector<ScoreBasis>& bases,
+                   std::vector<ScoreTotals> totals) {
+  Scores scores = {{"rows", bases.at(0).weight}};
+  for (std::size_t i = 0; i < bases.size(); ++i) {
+    const std::string prefix = bases[i].weighted ? "weighted." : "";
+    report_scores(model, totals.at(2 * i), bases[i].weight, prefix, scores);
+    report_scores(model, totals.at(2 * i + 1), bases[i].weight, prefix + "baseline.", scores);
   }
   return scores;
+}
+
+Scores score(const Predictor& predictor, const Examples& examples) {
+  const std::vector<ScoreBasis> bases = score_bases(predictor.model().architecture, examples);
+  return scores_from(predictor.model(), bases, score_totals(predictor, examples, bases));
 }
 
 double deciding_score(const Scores& scores, const std::string& name) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/baseline.hpp"
-
 namespace wolfepack {
 namespace {
 
@@ -49,19 +47,11 @@ double starting_bias(const Network& network, const ColumnMoments& targets, std::
   return loss.link(share) - loss.link(1 - share);
 }
 
-std::vector<double> starting_biases(const Network& network, const Examples& train,
-                                    const ColumnMoments& targets) {
-  if (!train.offsets.empty()) return constant_outputs(network.architecture(), train);
-  std::vector<double> biases;
-  for (std::uint64_t k = 0; k < network.architecture().outputs; ++k)
-    biases.push_back(starting_bias(network, targets, k));
-  return biases;
-}
-
 }  // namespace
 
-Buffer starting_point(const Network& network, const FitOptions& options, const Examples& train,
-                      const Moments& moments, const InputScales& inputs, double output_scale) {
+Buffer starting_point(const Network& network, const FitOptions& options,
+                      const std::vector<double>& biases, const Moments& moments,
+                      const InputScales& inputs, double output_scale) {
   const Buffer values = host_buffer(network.type(), network.parameter_count());
   const std::uint64_t key = random_bits(options.seed, 1);
   for (const ParameterBlock& block : network.blocks()) {
@@ -72,8 +62,10 @@ Buffer starting_point(const Network& network, const FitOptions& options, const E
     };
     const double unit = 1 / std::sqrt(static_cast<double>(block.fan_in));
     if (&block == &network.output_biases()) {
-      const std::vector<double> biases = starting_biases(network, train, moments.targets);
-      fill_block(values, block, [&](std::uint64_t k) { return options.intercept ? biases[k] : 0; });
+      fill_block(values, block, [&](std::uint64_t k) {
+        if (!options.intercept) return 0.0;
+        return biases.empty() ? starting_bias(network, moments.targets, k) : biases[k];
+      });
     } else if (network.is_linear() || block.start == StartRule::constant) {
       // A linear model is convex, so it needs no random start.
       fill_block(values, block, [&](std::uint64_t) { return block.constant; });

@@ -14,17 +14,8 @@ namespace {
 
 enum Topic : std::uint8_t { kMoments, kDenseMoments, kCovariance };
 
-/// Moments are taken about a row of the data, as stored. That avoids cancellation in a column
-/// with a large offset, and leaves a constant column with exact zeros.
-std::vector<double> reference_row(const Examples& examples) {
-  std::uint64_t row = 0;
-  while (!examples.weights.empty() && examples.weights.at(row) == 0) ++row;
-  std::vector<double> values;
-  for (std::uint64_t j = 0; j < examples.dense_width(); ++j)
-    values.push_back(examples.input_at(row, j));
-  for (std::uint64_t k = 0; k < examples.targets.width; ++k)
-    values.push_back(examples.targets.at(row, k));
-  return values;
+const std::vector<double>& reference_row(const RowFacts& facts, Split split) {
+  return split == Split::train ? facts.first_row : facts.first_typical_row;
 }
 
 Pass statistics_pass(Topic topic, Split split, RowOrder order, std::uint64_t rows,
@@ -59,19 +50,19 @@ double mean_of(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
-Pass moments_pass(const Examples& examples, Split split, bool with_sparse) {
-  return statistics_pass(with_sparse ? kMoments : kDenseMoments, split, {}, examples.rows(),
-                         reference_row(examples), examples.dense_width() == 0 ? 8 : 64);
+Pass moments_pass(const RowFacts& facts, Split split, bool with_sparse) {
+  return statistics_pass(with_sparse ? kMoments : kDenseMoments, split, {}, facts.rows(split),
+                         reference_row(facts, split), facts.form.dense_width == 0 ? 8 : 64);
 }
 
-Moments moments_from(const Examples& examples, const Sum& total) {
-  const std::vector<double> shifts = reference_row(examples);
+Moments moments_from(const RowFacts& facts, Split split, const Sum& total) {
+  const std::vector<double>& shifts = reference_row(facts, split);
   const std::vector<double> sums = to_doubles(total.dense);
   const double weight = sums[shifts.size()];
   Moments moments{{}, {}, total.sparse, weight};
   for (std::size_t j = 0; j < shifts.size(); ++j) {
-    const bool is_input = j < examples.dense_width();
-    const double scale = is_input ? examples.input_scale : 1;
+    const bool is_input = j < facts.form.dense_width;
+    const double scale = is_input ? facts.form.input_scale : 1;
     const double offset = sums[j] / weight;
     const double variance = sums[shifts.size() + 1 + j] / weight - offset * offset;
     ColumnMoments& columns = is_input ? moments.inputs : moments.targets;
@@ -85,12 +76,12 @@ Moments moments_from(const Examples& examples, const Sum& total) {
   return moments;
 }
 
-std::optional<Pass> covariance_pass(const Examples& examples, Split split,
+std::optional<Pass> covariance_pass(const RowFacts& facts, Split split,
                                     const std::vector<double>& centres, std::uint64_t seed) {
   // The factor has width^2 values, and each evaluation multiplies by it twice.
   constexpr std::uint64_t kWidest = 4096;
-  const std::uint64_t rows = examples.rows();
-  const std::uint64_t width = examples.dense_width();
+  const std::uint64_t rows = facts.rows(split);
+  const std::uint64_t width = facts.form.dense_width;
   if (width > std::clamp<std::uint64_t>(rows, 1024, kWidest)) return std::nullopt;
   // Enough rows to estimate every direction, and more while they cost no more than a few passes.
   const std::uint64_t sample =

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/objective.hpp"
-#include "core/rows.hpp"
+#include "model/row_facts.hpp"
 
 // The weighted statistics of a data set, computed in double as ordinary requests.
 
@@ -27,14 +27,14 @@ struct Moments {
   double weight = 0;
 };
 
-/// Over all rows of `examples`, which is that split. Sparse inputs may be left out.
-Pass moments_pass(const Examples& examples, Split split, bool with_sparse = true);
-Moments moments_from(const Examples& examples, const Sum& total);
+/// Over all of the split's rows. Sparse inputs may be left out.
+Pass moments_pass(const RowFacts& facts, Split split, bool with_sparse = true);
+Moments moments_from(const RowFacts& facts, Split split, const Sum& total);
 
 /// The total's dense block holds the lower triangle of the sum of w (x - centre) (x - centre)^T,
 /// over a sample of the rows without outliers or over all the training rows. There is no pass if
 /// the input is too wide for that to pay.
-std::optional<Pass> covariance_pass(const Examples& examples, Split split,
+std::optional<Pass> covariance_pass(const RowFacts& facts, Split split,
                                     const std::vector<double>& centres, std::uint64_t seed);
 
 /// Answers either pass.

@@ -59,11 +59,11 @@ std::uint64_t Workspace::bytes_per_row(const Network& network, Device device) {
   return values * size_of(network.type());
 }
 
-Workspace::Workspace(const Network& network, Backend& backend, const Examples& examples)
+Workspace::Workspace(const Network& network, Backend& backend, std::uint64_t rows,
+                     std::uint64_t sparse_entries)
     : network_(network),
       backend_(backend),
-      capacity_(
-          tile_rows(network, backend.device(), examples.rows(), examples.sparse.indices.size)) {
+      capacity_(tile_rows(network, backend.device(), rows, sparse_entries)) {
   const auto allocate = [&](std::size_t features) {
     return backend.allocate(network.type(), features * padded(capacity_));
   };

@@ -20,7 +20,8 @@ std::size_t tile_rows(const Network& network, Device device, std::uint64_t rows,
 /// The memory in which a tile goes through a network and back. It is allocated once.
 class Workspace {
  public:
-  Workspace(const Network& network, Backend& backend, const Examples& examples);
+  Workspace(const Network& network, Backend& backend, std::uint64_t rows,
+            std::uint64_t sparse_entries);
 
   static std::uint64_t bytes_per_row(const Network& network, Device device);
 

@@ -77,6 +77,7 @@ nb::dict minimize_in(nb::handle function, const ArrayView& start, const Keys& ke
   options.portions = job.portions;
   options.l1 = job.model.l1;
   options.l2 = job.model.l2.value_or(0);
+  options.probes_nodes = !given.contains("only_forks");
   options.lower = nb::cast<std::vector<double>>(given["lower"]);
   options.upper = nb::cast<std::vector<double>>(given["upper"]);
   const auto objective = row_sum<T>(function, nb::cast<std::uint64_t>(given["rows"]),

@@ -174,6 +174,18 @@ void UnlockedCall::read(const nb::dict& given, HostOptions& options) {
   }
 }
 
+void UnlockedCall::read(const nb::dict& given, NodeOptions& options) {
+  read(given, static_cast<HostOptions&>(options));
+  take(given, "peers", options.peers);
+  if (!given.contains("shards")) return;
+  // Each is a path, a name, a function that makes the frame, and whether it is near.
+  for (const nb::handle shard : given["shards"]) {
+    Frame frame = frame_made_by(shard[2].ptr());
+    frame.name = nb::cast<std::string>(shard[1]);
+    options.shards[nb::cast<std::string>(shard[0])] = {std::move(frame), nb::cast<bool>(shard[3])};
+  }
+}
+
 void UnlockedCall::read(const nb::dict& given, TrainOptions& options) {
   read(given, static_cast<RunOptions&>(options));
   take(given, "sweep", options.sweep);

@@ -4,6 +4,7 @@
 #include <nanobind/ndarray.h>
 
 #include "wolfepack/minimize.hpp"
+#include "wolfepack/node.hpp"
 #include "wolfepack/train.hpp"
 
 // Conversions between Python's objects and the public API's. All of these need the interpreter's
@@ -56,6 +57,7 @@ class UnlockedCall {
  public:
   /// These take the options that the dictionary has, which must outlive the call.
   void read(const nb::dict& given, HostOptions& options);
+  void read(const nb::dict& given, NodeOptions& options);
   void read(const nb::dict& given, RunOptions& options);
   void read(const nb::dict& given, TrainOptions& options);
 

@@ -25,6 +25,18 @@ class BorrowedBatch {
  public:
   explicit BorrowedBatch(nb::handle root) { add(root); }
 
+  /// The stream keeps `root` alive.
+  static void open_owning(nb::object root, ArrowArrayStream* out) {
+    auto batch = std::make_unique<BorrowedBatch>(root);
+    batch->owned_ = std::move(root);
+    batch.release()->open(out);
+    out->release = [](ArrowArrayStream* stream) {
+      const nb::gil_scoped_acquire lock;
+      const std::unique_ptr<BorrowedBatch> ended(static_cast<BorrowedBatch*>(stream->private_data));
+      mark_released(stream);
+    };
+  }
+
   void open(ArrowArrayStream* out) {
     *out = {[](ArrowArrayStream* stream, ArrowSchema* schema) {
               *schema = static_cast<BorrowedBatch*>(stream->private_data)->nodes_.front().schema;
@@ -85,6 +97,7 @@ class BorrowedBatch {
   }
 
   std::deque<Node> nodes_;
+  nb::object owned_;
 };
 
 }  // namespace
@@ -105,6 +118,15 @@ Frame frame_of(nb::handle object) {
   return {[object](ArrowArrayStream* out) {
     const nb::gil_scoped_acquire lock;
     take_stream(object, out);
+  }};
+}
+
+Frame frame_made_by(nb::handle make) {
+  return {[make](ArrowArrayStream* out) {
+    const nb::gil_scoped_acquire lock;
+    const nb::object made = make();
+    nb::hasattr(made, "__arrow_c_stream__") ? take_stream(made, out)
+                                            : BorrowedBatch::open_owning(made, out);
   }};
 }
 

@@ -13,4 +13,8 @@ void take_stream(nanobind::handle object, ArrowArrayStream* out);
 /// must outlive the frame, which may be used without the interpreter's lock.
 Frame frame_of(nanobind::handle object);
 
+/// A frame that calls `make` each time that it is opened, for an object such as frame_of() takes.
+/// That object lives as long as its stream. `make` must outlive the frame.
+Frame frame_made_by(nanobind::handle make);
+
 }  // namespace wolfepack::python

@@ -43,6 +43,7 @@ Json to_json(const std::vector<WorkerSummary>& workers) {
                     {"rows_per_second", worker.rows_per_second},
                     {"bytes_sent", worker.bytes_sent},
                     {"bytes_received", worker.bytes_received},
+                    {"peer_bytes", worker.peer_bytes},
                     {"failures", worker.failures},
                     {"present", worker.present}});
   }

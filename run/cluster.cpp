@@ -76,8 +76,11 @@ std::string describe(const std::vector<WorkerSummary>& workers) {
     text += fmt::format("\n  {:<{}}  {:5.1f}%  {} rows/s", worker.name, width, 100 * worker.share,
                         grouped(std::llround(worker.rows_per_second)));
     if (worker.link == kNoLink) continue;
-    text += fmt::format(", {} out and {} in over {}, {}{}", byte_count(worker.bytes_sent),
-                        byte_count(worker.bytes_received), worker.link,
+    const std::string with_peers =
+        worker.peer_bytes > 0 ? fmt::format(", {} with other nodes", byte_count(worker.peer_bytes))
+                              : "";
+    text += fmt::format(", {} out and {} in over {}{}, {}{}", byte_count(worker.bytes_sent),
+                        byte_count(worker.bytes_received), worker.link, with_peers,
                         counted(worker.failures, "failure"), worker.present ? "" : ", gone");
   }
   return text;

@@ -65,7 +65,7 @@ CacheKey DataAccess::key_for(const Source& source, const std::string& way) const
   Job reading_only;
   reading_only.data = options_;
   DataOptions& data = reading_only.data;
-  data.train = data.validation = data.train_labels = data.train_weights =
+  data.train = data.shards = data.validation = data.train_labels = data.train_weights =
       data.validation_labels = {};
   data.validation_fraction = 0;
   data.standardize.reset();
@@ -77,7 +77,8 @@ CacheKey DataAccess::key_for(const Source& source, const std::string& way) const
 }
 
 Dataset DataAccess::convert(const Source& source, const CacheKey& key, Purpose purpose,
-                            const std::function<Inference(const Reading&)>& settle) const {
+                            const std::function<Inference(const Reading&)>& settle,
+                            bool may_be_empty) const {
   const Reader& reader = reader_of(source.format);
   const Array* only = source.arrays.size() == 1 ? source.arrays.data() : nullptr;
   std::optional<Inference> inference;
@@ -100,7 +101,7 @@ Dataset DataAccess::convert(const Source& source, const CacheKey& key, Purpose p
                 [&](const Examples& batch) {
                   out.append(batch, {0, batch.rows()});
                 });
-    if (out.rows() == 0) reject("{} has no rows that can be used", source.name);
+    if (out.rows() == 0 && !may_be_empty) reject("{} has no rows that can be used", source.name);
     out.finish();
     writer.add(wolfepack::encode(findings));
   });
@@ -127,6 +128,27 @@ Examples DataAccess::encode(const Source& source, const Schema& schema, bool kee
   key.keep = key.keep && keep;
   return convert(source, key, Purpose::score, [&](const Reading&) { return Inference{schema}; })
       .examples;
+}
+
+Examples DataAccess::encode_shard(const Source& source, const Schema& schema,
+                                  Purpose purpose) const {
+  check_compatible(source, schema);
+  const std::string way =
+      (purpose == Purpose::train ? "shard " : "held shard ") + wolfepack::encode(schema);
+  const auto settle = [&](const Reading&) { return Inference{schema}; };
+  return convert(source, key_for(source, way), purpose, settle, true).examples;
+}
+
+std::string DataAccess::remember(const Source& source, const std::string& way,
+                                 const std::function<std::string(const Reading&)>& read) const {
+  const Sections sections = cache_.get(key_for(source, way), [&](CacheWriter& writer) {
+    std::vector<std::string> notes;
+    writer.add(read(reading("Surveying " + source.name,
+                            [&](const std::string& text) { notes.push_back(text); })));
+    writer.add(wolfepack::encode(notes));
+  });
+  std::ranges::for_each(decode<std::vector<std::string>>(as_text(sections.at(1))), note_);
+  return std::string(as_text(sections.at(0)));
 }
 
 SplitOptions DataAccess::split_options(const Schema& schema, std::uint64_t seed) const {

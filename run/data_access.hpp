@@ -24,6 +24,7 @@ class DataAccess {
   DataAccess(DataOptions options, const HostOptions& host);
 
   const Cache& cache() const { return cache_; }
+  const Note& note() const { return note_; }
   Source open(const SourcePaths& paths) const;
   /// For a trained model, whose encoding of text the files may share.
   Source open(const SourcePaths& paths, const Schema& schema) const;
@@ -32,6 +33,11 @@ class DataAccess {
   Dataset fit(const Source& source, const ModelNeeds& needs) const;
   /// With labels. Unless `keep`, nothing stays in the cache.
   Examples encode(const Source& source, const Schema& schema, bool keep) const;
+  /// Encodes one shard, which may have no rows, by the schema of them all.
+  Examples encode_shard(const Source& source, const Schema& schema, Purpose purpose) const;
+  /// What `read` makes of the source. The cache keeps it, and its notes, for each `way`.
+  std::string remember(const Source& source, const std::string& way,
+                       const std::function<std::string(const Reading&)>& read) const;
   /// Holds out data.validation_fraction of the source's rows.
   Holdout split(const Source& source, const Dataset& data, std::uint64_t seed) const;
   /// Holds out one of `folds` parts, in a copy that lasts as long as its buffers.
@@ -48,7 +54,8 @@ class DataAccess {
   Reading reading(const std::string& task, Note note) const;
   /// `settle` gives the schema, and is called only if the data must be converted.
   Dataset convert(const Source& source, const CacheKey& key, Purpose purpose,
-                  const std::function<Inference(const Reading&)>& settle) const;
+                  const std::function<Inference(const Reading&)>& settle,
+                  bool may_be_empty = false) const;
   CacheKey key_for(const Source& source, const std::string& way) const;
 
   SplitOptions split_options(const Schema& schema, std::uint64_t seed) const;

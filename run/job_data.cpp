@@ -7,83 +7,18 @@
 #include "core/hash.hpp"
 #include "core/optimizer.hpp"
 #include "data/weights.hpp"
+#include "run/job_checks.hpp"
+#include "run/shards/shards.hpp"
 #include "serialization/archive.hpp"
 
 namespace wolfepack {
 namespace {
-
-void check_keys_suit(const Source& source, const DataOptions& data) {
-  const DataOptions usual;
-  const bool for_tables =
-      !data.label.empty() || !data.weight.empty() || !data.ignore.empty() || !data.text.empty() ||
-      !data.categorical.empty() || data.missing != usual.missing || !data.missing_values.empty() ||
-      !data.separator.empty() || !data.decimal.empty() || data.header ||
-      data.quotes != usual.quotes || !data.offset.empty() || !data.exposure.empty() ||
-      !data.dates.empty() || data.date_order || !data.group.empty() || !data.time.empty();
-  if (for_tables && !is_table(source.format)) {
-    reject(
-        "{} was read as {}, which has no named columns; leave out --label and the other keys for "
-        "tables, or if it is one, set data.format = \"csv\"",
-        source.name, name_of(source.format));
-  }
-  if (!data.encoding.empty() && !is_table(source.format) && source.format != Format::libsvm) {
-    reject("data.encoding is for tables and LIBSVM files, but {} was read as {}", source.name,
-           name_of(source.format));
-  }
-  if ((data.word_ngrams != usual.word_ngrams || data.buckets != usual.buckets) && data.text.empty())
-    reject("data.word_ngrams and data.buckets need a column of data.text");
-  if ((!data.image_size.empty() || data.image_channels) && source.format != Format::images) {
-    reject("data.image_size and data.image_channels are for PNG and JPEG, but {} is {}",
-           source.name, name_of(source.format));
-  }
-}
-
-void check_keys_suit(const Job& job, const Schema& schema) {
-  const ModelOptions usual;
-  if (job.model.huber_delta != usual.huber_delta && schema.loss != Loss::huber)
-    reject("model.huber_delta does not apply to the {} loss", name_of(schema.loss));
-  if (job.model.tweedie_power != usual.tweedie_power && schema.loss != Loss::tweedie)
-    reject("model.tweedie_power does not apply to the {} loss", name_of(schema.loss));
-  if (job.data.class_weight == ClassWeight::balanced && schema.classes.empty())
-    reject("data.class_weight needs classes, but this is regression");
-  if (!job.data.offset.empty() && schema.classes.size() > 2) {
-    reject(
-        "data.offset would add the same to each of {}, which changes nothing; if the labels are "
-        "counts, pass --loss poisson",
-        counted(schema.classes.size(), "class"));
-  }
-}
-
-/// The labels' own check does not know the power.
-void check_tweedie_labels(const JobData& data) {
-  const double power = data.job.model.tweedie_power;
-  const ConstBuffer& labels = data.train.targets.values;
-  for (std::size_t i = 0; data.schema.loss == Loss::tweedie && power >= 2 && i < labels.size; ++i) {
-    if (value_at(labels, i) == 0)
-      reject("{} has a label of 0, which needs a model.tweedie_power below 2, not {}", data.name,
-             power);
-  }
-}
 
 void check_names(const std::vector<std::string>& names, std::uint64_t count,
                  std::string_view what) {
   if (!names.empty() &&
       (names.size() != count || std::set(names.begin(), names.end()).size() != count))
     reject("the {} names must be {} different ones", what, grouped(count));
-}
-
-ModelNeeds needs_of(const Job& job, ReadingRules rules, std::size_t classes) {
-  ModelNeeds needs{.loss = job.model.loss,
-                   .type = dtype_of(job.precision),
-                   .standardize = job.data.standardize.value_or(false),
-                   .rules = rules,
-                   .classes = classes};
-  if (!needs.loss && !job.data.exposure.empty()) needs.loss = Loss::poisson;
-  if (!needs.loss && classes > 0) needs.loss = Loss::cross_entropy;
-  if (job.model.layers.empty() || job.model.layers[0].type != LayerType::embedding) return needs;
-  needs.embedded_ids = job.model.layers[0].ids.value_or(0);
-  needs.averaged = job.model.layers[0].pool == Pooling::mean;
-  return needs;
 }
 
 /// What a checkpoint's hash covers of the columns. It is spelled out, so that a new member of
@@ -110,6 +45,11 @@ HostOptions keeping_notes(HostOptions host, std::vector<std::string>& notes) {
 Architecture JobData::architecture() const {
   return {job.precision, schema.shape,          job.model.layers, schema.outputs(),
           schema.loss,   job.model.huber_delta, schema.sparse,    job.model.tweedie_power};
+}
+
+RowSet JobData::rows(Split split) const {
+  if (shards) return shards->rows(split);
+  return split == Split::validation ? validation : train;
 }
 
 Schema JobData::named_schema() const {
@@ -168,17 +108,37 @@ void JobReader::set_validation(JobData& data, Examples rows) const {
   data.validation = std::move(rows);
 }
 
+JobData JobReader::begin(const RunIdentity* resumed) const {
+  const bool full_batch =
+      std::ranges::none_of(job_.stages, is_stochastic, &StageOptions::optimizer);
+  return {.job = job_,
+          .identity = resumed != nullptr ? *resumed : RunIdentity{.began_full_batch = full_batch}};
+}
+
+JobData JobReader::read(const RunIdentity* resumed, const std::shared_ptr<Shards>& shards) {
+  JobData data = begin(resumed);
+  data.shards = shards;
+  data.name = shards->name();
+  const Schema& schema = data.schema = shards->convert(data.identity.rules, access_.note());
+  data.job.data.standardize = job_.data.standardize.value_or(is_table(schema.format));
+  data.job.model.loss = schema.loss;
+  check_keys_suit(job_, schema, data.rows(Split::train), data.name);
+  data.identity.contents = {
+      {"row_count", std::to_string(data.rows(Split::train).rows)},
+      {"shards_hash",
+       hash({text_buffer(shards->hash(Split::train)), text_buffer(canonical_form(schema.columns)),
+             text_buffer(encode(schema.shape)), text_buffer(encode(schema.classes))})},
+      {"validation_rows_hash", hash({text_buffer(shards->hash(Split::validation))})}};
+  data.notes = notes_;
+  return data;
+}
+
 JobData JobReader::read(const RunIdentity* resumed, const TrainingData& in_memory) {
+  JobData data = begin(resumed);
   const Source source = training_source(in_memory);
-  check_keys_suit(source, job_.data);
-  if (!job_.model.intercept && (is_table(source.format) || !job_.model.layers.empty()))
-    reject("model.intercept = false is for linear models of arrays or LIBSVM files");
-  JobData data{.job = job_, .name = source.name};
+  check_keys_suit(source, job_);
+  data.name = source.name;
   data.job.data.standardize = job_.data.standardize.value_or(is_table(source.format));
-  data.identity = resumed != nullptr
-                      ? *resumed
-                      : RunIdentity{.began_full_batch = std::ranges::none_of(
-                                        job_.stages, is_stochastic, &StageOptions::optimizer)};
   data.names = {.feature_names = in_memory.feature_names,
                 .label_names = in_memory.label_names,
                 .class_names = in_memory.class_names};
@@ -187,8 +147,7 @@ JobData JobReader::read(const RunIdentity* resumed, const TrainingData& in_memor
   const Schema& schema = data.schema = all.schema;
   const Examples& rows = data.train = all.examples;
   data.job.model.loss = schema.loss;
-  check_keys_suit(job_, schema);
-  check_tweedie_labels(data);
+  check_keys_suit(job_, schema, rows, data.name);
   check_names(data.names.feature_names, schema.shape.size() == 1 ? schema.features() : 0,
               "feature");
   check_names(data.names.label_names, schema.labels.size(), "label");

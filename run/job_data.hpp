@@ -1,12 +1,14 @@
 #pragma once
 
 #include "core/files.hpp"
-#include "model/network.hpp"
+#include "model/tallies.hpp"
 #include "run/data_access.hpp"
 #include "serialization/checkpoint.hpp"
 #include "wolfepack/train.hpp"
 
 namespace wolfepack {
+
+class Shards;
 
 /// A job with its data read. Copies share the rows.
 struct JobData {
@@ -24,7 +26,11 @@ struct JobData {
   std::vector<FileWatch> watches = {};
   /// The names that came with arrays in memory. It has nothing else.
   TrainingData names = {};
+  /// If it is set, it has the rows, and `train` and `validation` are empty.
+  std::shared_ptr<Shards> shards = nullptr;
 
+  /// The training or the validation rows, wherever they are.
+  RowSet rows(Split split) const;
   /// For the features as the schema numbers them.
   Architecture architecture() const;
   /// The schema that a model keeps, which has those names.
@@ -46,10 +52,12 @@ class JobReader {
   /// A run that is `resumed` reads its data as it did before. What is not in memory is in the job's
   /// files.
   JobData read(const RunIdentity* resumed, const TrainingData& in_memory);
+  JobData read(const RunIdentity* resumed, const std::shared_ptr<Shards>& shards);
   /// The same data, with one fold of its training rows as the validation rows.
   JobData fold_of(JobData data, std::size_t fold, std::size_t folds) const;
 
  private:
+  JobData begin(const RunIdentity* resumed) const;
   Source training_source(const TrainingData& in_memory) const;
   Examples validation_rows(const Schema& schema, const TrainingData& in_memory) const;
   void set_validation(JobData& data, Examples rows) const;

@@ -52,7 +52,7 @@ MemoryBudget budget_memory(const Objective& objective, const std::vector<StageOp
     // The last quarter is for what is not counted here, such as snapshots.
     const std::uint64_t quarter = (facts.free_bytes - most) / 4;
     const std::uint64_t for_sums = std::min(3 * quarter, facts.evaluators * least_sums);
-    return {{least_sums + for_sums, vector}, 3 * quarter - for_sums};
+    return {{least_sums + for_sums, vector, 3 * quarter - for_sums}, 3 * quarter - for_sums};
   }
 
   const std::string parameters = counted(objective.parameter_count(), "parameter");

@@ -100,11 +100,16 @@ Minimum<T> run_user(const RowSum<T>& function, std::vector<T> start, const Minim
       {"gradient_length", std::to_string(terms.outputs)},
       {"bounds_hash", hash_text(hash_bytes(kinks.lower.data, kinks.lower.bytes())) +
                           hash_text(hash_bytes(kinks.upper.data, kinks.upper.bytes()))}};
+  std::optional<Probe> probe;
+  if (terms.id.empty() && options.probes_nodes && !options.listen.empty())
+    probe = probe_for(objective, span_of(start), kinks);
   Task task{objective,
             job,
             {.contents = contents},
-            std::bind_front(user_recipe, terms),
+            std::bind_front(user_recipe, terms, probe),
             options.continue_from};
+  if (probe && options.evaluators != 0)
+    task.fingerprint = fingerprint_of(erased(function), terms, *probe);
   if (task.continue_from && !task.continue_from->setup.scaling.empty())
     reject("an objective of your own cannot continue from a network's run");
   if (!step && start.size() <= kMostCheckedUnasked && options.evaluators != 0 &&

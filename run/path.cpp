@@ -15,8 +15,6 @@ namespace {
 constexpr double kFurthestL2 = 30;
 // A limit of 0 would be none.
 constexpr double kLeastSeconds = 1e-9;
-// A node that was there for one run is back for the next within milliseconds, unless it must fetch.
-constexpr double kRejoiningSeconds = 5;
 
 }  // namespace
 
@@ -65,16 +63,7 @@ Trained RunSeries::run(const Problem& problem, const std::function<Start(bool)>&
   story_ = session.story();
   ++runs_;
   // The next run waits for the nodes of this one, but not for good, since one may have died.
-  const auto is_there = [](const WorkerSummary& worker) {
-    return worker.present && worker.link != kNoLink;
-  };
-  if (const auto nodes = std::ranges::count_if(trained.workers, is_there);
-      admission_ && nodes > 0) {
-    admission_->wait_for = nodes;
-    admission_->wait_seconds = kRejoiningSeconds;
-  } else if (admission_ && admission_->wait_seconds > 0) {
-    admission_->wait_for = 0;
-  }
+  if (admission_) admission_->expect_back(trained.workers);
   return trained;
 }
 

@@ -11,6 +11,7 @@
 #include "model/constants.hpp"
 #include "model/tensors.hpp"
 #include "run/problem_notes.hpp"
+#include "run/shards/shards.hpp"
 #include "run/standard_errors.hpp"
 
 namespace wolfepack {
@@ -84,27 +85,15 @@ FitOptions fit_options_of(const Problem& problem) {
           .needs_scales = !only_newton};
 }
 
-/// Under a loss of residuals an offset may as well come off the labels. That is done in double, and
-/// lets the labels be centred.
-void move_offsets_to_labels(Examples& rows, const Cache& cache) {
-  if (rows.offsets.empty()) return;
-  ScratchWriter out(cache);
-  for (std::uint64_t i = 0; i < rows.targets.values.size; ++i)
-    out.write_as(DType::f64,
-                 value_at(rows.targets.values, i) - rows.offsets.at(i / rows.targets.width));
-  rows.targets.values = out.finish(DType::f64);
-  rows.offsets = {};
-}
-
 void make_objective(Problem& problem, const Cache& cache) {
   Architecture architecture = problem.architecture();
   FitOptions options = fit_options_of(problem);
-  Examples train = problem.train;
-  Examples validation = problem.validation;
-  if (descriptor_of(architecture.loss).targets == TargetKind::residuals) {
-    move_offsets_to_labels(train, cache);
-    move_offsets_to_labels(validation, cache);
+  if (problem.shards) {
+    problem.objective = problem.shards->objective(architecture, options);
+    return;
   }
+  Examples train = as_fitted(problem.train, architecture.loss, cache);
+  Examples validation = as_fitted(problem.validation, architecture.loss, cache);
   if (architecture.sparse && architecture.hidden.empty() &&
       problem.identity.rules != ReadingRules::first) {
     const FeatureOrder& order = problem.order.emplace(order_features(
@@ -119,11 +108,25 @@ void make_objective(Problem& problem, const Cache& cache) {
 
 }  // namespace
 
+Examples as_fitted(Examples rows, Loss loss, const Cache& cache) {
+  if (rows.offsets.empty() || descriptor_of(loss).targets != TargetKind::residuals) return rows;
+  ScratchWriter out(cache);
+  for (std::uint64_t i = 0; i < rows.targets.values.size; ++i)
+    out.write_as(DType::f64,
+                 value_at(rows.targets.values, i) - rows.offsets.at(i / rows.targets.width));
+  rows.targets.values = out.finish(DType::f64);
+  rows.offsets = {};
+  return rows;
+}
+
 Problem::Problem(JobData data, const Cache& cache) : JobData(std::move(data)) {
-  if (total_weight(train) == 0) reject("every row of {} has the weight 0", name);
-  if (job.data.class_weight == ClassWeight::balanced)
-    train.weights = balance_classes(train.weights, train.targets, schema.classes.size(), cache);
-  job.model.l2 = job.model.l2.value_or(1 / total_weight(train));
+  if (rows(Split::train).weight() == 0) reject("every row of {} has the weight 0", name);
+  if (job.data.class_weight == ClassWeight::balanced) {
+    const auto totals = rows(Split::train).tally(TallyKind::label_totals, architecture());
+    if (shards) shards->balance_classes(totals);
+    if (!shards) train.weights = balance_classes(train.weights, train.targets, totals, cache);
+  }
+  if (!job.model.l2) job.model.l2 = 1 / rows(Split::train).weight();
   choose_input_form(*this);
   make_objective(*this, cache);
   fill_stage_defaults(*this);
@@ -133,8 +136,15 @@ Problem::Problem(JobData data, const Cache& cache) : JobData(std::move(data)) {
 
 Problem load_problem(const Job& job, const HostOptions& host, const RunIdentity* resumed,
                      const TrainingData& in_memory) {
+  if (!job.data.shards.empty()) reject("data.shards goes with neither a sweep nor a path");
   JobReader reader(job, host);
   return described_problem(reader.read(resumed, in_memory), reader.cache(), host.on_note);
+}
+
+Problem load_shards(const Job& job, const RunOptions& options, Session& session) {
+  const auto shards = std::make_shared<Shards>(job, options, session);
+  JobReader reader(shards->job(), options);
+  return described_problem(reader.read(session.resumed(), shards), reader.cache(), options.on_note);
 }
 
 void Problem::set_penalties(Penalties penalties) {
@@ -146,7 +156,8 @@ void Problem::set_penalties(Penalties penalties) {
 std::optional<Separation> Problem::separation() const {
   const auto [l2, l1] = penalties();
   if (!job.model.layers.empty() || l2 > 0 || l1 > 0) return std::nullopt;
-  auto found = find_separation(architecture(), objective->examples(Split::train));
+  auto found = find_separation(architecture(),
+                               shards ? rows(Split::train) : objective->examples(Split::train));
   if (found && order) found->feature = order->features[found->feature];
   return found;
 }

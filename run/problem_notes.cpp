@@ -11,13 +11,12 @@ namespace wolfepack {
 namespace {
 
 void note_outlier_rows(const Problem& problem, const Note& note) {
-  const OutlierRows& outliers = problem.objective->outlier_rows();
+  const Outliers& outliers = problem.objective->facts().outliers;
   if (outliers.count == 0) return;
   const Schema schema = problem.named_schema();
   const bool in_labels = outliers.is_label;
   const std::uint64_t index = outliers.column;
-  double value = in_labels ? problem.train.targets.at(outliers.row, index)
-                           : problem.train.input_at(outliers.row, index);
+  double value = outliers.value;
   std::string place = fmt::format("{} {}", in_labels ? "label" : "column", index + 1);
   if (is_table(schema.format)) {
     if (!in_labels) value = value / schema.columns.at(index).scale + schema.columns[index].shift;

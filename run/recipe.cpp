@@ -6,6 +6,7 @@
 #include "data/input.hpp"
 #include "job/file.hpp"
 #include "job/settings.hpp"
+#include "run/shards/shard_recipe.hpp"
 #include "serialization/problem_fields.hpp"
 
 namespace wolfepack {
@@ -25,6 +26,9 @@ struct Recipe {
   std::string network;
   /// Set for an objective of the user's own.
   std::optional<UserTerms> user;
+  /// In place of `network`, if the rows lie in shards.
+  std::string shards = {};
+  std::optional<Probe> probe = std::nullopt;
 };
 
 template <class Archive>
@@ -34,7 +38,7 @@ void fields(Archive& archive, NetworkRecipe& recipe) {
 
 template <class Archive>
 void fields(Archive& archive, Recipe& recipe) {
-  archive(recipe.job, recipe.network, recipe.user);
+  archive(recipe.job, recipe.network, recipe.user, recipe.shards, recipe.probe);
 }
 
 CacheKey key_of(const Blob& blob) {
@@ -140,8 +144,13 @@ std::string describe(const UserTerms& terms) {
                      counted(terms.rows, "row"));
 }
 
-SplitArchive user_recipe(const UserTerms& terms, const Job& job) {
-  return {encode(Recipe{job_text(job), {}, terms}), {}};
+SplitArchive user_recipe(const UserTerms& terms, const std::optional<Probe>& probe,
+                         const Job& job) {
+  return {encode(Recipe{job_text(job), {}, terms, {}, probe}), {}};
+}
+
+SplitArchive shard_recipe(std::string shards, const Job& job) {
+  return {encode(Recipe{job_text(job), {}, std::nullopt, std::move(shards)}), {}};
 }
 
 SplitArchive network_recipe(const NetworkObjective& objective, const Job& job) {
@@ -152,16 +161,25 @@ SplitArchive network_recipe(const NetworkObjective& objective, const Job& job) {
 }
 
 NodeProblem follow_recipe(const Welcome& welcome, const Terms& terms, const TrainerLine& trainer,
-                          const fs::path& cache, const Note& note, const OwnObjective& own) {
+                          const fs::path& cache, const Note& note, const OwnObjective& own,
+                          ShardFollower& shards) {
   const auto recipe = decode<Recipe>(welcome.recipe);
   const Job job = parse_job(recipe.job, "the trainer's job", {});
   if (const auto& user = recipe.user) {
     if (!own)
       reject("the run minimises the objective {}, so its nodes must be programs that have it",
              describe(*user));
-    return {job, std::make_shared<UserObjective>(*user, own(*user))};
+    const UserFunction function = own(*user);
+    NodeProblem problem{job, std::make_shared<UserObjective>(*user, function)};
+    if (recipe.probe) problem.fingerprint = fingerprint_of(function, *user, *recipe.probe);
+    return problem;
   }
   if (own) reject("the run trains a network, but this node has an objective of its own");
+  if (!recipe.shards.empty()) {
+    NodeProblem problem{job, nullptr};
+    shards.follow(recipe.shards, trainer, problem);
+    return problem;
+  }
   if (terms.share_memory) note("Data: sharing the trainer's memory");
   const auto network = decode<NetworkRecipe>(
       SplitArchive{recipe.network,

@@ -3,6 +3,7 @@
 #include "actors/node.hpp"
 #include "data/cache.hpp"
 #include "model/user_objective.hpp"
+#include "run/probe.hpp"
 #include "run/problem.hpp"
 
 // How a trainer describes its problem, and how a node makes the same objective from that.
@@ -11,7 +12,9 @@ namespace wolfepack {
 
 /// The buffers are the data, as the trainer has encoded it.
 SplitArchive network_recipe(const NetworkObjective& objective, const Job& job);
-SplitArchive user_recipe(const UserTerms& terms, const Job& job);
+/// `shards` is an encoded ShardRecipe.
+SplitArchive shard_recipe(std::string shards, const Job& job);
+SplitArchive user_recipe(const UserTerms& terms, const std::optional<Probe>& probe, const Job& job);
 
 /// "'median' of 2 float64 parameters over 100 rows"
 std::string describe(const UserTerms& terms);
@@ -22,12 +25,18 @@ using OwnObjective = std::function<UserFunction(const UserTerms&)>;
 struct NodeProblem {
   Job job;
   std::shared_ptr<const Objective> objective;
+  /// See Ready.
+  std::vector<ShardAccess> shards = {};
+  std::vector<std::string> found_shards = {};
+  Fingerprint fingerprint = {};
 };
+
+class ShardFollower;
 
 /// Takes each blob from the first place that has it: the trainer's memory, the cache, this host's
 /// own copy of the job's files, or the network.
 NodeProblem follow_recipe(const Welcome& welcome, const Terms& terms, const TrainerLine& trainer,
                           const std::filesystem::path& cache, const Note& note,
-                          const OwnObjective& own);
+                          const OwnObjective& own, ShardFollower& shards);
 
 }  // namespace wolfepack

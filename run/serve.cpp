@@ -14,6 +14,7 @@
 #include "run/memory.hpp"
 #include "run/recipe.hpp"
 #include "run/run_folder.hpp"
+#include "run/shards/shard_recipe.hpp"
 #include "wolfepack/node.hpp"
 
 namespace wolfepack {
@@ -80,14 +81,16 @@ class Node {
         tls_(tls_for(options, Role::node)) {}
 
   void run() {
-    const NodeParts parts{fmt::format("{}/{}", host_name(), getpid()), options_.shared_memory,
-                          std::bind_front(&Node::prepare, this), interrupted_};
+    NodeParts parts{fmt::format("{}/{}", host_name(), getpid()), options_.shared_memory,
+                    std::bind_front(&Node::prepare, this), interrupted_};
+    if (options_.peers) parts.peer_tls = tls_ ? load_peer_tls(options_.tls) : nullptr;
     int brief_visits = 0;
     while (const auto trainer = reach_trainer()) {
       const Stopwatch visit;
       const auto [parting, reason] = attend(trainer, parts);
       if (parting == Parting::finished) return note_("The run has finished");
       if (parting == Parting::failed) fail("the run failed: {}", reason);
+      if (parting == Parting::refused) reject("the trainer refused this node: {}", reason);
       if (interrupted_()) return;
       is_rejoining_ = parting == Parting::continues;
       if (is_rejoining_) continue;
@@ -141,14 +144,19 @@ class Node {
     return nullptr;
   }
 
-  PreparedNode prepare(const Welcome& welcome, const Terms& terms, const TrainerLine& line) const {
+  PreparedNode prepare(const Welcome& welcome, const Terms& terms, const TrainerLine& line) {
     const Note note = is_rejoining_ ? [](const std::string&) {} : note_;
-    const auto [job, objective] = follow_recipe(welcome, terms, line, options_.cache, note, own_);
+    const auto [job, objective, shards, found_shards, fingerprint] =
+        follow_recipe(welcome, terms, line, options_.cache, note, own_, shards_);
     const bool wants_gpu = welcome.trainer_on_gpu || gains_from_gpu(*objective, job.stages);
     const Placement placement = place_run(options_.device, options_.evaluators, job.tf32,
                                           wants_gpu ? Automatic::gpu : Automatic::cpu);
-    PreparedNode node{objective, plan_crew(*objective, {}, placement, job.portions.value_or(1)),
-                      placement.kernel_paths};
+    PreparedNode node{objective,
+                      plan_crew(*objective, {}, placement, job.portions.value_or(1)),
+                      placement.kernel_paths,
+                      shards,
+                      found_shards,
+                      fingerprint};
     note(fmt::format("Joined {} with {} on {}", options_.join,
                      counted(placement.evaluators.size(), "evaluator"), placement.description));
     return node;
@@ -159,6 +167,7 @@ class Node {
   Note note_;
   std::function<bool()> interrupted_;
   TlsContext tls_;
+  ShardFollower shards_{options_};
   /// Between the runs of a sweep, there is nothing new to say.
   bool is_rejoining_ = false;
   fs::file_time_type started_ = fs::file_time_type::clock::now();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <thread>
 
 #include "core/errors.hpp"
 #include "core/hash.hpp"
@@ -21,6 +22,13 @@ constexpr std::size_t kMostReportedEvents = 200;
 RunOptions checked(const Job& job, RunOptions options) {
   check_job(job);
   check_options(options);
+  if (job.data.shards.empty() || options.listen.empty()) return options;
+  if (options.evaluators > 0) {
+    reject(
+        "a trainer that takes nodes reads no shards, so it has no evaluators; leave out "
+        "--evaluators, and start a node on this host");
+  }
+  options.evaluators = 0;
   return options;
 }
 
@@ -107,7 +115,8 @@ EngineOptions Session::engine_options(const Task& task) {
   EngineOptions options{plan_crew(task.objective, task.job.stages, placement_, *task.job.portions),
                         {},
                         roster_,
-                        admission_};
+                        admission_,
+                        shards_};
   options.save = [this, &task](const Checkpoint& checkpoint) {
     task.check_data();
     // A resume takes the iterations before the checkpoint from the metrics.
@@ -119,6 +128,7 @@ EngineOptions Session::engine_options(const Task& task) {
     SplitArchive recipe = task.recipe(task.job);
     options.admission->recipe = std::move(recipe.text);
     options.admission->trainer_on_gpu = !placement_.device.is_host();
+    options.admission->fingerprint = task.fingerprint;
     options.admission->blobs = std::move(recipe.buffers);
   }
   return options;
@@ -162,7 +172,60 @@ void Session::open_folder(const Task& task, const Trainer& trainer,
     story_.name = std::filesystem::weakly_canonical(folder_->folder).filename();
     write_report();
   }
-  if (admission_ && !series_) announce(*admission_, options_, folder_ ? &*folder_ : nullptr);
+  if (admission_ && !series_ && !is_announced_)
+    announce(*admission_, options_, folder_ ? &*folder_ : nullptr);
+}
+
+void Session::call_nodes(std::shared_ptr<const Objective> objective, std::string recipe,
+                         std::vector<std::string> shards) {
+  end_call();
+  shards_ = std::move(shards);
+  // The run's roster starts from the checkpoint's, and counts only the passes of training.
+  const auto roster =
+      std::make_shared<Roster>([this](const std::string& sentence) { events_.push(sentence); });
+  EngineOptions options{plan_crew(*objective, {}, placement_, 1), {}, roster, admission_, shards_};
+  options.admission->recipe = std::move(recipe);
+  call_ = {objective, roster, std::make_unique<Engine>(*objective, options)};
+  engine_ = call_->engine.get();
+  if (!std::exchange(is_announced_, true))
+    announce(*admission_, options_, folder_ ? &*folder_ : nullptr);
+}
+
+void Session::end_call() {
+  if (!call_) return;
+  admission_->expect_back(call_->roster->workers());
+  dismiss_nodes({Parting::continues, {}});
+}
+
+void Session::dismiss_nodes(const Farewell& farewell) {
+  if (call_) call_->engine->dismiss_nodes(farewell);
+  engine_ = nullptr;
+  call_.reset();
+}
+
+bool Session::poll_nodes(bool waiting) {
+  deliver_events();
+  if (options_.interrupted && options_.interrupted()) return true;
+  if (waiting && options_.time_limit > 0 && clock_.seconds() > options_.time_limit)
+    fail("the time limit came before nodes had joined that can read the shards");
+  return false;
+}
+
+std::set<std::string> Session::shards_found_by_nodes() {
+  engine_->admit_nodes();
+  note_(fmt::format("Waiting for {} to join", counted(options_.wait_for, "node")));
+  const auto present = [&] {
+    return std::ranges::count_if(call_->roster->workers(), &WorkerSummary::present);
+  };
+  while (std::cmp_less(present(), options_.wait_for)) {
+    if (poll_nodes(true)) throw Interrupted();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return call_->roster->found_shards();
+}
+
+Sum Session::ask_nodes(Pass pass) {
+  return engine_->sum(std::move(pass), std::bind_front(&Session::poll_nodes, this));
 }
 
 void Session::write_metrics() {
@@ -247,7 +310,9 @@ Ending Session::run(Task task) {
   choose_portions(task);
   task.identity.job = job_text(task.job);
   if (checkpoint_) check_resumable(task.job, task.identity.contents, *checkpoint_, note_);
+  end_call();
   Engine engine(task.objective, engine_options(task));
+  engine_ = &engine;
   note_(fmt::format("Device: {}; {}, {}", placement_.description,
                     counted(placement_.evaluators.size(), "evaluator"),
                     counted(*task.job.portions, "portion")));
@@ -263,6 +328,7 @@ Ending Session::run(Task task) {
   deliver_events();
   Ending ending = conclude(task, trainer);
   if (admission_ && !ending.summary.workers.empty()) note_(describe(ending.summary.workers));
+  engine_ = nullptr;
   engine.dismiss_nodes(farewell_after(trainer.stop(), series_ && series_->goes_on));
   return ending;
 }

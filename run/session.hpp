@@ -34,6 +34,8 @@ struct Task {
   std::function<ModelStory(const Point&, const std::optional<Evaluation>& information, Summary&)>
       deliver =
           [](const Point&, const std::optional<Evaluation>&, Summary&) { return ModelStory{}; };
+  /// See Admission::fingerprint.
+  Fingerprint fingerprint = {};
 };
 
 /// What a session takes from a series of runs that it is one of.
@@ -69,12 +71,34 @@ class Session {
   /// Null unless run() will resume, and so needs no starting weights.
   const RunIdentity* resumed() const { return checkpoint_ ? &checkpoint_->identity : nullptr; }
 
+  // For a job whose nodes hold its shards.
+
+  /// Has the nodes follow a recipe that comes before the run's own. `shards` are their names.
+  void call_nodes(std::shared_ptr<const Objective> objective, std::string recipe,
+                  std::vector<std::string> shards);
+  /// Waits for as many nodes as the options say.
+  std::set<std::string> shards_found_by_nodes();
+  /// Runs a pass on the nodes that were called, or within Task::deliver on the run's own.
+  Sum ask_nodes(Pass pass);
+  /// Tells the nodes that were called, if the run has not begun.
+  void dismiss_nodes(const Farewell& farewell);
+
   /// It may be called only once.
   Ending run(Task task);
   /// What its report shows. It is empty if there is no folder.
   const RunStory& story() const { return story_; }
 
  private:
+  /// The nodes as they are before the run.
+  struct Call {
+    std::shared_ptr<const Objective> objective;
+    std::shared_ptr<Roster> roster;
+    std::unique_ptr<Engine> engine;
+  };
+
+  void end_call();
+  /// Returns whether to give up.
+  bool poll_nodes(bool waiting);
   /// Under "auto", the device is the CPU until the size of the job is known.
   void choose_device(const Task& task);
   void choose_portions(Task& task) const;
@@ -103,6 +127,11 @@ class Session {
   Stopwatch since_workers_shown_;
   RunStory story_;
   Stopwatch since_reported_;
+  bool is_announced_ = false;
+  std::vector<std::string> shards_;
+  std::optional<Call> call_;
+  /// That of the call or of the run.
+  Engine* engine_ = nullptr;
 };
 
 }  // namespace wolfepack

@@ -9,7 +9,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "data/weights.hpp"
 #include "kernels/host_backend.hpp"
 #include "model/constants.hpp"
 #include "model/linear/coefficients.hpp"
@@ -48,33 +47,19 @@ std::string why_none(const Problem& problem) {
   return {};
 }
 
-/// For each feature, whether a row that counts has it.
-std::vector<bool> occurring_features(const Examples& train) {
-  std::vector<bool> occurs(std::max(train.inputs.width, train.sparse.width));
-  for (std::uint64_t row = 0; row < train.rows(); ++row) {
-    if (!train.weights.empty() && train.weights.at(row) == 0) continue;
-    for (std::uint64_t j = 0; j < train.inputs.width; ++j)
-      occurs[j] = occurs[j] || train.inputs.at(row, j) != 0;
-    const Range entries = train.is_sparse() ? train.sparse.entries(row) : Range{};
-    for (auto entry = entries.begin; entry < entries.end; ++entry)
-      occurs[train.sparse.indices.as<std::uint32_t>()[entry]] = true;
-  }
-  return occurs;
-}
-
 /// Each category's reference is its first level that occurs.
 void choose_references(const Problem& problem, Uncertainty& found) {
   if (problem.schema.columns.empty()) return;
-  const std::vector<bool> occurs = occurring_features(problem.train);
+  const std::vector<double> occurs = problem.rows(Split::train).tally(TallyKind::occurrences);
   std::uint64_t first = 0;
   for (const Column& column : problem.schema.columns) {
     if (column.kind == ColumnKind::category) {
       const std::vector<std::uint64_t> levels = sorted_levels(column);
-      const auto present =
-          std::ranges::find_if(levels, [&](std::uint64_t level) { return occurs[first + level]; });
+      const auto present = std::ranges::find_if(
+          levels, [&](std::uint64_t level) { return occurs[first + level] > 0; });
       found.references.push_back(first + (present != levels.end() ? *present : 0));
       for (auto feature = first; feature < first + levels.size(); ++feature) {
-        if (!occurs[feature]) found.absent.push_back(feature);
+        if (occurs[feature] == 0) found.absent.push_back(feature);
       }
     }
     first += column.features();
@@ -177,11 +162,9 @@ class Covariance {
   std::vector<double> find_dispersions() const {
     if (descriptor_of(model_.schema.loss).dispersion == Dispersion::fixed)
       return std::vector(outputs_, 1.0);
-    const DenseRows& weights = problem_.train.weights;
-    std::uint64_t rows = problem_.train.rows();
-    for (std::uint64_t row = 0; row < weights.count; ++row) rows -= weights.at(row) == 0 ? 1 : 0;
+    const double rows = problem_.rows(Split::train).tally(TallyKind::rows_with_weight).at(0);
     // A penalised coefficient uses up less than a whole degree of freedom.
-    std::vector<double> dispersions(outputs_, static_cast<double>(rows));
+    std::vector<double> dispersions(outputs_, rows);
     for (std::size_t row = 0; row < hessian_.size(); ++row)
       dispersions[output_of(row)] -= free_[row] ? 1 - variances_[row] * hessian_.penalty[row] : 0;
     for (std::uint64_t k = 0; k < outputs_; ++k)
@@ -208,7 +191,7 @@ class Covariance {
 
   ConstBuffer standard_errors(const HessianFactor& factor, const std::vector<double>& dispersions,
                               const Uncertainty& found) const {
-    const double weight = total_weight(problem_.train);
+    const double weight = problem_.rows(Split::train).weight();
     const std::uint64_t width = model_.stored_features() + 1;
     std::vector<double> errors(outputs_ * width, NAN);
     for (std::size_t row = 0; row < hessian_.size(); ++row) {
@@ -268,7 +251,7 @@ class Covariance {
 bool is_separated(const Problem& problem, double objective) {
   const auto [l2, l1] = problem.penalties();
   return problem.job.model.layers.empty() && l2 == 0 && l1 == 0 &&
-         separates_all_rows(problem.architecture(), problem.train, objective);
+         separates_all_rows(problem.architecture(), problem.rows(Split::train), objective);
 }
 
 bool wants_information(const Problem& problem) {

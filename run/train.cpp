@@ -12,6 +12,7 @@
 #include "model/tensors.hpp"
 #include "run/model.hpp"
 #include "run/recipe.hpp"
+#include "run/shards/shards.hpp"
 #include "run/standard_errors.hpp"
 #include "run/sweep.hpp"
 #include "serialization/export/exports.hpp"
@@ -20,11 +21,12 @@
 namespace wolfepack {
 namespace {
 
-Scores validate(const TrainedModel& model, const Examples& validation, const Note& note) {
+Scores validate(const TrainedModel& model, const Problem& problem, const Note& note) {
   try {
-    if (validation.rows() == 0) return {};
+    if (problem.rows(Split::validation).rows == 0) return {};
+    if (problem.shards) return problem.shards->score(model);
     return_freed_memory();  // Scoring would otherwise add its own to what training has freed.
-    return score(Predictor(model), validation);
+    return score(Predictor(model), problem.validation);
   } catch (const InputError& error) {
     note(fmt::format("Warning: the validation data has no scores, since {}", error.what()));
   }
@@ -33,9 +35,11 @@ Scores validate(const TrainedModel& model, const Examples& validation, const Not
 
 ModelStory story_of(const TrainedModel& model, const Problem& problem, bool validated) {
   const std::uint64_t row_cost = problem.objective->work_plan({}).row_multiplies;
-  return {
-      problem.job, problem.notes, largest_coefficients(model), model.uncertainty.remark,
-      diagnose(model, validated ? problem.validation : problem.train, validated ? 0 : row_cost)};
+  return {problem.job, problem.notes, largest_coefficients(model), model.uncertainty.remark,
+          problem.shards ? problem.shards->diagnose(
+                               model, validated ? Split::validation : Split::train, row_cost)
+                         : diagnose(model, validated ? problem.validation : problem.train,
+                                    validated ? 0 : row_cost)};
 }
 
 SavedWeights weights_in(const std::filesystem::path& file) {
@@ -60,14 +64,11 @@ Start start_after(const Continuation& earlier, const Problem& problem) {
   return {.earlier = earlier};
 }
 
-Trained train_on(const Job& job, const TrainingData& data, const TrainOptions& options) {
-  if (!options.sweep.empty()) return run_sweep(job, data, options);
-  if (options.folds > 0 || !options.select.empty())
-    reject(
-        "--folds and --select choose among penalties, so they need --sweep, as in --sweep "
-        "model.l2=auto");
-  Session session(job, options);
-  const Problem problem = load_problem(job, options, session.resumed(), data);
+Trained train_once(const Job& job, const TrainingData& data, const TrainOptions& options,
+                   Session& session) {
+  const Problem problem = job.data.shards.empty()
+                              ? load_problem(job, options, session.resumed(), data)
+                              : load_shards(job, options, session);
   return_freed_memory();
   Start start;
   if (options.continue_from) {
@@ -76,6 +77,23 @@ Trained train_on(const Job& job, const TrainingData& data, const TrainOptions& o
     start.weights = starting_weights(job, options, problem.named_schema());
   }
   return train_in(session, problem, start, Use::result);
+}
+
+Trained train_on(const Job& job, const TrainingData& data, const TrainOptions& options) {
+  if (!job.data.shards.empty() && !options.sweep.empty())
+    reject("--sweep does not go with data.shards; train once for each penalty");
+  if (!options.sweep.empty()) return run_sweep(job, data, options);
+  if (options.folds > 0 || !options.select.empty())
+    reject(
+        "--folds and --select choose among penalties, so they need --sweep, as in --sweep "
+        "model.l2=auto");
+  Session session(job, options);
+  try {
+    return train_once(job, data, options, session);
+  } catch (const InputError& error) {
+    session.dismiss_nodes({Parting::failed, error.what()});
+    throw;
+  }
 }
 
 }  // namespace
@@ -98,8 +116,8 @@ std::optional<std::string> baseline_warning(const Problem& problem, const Summar
   constexpr double kLeastGain = 1e-3;
   const bool validated = !summary.validation.empty();
   const double loss = validated ? deciding_score(summary.validation, "loss") : summary.objective;
-  const double gain = gain_over_constant(problem.architecture(),
-                                         validated ? problem.validation : problem.train, loss);
+  const double gain = gain_over_constant(
+      problem.architecture(), problem.rows(validated ? Split::validation : Split::train), loss);
   if (!(gain < kLeastGain) || std::isinf(gain)) return std::nullopt;
   return fmt::format(
       "Warning: the model is no better than the baseline, a constant prediction, on its {} rows; "
@@ -115,6 +133,7 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
   Task task{*problem.objective, problem.job,
             problem.identity,   std::bind_front(network_recipe, std::cref(*problem.objective)),
             start.earlier,      [&] { problem.check_data_unchanged(); }};
+  if (problem.shards) task.recipe = std::bind_front(&Shards::recipe, problem.shards);
   task.wants_information = use != Use::trial && wants_information(problem);
   if (!start.weights.empty()) {
     parameters_for({problem.architecture(), problem.schema},
@@ -139,7 +158,7 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
       session.note()(
           "The model is kept in float64, since rounding its weights to float32 would lose the fit");
     if (session.folder() != nullptr) save_model(session.folder()->model(), *trained);
-    summary.validation = validate(*trained, problem.validation, session.note());
+    summary.validation = validate(*trained, problem, session.note());
     if (use == Use::trial) return ModelStory{};
     ModelStory story = session.folder() != nullptr
                            ? story_of(*trained, problem, !summary.validation.empty())
@@ -165,8 +184,9 @@ Trained train(const Job& job, const TrainOptions& options) { return train(job, {
 
 Trained train(const Job& job, const TrainingData& data, const TrainOptions& options) {
   if (!has_rows(data)) check_names_data(job);
-  if (has_rows(data) && !job.data.train.empty())
-    reject("the job names data.train, but data was also given in memory");
+  if (has_rows(data) && (!job.data.train.empty() || !job.data.shards.empty()))
+    reject("the job names data.{}, but data was also given in memory",
+           job.data.shards.empty() ? "train" : "shards");
   return train_on(job, data, options);
 }
 

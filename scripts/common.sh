@@ -38,8 +38,8 @@ need_packages() {
 # Sets `python` to $PYTHON, or else to an environment with what the Python module and its tests need.
 need_python() {
   python=${PYTHON:-$PWD/build/python-env/bin/python}
-  local wanted=('mypy==1.18.*' 'ruff==0.14.*' duckdb nanobind onnxruntime pandas polars pyarrow pytest
-    safetensors scikit-learn statsmodels)
+  local wanted=('mypy==1.18.*' 'ruff==0.14.*' 'dask[dataframe,distributed]' duckdb nanobind onnxruntime
+    pandas polars pyarrow pytest safetensors scikit-learn statsmodels)
   [[ -n ${PYTHON:-} || $(cat build/python-env/complete 2>/dev/null) == "${wanted[*]}" ]] && return
   need_packages python3-dev python3-venv
   python3 -m venv build/python-env

@@ -69,6 +69,7 @@ void fields(Archive& archive, WorkerSummary& worker) {
   archive.field("rows_per_second", worker.rows_per_second);
   archive.field("bytes_sent", worker.bytes_sent);
   archive.field("bytes_received", worker.bytes_received);
+  archive.field("peer_bytes", worker.peer_bytes);
   archive.field("failures", worker.failures);
   archive.field("present", worker.present);
 }

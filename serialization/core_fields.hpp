@@ -31,7 +31,7 @@ template <class Archive>
 void fields(Archive& archive, Request& request) {
   archive(request.kind, request.topic, request.split, request.round, request.step, request.version,
           request.order.key, request.positions, request.noise, request.local_steps,
-          request.local_rate, request.smoothing, request.matrix_number);
+          request.local_rate, request.smoothing, request.matrix_number, request.shard);
 }
 
 template <class Archive>
@@ -49,7 +49,7 @@ template <class Archive>
 void fields(Archive& archive, Sum& sum) {
   // So few values are cheaper within the message than as a buffer after it.
   std::vector<double> scalars = to_doubles(sum.scalars);
-  archive(scalars, sum.dense, sum.sparse);
+  archive(scalars, sum.dense, sum.sparse, sum.answers);
   if constexpr (std::same_as<Archive, ArchiveReader>) sum.scalars = owning(std::move(scalars));
 }
 

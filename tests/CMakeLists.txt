@@ -36,7 +36,8 @@ wolfepack_tests(cpu_tests cpu
   LIBRARIES backend_suite)
 
 wolfepack_tests(unit_tests unit
-  SOURCES actors/actors_test.cpp actors/reduction_test.cpp actors/simulation_test.cpp
+  SOURCES actors/actors_test.cpp actors/reduction_test.cpp actors/simulated_cluster.cpp
+          actors/simulation_test.cpp
           actors/net_test.cpp actors/wire_test.cpp core/core_test.cpp data/array_test.cpp
           data/columns_test.cpp data/encoding_test.cpp data/readers_test.cpp data/table_test.cpp
           data/words_test.cpp
@@ -65,7 +66,7 @@ target_compile_definitions(stand_in_tests PRIVATE WOLFEPACK_STAND_IN="${stand_in
 wolfepack_tests(cli_tests cli
   SOURCES cli/batches_test.cpp cli/cluster_test.cpp cli/commands_test.cpp cli/data_test.cpp
           cli/devices_test.cpp cli/examples_test.cpp cli/formats_test.cpp cli/linear_test.cpp
-          cli/resume_test.cpp cli/sweep_test.cpp cli/tables_test.cpp
+          cli/relay_test.cpp cli/resume_test.cpp cli/shards_test.cpp cli/sweep_test.cpp cli/tables_test.cpp
   LIBRARIES wolfepack_actors nlohmann_json::nlohmann_json)
 add_dependencies(cli_tests wolfepack_cli wolfepack_cuda_host fit_curve gaussian_mixture
                  train_network trainer_or_node)
@@ -76,7 +77,7 @@ target_compile_definitions(cli_tests PRIVATE
   WOLFEPACK_BUILT_EXAMPLES="$<TARGET_FILE_DIR:train_network>")
 
 if(WOLFEPACK_PYTHON)
-  foreach(part cross_validation estimators export frames glm linear_cases linear_property minimize
+  foreach(part cross_validation dask estimators export frames glm linear_cases linear_property minimize
                scikit_learn_code)
     add_test(NAME python.${part}
              COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${part}.py)

@@ -39,7 +39,9 @@ Stage::Stage(const StageOptions& options, const StageContext& context, ConstBuff
     optimizer_ = make_alternation(backend_, options, std::move(start), parts_.global_step);
   } else if (is_stochastic(options.optimizer)) {
     const std::uint64_t rows = objective_.row_count(Split::train);
-    optimizer_ = make_descent(backend_, options, {rows, parts_.embedding}, std::move(start));
+    const EmbeddingTable table =
+        parts_.embedding.rows_touched ? parts_.embedding : EmbeddingTable{};
+    optimizer_ = make_descent(backend_, options, {rows, table}, std::move(start));
     feed_.emplace(rows, options, context.seed, work_.takes_any_order);
   } else {
     optimizer_ = make_optimizer(backend_, options, parts_, context.setup, start);

@@ -206,6 +206,8 @@ Pass Trainer::information_pass() {
 
 Pass Trainer::issue(Pass pass) {
   pass.request.version = ++version_;
+  if (const std::uint64_t shards = objective_.dimensions().shards; shards > 0)
+    pass.portions = std::max<std::uint64_t>(pass.portions / shards, 1) * shards;
   // An optimiser asks something else between products with two matrices.
   if (pass.request.kind != RequestKind::curvature_product) matrix_number_ = version_;
   pass.request.matrix_number = matrix_number_;

@@ -84,10 +84,13 @@ std::optional<std::size_t> Channel::peek(std::span<char> out) {
 }
 
 std::optional<std::size_t> Channel::read(std::span<char> out) {
-  if (!tls_) return plain_result(recv(socket_.descriptor(), out.data(), out.size(), 0), false);
-  ERR_clear_error();
+  if (tls_) ERR_clear_error();
   errno = 0;
-  return tls_result(SSL_read(tls_.get(), out.data(), as_int(out.size())));
+  const auto count =
+      tls_ ? tls_result(SSL_read(tls_.get(), out.data(), as_int(out.size())))
+           : plain_result(recv(socket_.descriptor(), out.data(), out.size(), 0), false);
+  bytes_read_ += count.value_or(0);
+  return count;
 }
 
 std::optional<std::size_t> Channel::write(std::span<const char> bytes) {

@@ -41,6 +41,8 @@ class Channel {
   /// Whether a read would give bytes that the socket no longer shows.
   bool has_unread() const;
 
+  std::uint64_t bytes_read() const { return bytes_read_; }
+
   /// Why the connection is over.
   const std::string& reason() const { return reason_; }
   Fault fault() const { return fault_; }
@@ -53,6 +55,7 @@ class Channel {
 
   File socket_;
   std::shared_ptr<ssl_st> tls_;
+  std::uint64_t bytes_read_ = 0;
   bool waits_to_write_ = false;
   Fault fault_ = Fault::other;
   std::string reason_ = "the connection was closed";

@@ -46,10 +46,12 @@ class RateLimiter {
 
 }  // namespace
 
-Gate::Gate(std::shared_ptr<const File> listener, TlsContext tls, Events events)
+Gate::Gate(std::shared_ptr<const File> listener, TlsContext tls, Events events,
+           std::string_view version)
     : listener_(std::move(listener)),
       tls_(std::move(tls)),
       events_(std::move(events)),
+      version_(version),
       stop_(File::adopt(eventfd(0, EFD_CLOEXEC), "an event")) {
   if (!stop_.is_open()) fail("cannot wait for nodes: {}", system_reason());
   thread_ = std::thread(&Gate::run, this);
@@ -85,7 +87,7 @@ void Gate::accept_waiting() {
     File socket = accept_from(*listener_);
     if (!socket.is_open()) return;
     const bool is_full = is_near_file_limit(socket);
-    Handshake handshake(std::move(socket), tls_, Role::trainer);
+    Handshake handshake(std::move(socket), tls_, Role::trainer, version_);
     if (is_full) handshake.turn_away();
     if (advance(handshake)) continue;
     if (pending_.size() >= (is_full ? kMostPendingWhenFull : kMostPending))

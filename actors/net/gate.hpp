@@ -16,7 +16,8 @@ class Gate {
     std::function<void(const std::string& sentence)> refused;
   };
 
-  Gate(std::shared_ptr<const File> listener, TlsContext tls, Events events);
+  Gate(std::shared_ptr<const File> listener, TlsContext tls, Events events,
+       std::string_view version = kWireVersion);
   Gate(const Gate&) = delete;
   Gate& operator=(const Gate&) = delete;
   ~Gate();
@@ -30,6 +31,7 @@ class Gate {
   std::shared_ptr<const File> listener_;
   TlsContext tls_;
   Events events_;
+  std::string version_;
   File stop_;
   std::vector<Handshake> pending_;  // Oldest first.
   std::vector<std::string> refusals_;

@@ -129,8 +129,8 @@ Handshake::State Handshake::advance() {
 }
 
 std::shared_ptr<Channel> dial(const Endpoint& trainer, const TlsContext& tls,
-                              const std::function<bool()>& interrupted) {
-  Handshake handshake(connect_to(trainer), tls, Role::node);
+                              const std::function<bool()>& interrupted, std::string_view version) {
+  Handshake handshake(connect_to(trainer), tls, Role::node, version);
   while (!interrupted()) {
     switch (handshake.advance()) {
       case Handshake::State::accepted: return handshake.channel();

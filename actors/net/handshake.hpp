@@ -62,6 +62,7 @@ class Handshake {
 /// Connects as a node. Throws InputError if either side refuses the other, and Error if trying
 /// again may help. Returns null once `interrupted` returns true.
 std::shared_ptr<Channel> dial(const Endpoint& trainer, const TlsContext& tls,
-                              const std::function<bool()>& interrupted);
+                              const std::function<bool()>& interrupted,
+                              std::string_view version = kWireVersion);
 
 }  // namespace wolfepack

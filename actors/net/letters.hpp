@@ -4,11 +4,14 @@
 #include <variant>
 #include <vector>
 
-#include "actors/schedule/messages.hpp"
+#include "actors/net/fingerprint.hpp"
+#include "actors/net/work_fields.hpp"
+#include "actors/schedule/pace.hpp"
 #include "core/hash.hpp"
 #include "core/shared_memory.hpp"
 
 // The messages between a trainer and a node, called letters, in the order of a connection's life.
+// Between two nodes, only a relay's messages pass.
 
 namespace wolfepack {
 
@@ -70,6 +73,17 @@ struct Remark {
 struct Ready {
   std::uint64_t evaluators = 0;
   std::vector<std::string> kernel_paths;
+  /// Where other nodes can reach it, if anywhere.
+  Contact contact = {};
+  std::vector<ShardAccess> shards = {};
+  /// If the trainer has asked: the files on its host that match the job's patterns.
+  std::vector<std::string> found_shards = {};
+  Fingerprint fingerprint = {};
+};
+
+/// Node to trainer: the bytes that it has exchanged with other nodes since it last said.
+struct PeerTraffic {
+  std::uint64_t bytes = 0;
 };
 
 /// An assignment, less the parts of its point that the node has already.
@@ -79,8 +93,8 @@ struct Work {
   bool same_constants = false;
 };
 
-using Letter =
-    std::variant<Welcome, Hello, Terms, Want, Piece, Remark, Ready, Work, Abandon, Report>;
+using Letter = std::variant<Welcome, Hello, Terms, Want, Piece, Remark, Ready, Work, Abandon,
+                            Report, RelayMessage, PeerTraffic>;
 
 enum class Parting : std::uint8_t {
   /// The run is over.
@@ -92,10 +106,12 @@ enum class Parting : std::uint8_t {
   lost,
   /// The run is over, and another is about to begin at the same address.
   continues,
+  /// The node does not compute what the run does.
+  refused,
 };
 
 constexpr auto names_of(Parting /*tag*/) {
-  return words("finished", "paused", "failed", "lost", "continues");
+  return words("finished", "paused", "failed", "lost", "continues", "refused");
 }
 
 struct Farewell {
@@ -141,7 +157,13 @@ void fields(Archive& archive, Remark& remark) {
 
 template <class Archive>
 void fields(Archive& archive, Ready& ready) {
-  archive(ready.evaluators, ready.kernel_paths);
+  archive(ready.evaluators, ready.kernel_paths, ready.contact, ready.shards, ready.found_shards,
+          ready.fingerprint);
+}
+
+template <class Archive>
+void fields(Archive& archive, PeerTraffic& traffic) {
+  archive(traffic.bytes);
 }
 
 template <class Archive>

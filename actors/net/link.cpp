@@ -14,12 +14,15 @@ namespace {
 constexpr auto kTick = std::chrono::milliseconds(200);
 // How many ticks a link waits for its farewell to reach the peer.
 constexpr int kPartingTicks = 5;
+// After so many without a byte, the owner is told.
+constexpr int kSilentTicks = 10;
 
 // The limit on a letter's size is never below this, since memory may be short just when a link
 // opens.
 constexpr std::uint64_t kLeastLetterLimit = 1 << 30;
 
-using Broker = Link::extend_with<caf::io::connection_handler, Receiver<Tick>>;
+using Broker = Link::extend_with<caf::io::connection_handler, Receiver<Tick>,
+                                 caf::typed_actor<caf::reacts_to<caf::io::data_transferred_msg>>>;
 
 class LinkState {
  public:
@@ -28,10 +31,11 @@ class LinkState {
         parts_(std::move(parts)),
         connection_(scribe->hdl()),
         // The reducer adds into the sums that it borrows. Nobody writes the parameters.
-        wire_(std::bind_front(&LinkState::write, this), parts_.slots,
+        wire_(std::bind_front(&LinkState::write, this), parts_.memory,
               parts_.role == Role::trainer ? Access::write : Access::read,
               std::max<std::uint64_t>(free_host_memory(), kLeastLetterLimit)) {
     self_->add_scribe(std::move(scribe));
+    self_->ack_writes(connection_, true);
     expect_more();
     schedule_tick();
   }
@@ -67,7 +71,8 @@ class LinkState {
   /// Silence is counted in ticks and not on the clock, so that a process that was itself stopped
   /// does not blame its peer.
   void on(Tick /*message*/) {
-    ++ticks_;
+    if (!farewell_) listen();
+    if (++ticks_ == kSilentTicks) tell(Silence{true});
     if (farewell_ && ticks_ >= kPartingTicks) return close(*farewell_);
     if (ticks_ * kTick > std::chrono::duration<double>(parts_.timeout_seconds)) {
       return close(
@@ -80,7 +85,7 @@ class LinkState {
   void on_data(std::string_view bytes) {
     parts_.traffic->received += bytes.size();
     if (farewell_) return;
-    ticks_ = 0;
+    listen();
     Wire::Arrival arrival = wire_.receive(bytes);
     expect_more();
     if (const auto* farewell = std::get_if<Farewell>(&arrival)) {
@@ -92,12 +97,25 @@ class LinkState {
     if (welcome != nullptr && parts_.role == Role::node) {
       parts_.timeout_seconds = welcome->timeout_seconds;
     }
-    caf::anon_send(parts_.owner, payload(std::move(*letter)));
+    tell(std::move(*letter));
   }
+
+  void on_drained(std::size_t bytes) { wire_.drained(bytes); }
 
   void on_closed() { close(farewell_.value_or(Farewell{Parting::lost, parts_.channel->reason()})); }
 
  private:
+  /// Any byte is a sign of life, since on a slow link a whole chunk may take long.
+  void listen() {
+    const std::uint64_t bytes = parts_.channel->bytes_read();
+    if (std::exchange(heard_, bytes) == bytes) return;
+    if (std::exchange(ticks_, 0) >= kSilentTicks) tell(Silence{false});
+  }
+
+  void tell(decltype(LinkEvent::content) content) const {
+    caf::anon_send(parts_.owner, payload(LinkEvent{parts_.number, std::move(content)}));
+  }
+
   void write(const void* data, std::size_t bytes) {
     parts_.traffic->sent += bytes;
     self_->write(connection_, bytes, data);
@@ -112,7 +130,8 @@ class LinkState {
   void close(const Farewell& farewell) {
     closed_ = true;
     parts_.channel->cut();
-    caf::anon_send(std::exchange(parts_.owner, nullptr), payload(farewell));
+    tell(farewell);
+    parts_.owner = nullptr;
     self_->quit();
   }
 
@@ -121,6 +140,7 @@ class LinkState {
   caf::io::connection_handle connection_;
   Wire wire_;
   int ticks_ = 0;
+  std::uint64_t heard_ = 0;
   std::optional<Farewell> farewell_;
   bool closed_ = false;
 };
@@ -134,6 +154,9 @@ Broker::behavior_type link(Broker::broker_pointer self, LinkParts parts,
       guarded<Tick>(state),
       [state](const caf::io::new_data_msg& data) {
         state->handle([&] { state->on_data({data.buf.data(), data.buf.size()}); });
+      },
+      [state](const caf::io::data_transferred_msg& done) {
+        state->handle([&] { state->on_drained(done.written); });
       },
       [state](const caf::io::connection_closed_msg&) {
         state->handle([&] { state->on_closed(); });

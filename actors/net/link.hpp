@@ -3,7 +3,7 @@
 #include <caf/actor_system.hpp>
 
 #include "actors/net/channel.hpp"
-#include "actors/net/loans.hpp"
+#include "actors/net/wire.hpp"
 #include "actors/protocol.hpp"
 
 namespace wolfepack {
@@ -18,10 +18,11 @@ struct LinkParts {
   std::shared_ptr<Channel> channel;
   Role role = Role::node;
   LinkOwner owner;
-  std::shared_ptr<Slots> slots;
+  LinkMemory memory;
   std::shared_ptr<Traffic> traffic;
   /// The silence after which the peer counts as lost. A node's link takes the trainer's.
   double timeout_seconds = 0;
+  std::uint64_t number = 0;
 };
 
 void add_network(caf::actor_system_config& config);

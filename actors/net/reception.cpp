@@ -15,12 +15,20 @@ struct Dismiss {
 
 using Proxy = NodeProxy::extend_with<LinkOwner, Receiver<Dismiss>>;
 
+/// What the proxies have learned from the nodes so far.
+struct Findings {
+  bool told_of_unreachable = false;
+  Fingerprint fingerprint;
+  std::string whose_fingerprint = "the trainer's";
+};
+
 /// What all proxies have in common. They share one thread.
 struct ProxyContext {
   Admission admission;
   Reducer reducer;
   std::shared_ptr<Roster> roster;
-  std::shared_ptr<Slots> slots = std::make_shared<Slots>();
+  LinkMemory memory = {};
+  std::shared_ptr<Findings> findings = std::make_shared<Findings>();
   Buffer probe = {};
   Welcome welcome = {};
 };
@@ -38,7 +46,7 @@ class ProxyState {
         name_("at " + channel->socket().path().string()),
         link_kind_(channel->is_secure() ? "tls" : "tcp") {
     try {
-      link_ = spawn_link(self->system(), {channel, Role::trainer, self, context_->slots, traffic_,
+      link_ = spawn_link(self->system(), {channel, Role::trainer, self, context_->memory, traffic_,
                                           context_->admission.timeout_seconds});
       send(context_->welcome);
     } catch (...) {
@@ -69,7 +77,16 @@ class ProxyState {
   }
 
   void on(const Abandon& order) { send(order); }
+  void on(const Relayed& relayed) { send(relayed.message); }
   void on(const Dismiss& order) { self_->send(link_, payload(order.farewell)); }
+
+  void on(const LinkEvent& event) {
+    std::visit([&](const auto& content) { on(content); }, event.content);
+  }
+
+  void on(const Silence& silence) {
+    if (worker_) self_->send(context_->reducer, payload(Silence{silence.silent, *worker_}));
+  }
 
   void on(const Letter& letter) {
     std::visit([&](const auto& content) { read(content); }, letter);
@@ -79,7 +96,8 @@ class ProxyState {
     const bool failed = farewell.parting == Parting::failed || farewell.parting == Parting::lost;
     if (entry_) context_->roster->mark_gone(*entry_, failed);
     const char* verb = farewell.parting == Parting::lost ? "was lost" : failed ? "failed" : "left";
-    context_->roster->note(fmt::format("Node {} {}: {}", name_, verb, farewell.reason));
+    if (farewell.parting != Parting::continues && farewell.parting != Parting::refused)
+      context_->roster->note(fmt::format("Node {} {}: {}", name_, verb, farewell.reason));
     self_->quit();
   }
 
@@ -93,6 +111,7 @@ class ProxyState {
     if (terms.share_memory) {
       terms.blobs = context_->admission.blobs;
       link_kind_ = "shared memory";
+      shares_memory_ = true;
     }
     send(std::move(terms));
   }
@@ -109,13 +128,35 @@ class ProxyState {
     context_->roster->note(fmt::format("Node {}: {}", name_, without_controls(remark.sentence)));
   }
 
+  /// Dismisses the node if not.
+  bool computes_the_same(const Fingerprint& own) {
+    Findings& known = *context_->findings;
+    if (known.fingerprint.empty()) {
+      known.fingerprint = own;
+      known.whose_fingerprint = "that of node " + name_;
+    }
+    if (!own.differs_from(known.fingerprint)) return true;
+    const std::string reason = fmt::format(
+        "on the first portion its loss or gradient is not {} (the losses are "
+        "{:.9g} and {:.9g}), so it has another function or other data",
+        known.whose_fingerprint, own.values[0], known.fingerprint.values[0]);
+    context_->roster->note(fmt::format("Warning: node {} was refused: {}", name_, reason));
+    on(Dismiss{{Parting::refused, reason}});
+    return false;
+  }
+
   void read(const Ready& ready) {
     if (entry_ || ready.evaluators == 0) fail("it said that it was ready when it was not");
+    if (!computes_the_same(ready.fingerprint)) return;
+    context_->roster->add_found_shards(ready.found_shards);
     entry_ = context_->roster->enrol(name_, ready.evaluators, link_kind_);
-    context_->roster->note(fmt::format("Node {} joined with {}, over {}", name_,
-                                       counted(ready.evaluators, "evaluator"), link_kind_));
-    self_->send(context_->reducer,
-                payload(Joined{self_, {ready.evaluators, true}, *entry_, ready.kernel_paths}));
+    if (!context_->admission.returning.contains(name_)) {
+      context_->roster->note(fmt::format("Node {} joined with {}, over {}", name_,
+                                         counted(ready.evaluators, "evaluator"), link_kind_));
+    }
+    WorkerTraits traits{ready.evaluators, true, std::nullopt, ready.shards};
+    if (!shares_memory_) traits.contact = ready.contact;
+    self_->send(context_->reducer, payload(Joined{self_, traits, *entry_, ready.kernel_paths}));
   }
 
   void read(Report report) {
@@ -127,12 +168,30 @@ class ProxyState {
     self_->send(context_->reducer, payload(std::move(report)));
   }
 
+  void read(const RelayMessage& message) {
+    if (!worker_) fail("it sent a part of work that it was not given");
+    const auto* complaint = std::get_if<Unreachable>(&message);
+    if (complaint != nullptr && !complaint->reason.empty() &&
+        !std::exchange(context_->findings->told_of_unreachable, true)) {
+      context_->roster->note(without_controls(fmt::format(
+          "Node {} cannot reach the node at {} ({}). Such nodes work through the trainer, which is "
+          "slower",
+          name_, complaint->peer.substr(0, complaint->peer.rfind('/')), complaint->reason)));
+    }
+    self_->send(context_->reducer, payload(Relayed{*worker_, message}));
+  }
+
+  void read(const PeerTraffic& traffic) {
+    if (entry_) context_->roster->add_peer_traffic(*entry_, traffic.bytes);
+  }
+
   static void read(const auto& /*letter*/) { fail("it sent a letter that only a trainer sends"); }
 
   Proxy::pointer self_;
   std::shared_ptr<const ProxyContext> context_;
   std::string name_;
   std::string link_kind_;
+  bool shares_memory_ = false;
   std::shared_ptr<Traffic> traffic_ = std::make_shared<Traffic>();
   Link link_;
   std::optional<std::size_t> entry_;
@@ -150,14 +209,15 @@ Proxy::behavior_type proxy(Proxy::pointer self, const std::shared_ptr<const Prox
         return caf::delegated<Payload<Report>>();  // The report will come over the link.
       },
       guarded<Abandon>(state),
-      guarded<Letter>(state),
-      guarded<Farewell>(state),
+      guarded<Relayed>(state),
+      guarded<LinkEvent>(state),
       guarded<Dismiss>(state),
   };
 }
 
 std::shared_ptr<const ProxyContext> make_context(ProxyContext context) {
   const Admission& admission = context.admission;
+  context.findings->fingerprint = admission.fingerprint;
   context.welcome = {
       admission.recipe, {}, admission.timeout_seconds, std::nullopt, admission.trainer_on_gpu};
   for (const ConstBuffer& blob : admission.blobs) context.welcome.blobs.push_back(Blob::of(blob));

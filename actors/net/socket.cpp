@@ -119,10 +119,14 @@ File listen_on(const Endpoint& endpoint) {
   return listener;
 }
 
-Address reachable_address(const File& listener) {
+Endpoint own_endpoint(const File& socket) {
   Endpoint own;
-  getsockname(listener.descriptor(), own.get(), &own.length);
-  Address address = own.numeric();
+  getsockname(socket.descriptor(), own.get(), &own.length);
+  return own;
+}
+
+Address reachable_address(const File& listener) {
+  Address address = own_endpoint(listener).numeric();
   if (address.host == "0.0.0.0" || address.host == "::") address.host = outward_host();
   return address;
 }

@@ -120,8 +120,7 @@ void make_certificates(const fs::path& folder) {
 }
 
 TlsContext load_tls(const fs::path& folder, Role role) {
-  TlsContext context(SSL_CTX_new(role == Role::trainer ? TLS_server_method() : TLS_client_method()),
-                     SSL_CTX_free);
+  TlsContext context(SSL_CTX_new(TLS_method()), SSL_CTX_free);
   SSL_CTX* raw = context.get();
   if (raw == nullptr) fail("cannot start TLS: {}", tls_reason());
   SSL_CTX_set_default_passwd_cb(raw, [](char*, int, int, void*) { return 0; });  // Never prompt.
@@ -151,6 +150,12 @@ TlsContext load_tls(const fs::path& folder, Role role) {
   SSL_CTX_set_verify(raw, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   SSL_CTX_set_num_tickets(raw, 0);
   SSL_CTX_set_mode(raw, SSL_MODE_ENABLE_PARTIAL_WRITE);
+  return context;
+}
+
+TlsContext load_peer_tls(const fs::path& folder) {
+  TlsContext context = load_tls(folder, Role::node);
+  SSL_CTX_set_purpose(context.get(), X509_PURPOSE_SSL_CLIENT);
   return context;
 }
 

@@ -17,6 +17,8 @@ using TlsContext = std::shared_ptr<ssl_ctx_st>;
 
 /// Throws InputError if a file is missing, or if they do not belong together.
 TlsContext load_tls(const std::filesystem::path& folder, Role role);
+/// For both ends of a link between nodes, each of which must show a node's certificate.
+TlsContext load_peer_tls(const std::filesystem::path& folder);
 
 /// Takes OpenSSL's first error off this thread's queue, and clears the rest.
 std::string tls_reason();

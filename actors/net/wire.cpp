@@ -41,14 +41,19 @@ void fields(Archive& archive, Envelope& envelope) {
 
 }  // namespace
 
-Wire::Wire(ByteSink out, std::shared_ptr<Slots> slots, Access access, std::uint64_t most_bytes)
-    : out_(std::move(out)), lender_(std::move(slots)), borrower_(access), most_bytes_(most_bytes) {}
+Wire::Wire(ByteSink out, const LinkMemory& memory, Access access, std::uint64_t most_bytes)
+    : out_(std::move(out)),
+      lender_(memory.slots),
+      borrower_(access),
+      most_bytes_(most_bytes),
+      pool_(memory.pool) {}
 
 void Wire::write(Frame frame, std::string_view bytes) {
   if (bytes.size() > kChunkBytes) fail("a message has too many parts");
   const auto byte = [](std::size_t value) { return static_cast<std::uint8_t>(value); };
   const std::array header = {static_cast<std::uint8_t>(frame), byte(bytes.size()),
                              byte(bytes.size() >> 8), byte(bytes.size() >> 16)};
+  undrained_ += header.size() + bytes.size();
   out_(header.data(), header.size());
   if (!bytes.empty()) out_(bytes.data(), bytes.size());
 }
@@ -84,14 +89,17 @@ void Wire::send(const Farewell& farewell) {
 
 void Wire::beat() { write(Frame::beat, {}); }
 
-/// A short chunk ends a buffer, and is not acknowledged: that would cost every letter a reply.
+void Wire::drained(std::size_t bytes) {
+  undrained_ -= bytes;
+  pump();
+}
+
 void Wire::pump() {
-  while (!queue_.empty() && unacknowledged_ < kChunksInFlight) {
+  while (!queue_.empty() && undrained_ < kChunkBytes) {
     auto& [frame, bytes] = queue_.front();
     const std::size_t count =
         frame == Frame::chunk ? std::min(bytes.size, kChunkBytes) : bytes.size;
     write(frame, as_text(bytes.subspan(0, count)));
-    if (frame == Frame::chunk && count == kChunkBytes) ++unacknowledged_;
     bytes = bytes.slice(count, bytes.size - count);
     if (bytes.empty()) queue_.pop_front();
   }
@@ -113,10 +121,6 @@ Wire::Arrival Wire::handle(Frame frame, std::string_view bytes) {
     case Frame::letter: open_letter(bytes); return finish_letter();
     case Frame::chunk: fill(bytes); return finish_letter();
     case Frame::farewell: return decode<Farewell>(bytes);
-    case Frame::acknowledgement:
-      if (unacknowledged_-- == 0) fail("it acknowledged a chunk that was not sent");
-      pump();
-      break;
     case Frame::beat: break;
   }
   return {};
@@ -137,7 +141,7 @@ void Wire::open_letter(std::string_view bytes) {
       fail("it announced a message of over {}, which is all that is free", byte_count(most_bytes_));
     }
     room -= size * size_of(type);
-    const Buffer& buffer = buffers_.emplace_back(pool_.acquire(type, size));
+    const Buffer& buffer = buffers_.emplace_back(pool_->acquire(type, size));
     if (!buffer.empty()) unfilled_.push_back(buffer.as_type(DType::u8));
   }
   text_ = std::move(envelope.text);
@@ -147,7 +151,6 @@ void Wire::fill(std::string_view chunk) {
   if (unfilled_.empty() || chunk.size() != std::min(unfilled_.front().size, kChunkBytes)) {
     fail("it sent a chunk that belongs nowhere");
   }
-  if (chunk.size() == kChunkBytes) write(Frame::acknowledgement, {});
   Span& rest = unfilled_.front();
   std::memcpy(rest.data, chunk.data(), chunk.size());
   rest = rest.subspan(chunk.size(), rest.size - chunk.size());

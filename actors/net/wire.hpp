@@ -10,21 +10,26 @@
 
 namespace wolfepack {
 
+/// The memory for the buffers that a process's links send and receive. They all run on one thread.
+struct LinkMemory {
+  std::shared_ptr<Slots> slots = std::make_shared<Slots>();
+  std::shared_ptr<BufferPool> pool = std::make_shared<BufferPool>(Device{}, allocate_host);
+};
+
 /// Turns letters into frames and back. It knows no socket or clock.
 ///
 /// A frame is a kind, a length and that many bytes. A letter is a frame that lists its buffers,
-/// then those buffers' bytes in chunks, unless they are lent. Few chunks go unacknowledged, and
-/// each is copied straight to its place, so a large letter needs no memory beyond its own and
-/// holds up no heartbeat.
+/// then those buffers' bytes in chunks, unless they are lent. A chunk is written only once the
+/// socket has taken those before it, and is copied straight to its place, so a large letter needs
+/// no memory beyond its own and holds up no heartbeat.
 class Wire {
  public:
-  static constexpr std::size_t kChunkBytes = 256 << 10;
-  static constexpr std::size_t kChunksInFlight = 16;
+  static constexpr std::size_t kChunkBytes = 128 << 10;
   using Arrival = std::variant<std::monostate, Letter, Farewell>;
 
   /// `access` says whether buffers that the peer lends may be written. A letter of over
   /// `most_bytes` is refused.
-  Wire(ByteSink out, std::shared_ptr<Slots> slots, Access access, std::uint64_t most_bytes);
+  Wire(ByteSink out, const LinkMemory& memory, Access access, std::uint64_t most_bytes);
 
   /// The letter's buffers must be on the host. Terms that share memory take effect once sent or
   /// received.
@@ -33,6 +38,8 @@ class Wire {
   void send(const Farewell& farewell);
   /// Sends a heartbeat, which shows that this side is alive.
   void beat();
+  /// The socket has taken so many of the bytes that were written.
+  void drained(std::size_t bytes);
 
   /// The size of the next argument to receive().
   std::size_t wanted() const { return body_ ? body_->bytes : kHeaderBytes; }
@@ -41,7 +48,7 @@ class Wire {
 
  private:
   static constexpr std::size_t kHeaderBytes = 4;
-  enum class Frame : std::uint8_t { letter, chunk, acknowledgement, beat, farewell };
+  enum class Frame : std::uint8_t { letter, chunk, beat, farewell };
   struct Header {
     Frame frame;
     std::size_t bytes;
@@ -68,13 +75,13 @@ class Wire {
   std::uint64_t most_bytes_;
 
   std::deque<Outgoing> queue_;
-  std::size_t unacknowledged_ = 0;
+  std::size_t undrained_ = 0;
 
   std::optional<Header> body_;
   std::optional<std::string> text_;
   std::vector<Buffer> buffers_;
   std::deque<Span> unfilled_;
-  BufferPool pool_{Device{}, allocate_host};
+  std::shared_ptr<BufferPool> pool_;
 };
 
 }  // namespace wolfepack

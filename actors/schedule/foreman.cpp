@@ -18,7 +18,8 @@ void check_fits(const Assignment& assignment, const Objective& objective) {
       (!rows || rows->empty() ||
        (rows->values.type == objective.type() && rows->matrix().cols == table.cols));
   if (request.positions.end > objective.row_count(request.split) || portions > kMostPortions ||
-      portions == 0 || assignment.portions.end > portions ||
+      portions == 0 || portions % std::max<std::uint64_t>(objective.dimensions().shards, 1) != 0 ||
+      assignment.portions.end > portions ||
       (request.kind != RequestKind::data_statistics && !has_parameters)) {
     fail("the trainer sent work that does not fit its own job");
   }
@@ -28,28 +29,42 @@ void check_fits(const Assignment& assignment, const Objective& objective) {
 
 Foreman::Foreman(const Objective& objective, Backend& backend, SumBudget budget,
                  std::size_t evaluators)
-    : objective_(objective), backend_(backend), reduction_(backend, budget), seconds_(evaluators) {
+    : objective_(objective),
+      backend_(backend),
+      reduction_(backend, budget),
+      relay_(backend),
+      seconds_(evaluators) {
   for (std::size_t i = 0; i < evaluators; ++i) reduction_.add_worker();
 }
 
 Foreman::Step Foreman::take(const Assignment& assignment, double now) {
   if (assignment.ticket <= share_.ticket) return {};
-  check_fits(assignment, objective_);
-  if (!reduction_.under_way() || assignment.pass.request.round != share_.pass.request.round) {
-    reduction_.end();
-    reduction_.begin(assignment.pass);
-  }
+  if (assignment.pass.request.round != share_.pass.request.round) reduction_.end();
   share_ = assignment;
-  share_.pass.point = {};
   open_ = true;
+  if (share_.route) relay_.follow(*share_.route, share_.pass.request.round);
+  return start(now);
+}
+
+Foreman::Step Foreman::receive(const Post& post, double now) {
+  relay_.receive(post);
+  return awaits_vectors_ ? start(now) : Step{};
+}
+
+Foreman::Step Foreman::start(double now) {
+  awaits_vectors_ = share_.route && !relay_.complete(share_.pass.point);
+  if (awaits_vectors_) return {};
+  check_fits(share_, objective_);
+  if (!reduction_.under_way()) reduction_.begin(share_.pass);
+  share_.pass.point = {};
   std::ranges::fill(seconds_, 0);
-  reduction_.want(assignment.portions);
+  reduction_.want(share_.portions);
   return advance(now);
 }
 
 Foreman::Step Foreman::receive(const Report& report, double now) {
   reduction_.receive(report, now);
-  if (!open_) return {};
+  if (!open_ || awaits_vectors_) return {};
   if (report.failure) {
     reduction_.end();
     return answer({0, 0, std::nullopt, {}, report.failure});
@@ -69,11 +84,12 @@ Foreman::Step Foreman::advance(double now) {
   Report report{0, 0, std::ranges::max(seconds_), {}, {}};
   if (share_.deliver) report.sums = reduction_.take();
   for (Subtree& subtree : report.sums) subtree.sum = moved_to(Device{}, backend_, subtree.sum);
+  if (share_.route) relay_.hold(report);
   return answer(std::move(report));
 }
 
 Foreman::Step Foreman::answer(Report report) {
-  open_ = false;
+  open_ = awaits_vectors_ = false;
   report.worker = share_.worker;
   report.ticket = share_.ticket;
   return {{}, std::move(report)};

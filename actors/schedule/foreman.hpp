@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/schedule/reduction.hpp"
+#include "actors/schedule/relay/node_relay.hpp"
 #include "core/objective.hpp"
 
 namespace wolfepack {
@@ -25,16 +26,24 @@ class Foreman {
   Step receive(const Report& report, double now);
   Step abandon(std::uint64_t ticket);
 
+  Step receive(const Post& post, double now);
+  void lose_peer(const Contact& peer, const std::string& reason) { relay_.lose_peer(peer, reason); }
+  /// What the relay has to send. Any of the calls above may add to it.
+  std::vector<Post> take_posts() { return relay_.take_posts(); }
+
  private:
+  Step start(double now);
   Step advance(double now);
   Step answer(Report report);
 
   const Objective& objective_;
   Backend& backend_;
   Reduction reduction_;
-  /// The reducer's latest assignment, without its point.
+  NodeRelay relay_;
+  /// The reducer's latest assignment. It loses its point once work on it starts.
   Assignment share_;
   bool open_ = false;
+  bool awaits_vectors_ = false;
   /// The time that each evaluator has spent on this share.
   std::vector<double> seconds_;
 };

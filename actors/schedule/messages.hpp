@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "actors/schedule/relay/messages.hpp"
 #include "actors/schedule/sum_tree.hpp"
 #include "core/errors.hpp"
 #include "core/objective.hpp"
@@ -26,6 +27,8 @@ struct Assignment {
   Fence fence = nullptr;
   /// If set, the worker reports once its device has been given the work, with a fence of its own.
   bool reports_early = false;
+  /// Set if a node is to pull the point's large vectors, and to hold its sums.
+  std::optional<Route> route = std::nullopt;
 };
 
 /// Tells a node that the answer to an assignment is no longer wanted. It still reports.
@@ -44,32 +47,19 @@ struct Report {
   std::optional<Failure> failure;
   /// The sums are ready behind this.
   Fence fence = nullptr;
+  /// In place of `sums`, if they stay on the node.
+  std::vector<HeldSum> held = {};
+};
+
+/// A relay's message between the reducer and one node.
+struct Relayed {
+  std::uint64_t worker = 0;
+  RelayMessage message;
 };
 
 /// Answers a checkpoint.
 struct Saved {
   std::optional<Failure> failure;
 };
-
-template <class Archive>
-void fields(Archive& archive, Assignment& assignment) {
-  archive(assignment.worker, assignment.ticket, assignment.pass, assignment.portions,
-          assignment.deliver);
-}
-
-template <class Archive>
-void fields(Archive& archive, Subtree& subtree) {
-  archive(subtree.portions, subtree.sum);
-}
-
-template <class Archive>
-void fields(Archive& archive, Report& report) {
-  archive(report.worker, report.ticket, report.seconds, report.sums, report.failure);
-}
-
-template <class Archive>
-void fields(Archive& archive, Abandon& order) {
-  archive(order.ticket);
-}
 
 }  // namespace wolfepack

@@ -2,14 +2,28 @@
 
 #include <array>
 
-#include "core/request.hpp"
+#include "actors/schedule/relay/messages.hpp"
 
 namespace wolfepack {
+
+/// What a worker can do with a shard, from worst to best.
+enum class ShardAccess : std::uint8_t {
+  none,
+  readable,
+  /// It has the shard's rows at hand.
+  warm,
+};
+
+constexpr auto names_of(ShardAccess /*tag*/) { return words("none", "readable", "warm"); }
 
 struct WorkerTraits {
   /// How many portions it sums at once: a node's evaluators.
   std::uint64_t lanes = 1;
   bool remote = false;
+  /// Set for a node whose vectors must cross a socket. It is empty if the node takes no peers.
+  std::optional<Contact> contact = std::nullopt;
+  /// One for each shard, if the rows are in shards.
+  std::vector<ShardAccess> shards = {};
 };
 
 /// What each portion of a pass asks for.
@@ -21,7 +35,7 @@ struct Workload {
 /// A worker's measured speed.
 class Pace {
  public:
-  explicit Pace(WorkerTraits traits) : traits_(traits) {}
+  explicit Pace(WorkerTraits traits) : traits_(std::move(traits)) {}
 
   const WorkerTraits& traits() const { return traits_; }
   /// How long a portion takes on one lane, or 0 if it has not been timed.

@@ -5,6 +5,8 @@
 #include <queue>
 #include <utility>
 
+#include "actors/schedule/sum_tree.hpp"
+
 namespace wolfepack {
 namespace {
 
@@ -18,7 +20,8 @@ constexpr double kGraceSeconds = 2e-3;
 
 }  // namespace
 
-std::size_t PortionScheduler::add_worker(WorkerTraits traits) {
+std::size_t PortionScheduler::add_worker(const WorkerTraits& traits) {
+  note_change();
   const auto vacant = std::ranges::find(workers_, false, &Worker::alive);
   const std::size_t index = vacant - workers_.begin();
   if (vacant == workers_.end()) workers_.emplace_back(traits);
@@ -27,6 +30,7 @@ std::size_t PortionScheduler::add_worker(WorkerTraits traits) {
 }
 
 void PortionScheduler::write_off(Worker& worker) {
+  note_change();
   unplanned_.insert(unplanned_.end(), worker.owed.begin(), worker.owed.end());
   unplanned_.push_back(std::exchange(worker.plan, {}));
   worker.owed.clear();
@@ -40,25 +44,50 @@ void PortionScheduler::lose_worker(std::size_t worker) {
   lost.alive = false;
 }
 
-std::size_t PortionScheduler::live_workers() const {
-  return std::ranges::count(workers_, true, &Worker::alive);
+void PortionScheduler::note_change() {
+  fastest_.reset();
+  outlook_.reset();
 }
 
-bool PortionScheduler::anyone_busy() const {
-  return std::ranges::any_of(workers_, [&](const Worker& worker) {
-    return worker.current && worker.current->round == round_ && !worker.current->written_off;
-  });
+PortionScheduler::Outlook& PortionScheduler::outlook() const {
+  if (outlook_) return *outlook_;
+  Outlook& all = outlook_.emplace(Outlook{});
+  for (const Worker& worker : workers_) {
+    const auto& current = worker.current;
+    all.live += worker.alive ? 1 : 0;
+    all.anyone_busy |= current && current->round == round_ && !current->written_off;
+    const double speed = speed_of(worker);
+    all.speed += speed;
+    if (speed == 0 || current) continue;
+    for (Reserve* reserve : {&all.idle, &all.idle_nodes}) {
+      if (reserve == &all.idle_nodes && !worker.pace.traits().remote) continue;
+      *reserve = {reserve->speed + speed, std::min(reserve->soonest, share_seconds(worker, 1))};
+    }
+  }
+  for (const Worker& worker : workers_) {
+    const auto time = deadline(worker);
+    if (time) all.first_deadline = std::min(*time, all.first_deadline.value_or(*time));
+  }
+  return all;
+}
+
+/// In portions a second, or 0 if it is not to be counted on.
+double PortionScheduler::speed_of(const Worker& worker) const {
+  const bool late = worker.current && worker.current->written_off;
+  if (!worker.alive || !worker.enlisted || late) return 0;
+  return static_cast<double>(worker.pace.traits().lanes) / portion_seconds(worker);
 }
 
 /// A worker that has not been timed is taken to be as fast as the fastest.
 double PortionScheduler::portion_seconds(const Worker& worker) const {
   if (const double own = worker.pace.portion_seconds(work_); own > 0) return own;
+  if (fastest_) return *fastest_;
   double fastest = work_.rows;
   for (const Worker& other : workers_) {
     const double seconds = other.pace.portion_seconds(work_);
     if (seconds > 0) fastest = std::min(fastest, seconds);
   }
-  return fastest;
+  return fastest_.emplace(fastest);
 }
 
 double PortionScheduler::share_seconds(const Worker& worker, std::uint64_t portions) const {
@@ -78,8 +107,7 @@ void PortionScheduler::begin(const Pass& pass, std::size_t most_local) {
   ++round_;
   work_ = {pass.request.kind, std::max(1.0, static_cast<double>(pass.request.positions.size()) /
                                                 static_cast<double>(pass.portions))};
-  wanted_.assign(pass.portions, false);
-  missing_ = 0;
+  want_none_of(pass.portions);
   unplanned_.clear();
   std::vector<Worker*> local;
   for (Worker& worker : workers_) {
@@ -90,6 +118,7 @@ void PortionScheduler::begin(const Pass& pass, std::size_t most_local) {
     if (worker.current && worker.current->round + 1 < round_) worker.current->written_off = true;
     if (worker.alive && !worker.pace.traits().remote) local.push_back(&worker);
   }
+  note_change();
   if (local.size() <= most_local) return;
   std::ranges::stable_sort(local, {}, [&](Worker* worker) { return portion_seconds(*worker); });
   for (std::size_t i = most_local; i < local.size(); ++i) local[i]->enlisted = false;
@@ -97,16 +126,11 @@ void PortionScheduler::begin(const Pass& pass, std::size_t most_local) {
 
 /// Deals each portion to the worker that would finish it first.
 void PortionScheduler::want(Range portions) {
-  for (auto i = portions.begin; i < portions.end; ++i) {
-    missing_ += wanted_.at(i) ? 0 : 1;
-    wanted_[i] = true;
-  }
+  mark_wanted(portions);
   using Bid = std::pair<double, std::size_t>;
   std::priority_queue<Bid, std::vector<Bid>, std::greater<>> bids;
   for (std::size_t i = 0; i < workers_.size(); ++i) {
-    const Worker& worker = workers_[i];
-    const bool late = worker.current && worker.current->written_off;
-    if (worker.alive && worker.enlisted && !late) bids.emplace(share_seconds(worker, 1), i);
+    if (speed_of(workers_[i]) > 0) bids.emplace(share_seconds(workers_[i], 1), i);
   }
   if (bids.empty()) return unplanned_.push_back(portions);
   std::vector<std::uint64_t> counts(workers_.size());
@@ -115,41 +139,64 @@ void PortionScheduler::want(Range portions) {
     bids.pop();
     bids.emplace(share_seconds(workers_[i], ++counts[i] + 1), i);
   }
+  lay_out(portions, counts);
+}
+
+/// By how many portions a plan's end may move. Each further subtree costs a node about its
+/// overhead, so it is worth that much computing to have fewer.
+std::uint64_t PortionScheduler::slack(const Worker& worker, std::uint64_t portions) const {
+  return static_cast<std::uint64_t>(
+      std::min(worker.pace.overhead() * speed_of(worker), static_cast<double>(portions) / 2));
+}
+
+void PortionScheduler::lay_out(Range portions, const std::vector<std::uint64_t>& counts) {
+  note_change();
+  std::uint64_t even_end = portions.begin;
   for (std::size_t i = 0; i < workers_.size(); ++i) {
-    workers_[i].plan = {portions.begin, portions.begin + counts[i]};
-    portions.begin += counts[i];
+    even_end += counts[i];
+    const std::uint64_t slack = even_end == portions.end ? 0 : this->slack(workers_[i], counts[i]);
+    const std::uint64_t end =
+        counts[i] == 0
+            ? portions.begin
+            : std::clamp(highest_boundary(portion_count(), even_end - slack, even_end + slack),
+                         portions.begin, portions.end);
+    workers_[i].plan = {std::exchange(portions.begin, end), end};
   }
 }
 
-std::uint64_t PortionScheduler::mark_delivered(Range portions) {
-  const std::uint64_t before = missing_;
-  for (auto i = portions.begin; i < portions.end; ++i) {
-    missing_ -= wanted_.at(i) ? 1 : 0;
-    wanted_[i] = false;
-  }
-  return before - missing_;
+void PortionScheduler::want_again(Range portions) {
+  mark_wanted(portions);
+  unplanned_.push_back(portions);
 }
 
 void PortionScheduler::trim(Range& range) const {
-  while (!range.empty() && !wanted_[range.begin]) ++range.begin;
-  while (!range.empty() && !wanted_[range.end - 1]) --range.end;
+  while (!range.empty() && !is_wanted(range.begin)) ++range.begin;
+  while (!range.empty() && !is_wanted(range.end - 1)) --range.end;
 }
 
-/// Takes from the worker that will finish last, as much as lets both finish together. The later a
-/// worker is, the longer it is expected to take yet.
+/// The later a worker is, the longer it is expected to take yet.
+double PortionScheduler::finish_seconds(const Worker& worker, double now) const {
+  if (worker.plan.empty()) return 0;
+  const double busy = worker.current ? std::abs(due(worker) - now) : 0;
+  return busy + share_seconds(worker, worker.plan.size());
+}
+
+/// Takes from the worker that will finish last, as much as lets both finish together.
 Range PortionScheduler::steal(const Worker& thief, double now) {
-  const auto finish = [&](const Worker& worker, std::uint64_t portions) {
-    const double busy = worker.current ? std::abs(due(worker) - now) : 0;
-    return busy + share_seconds(worker, portions);
-  };
-  Worker& victim = *std::ranges::max_element(workers_, {}, [&](const Worker& worker) {
-    return worker.plan.empty() ? 0 : finish(worker, worker.plan.size());
-  });
+  auto& last = outlook().last_to_finish;
+  if (!last || last->first != now) {
+    const auto finish = [&](const Worker& worker) { return finish_seconds(worker, now); };
+    last = {now, std::ranges::max_element(workers_, {}, finish) - workers_.begin()};
+  }
+  Worker& victim = workers_[last->second];
   Range taken{victim.plan.end, victim.plan.end};
-  while (!victim.plan.empty() &&
-         share_seconds(thief, taken.size() + 1) < finish(victim, victim.plan.size())) {
+  while (share_seconds(thief, taken.size() + 1) < finish_seconds(victim, now)) {
     taken.begin = --victim.plan.end;
   }
+  if (taken.empty()) return taken;
+  taken.begin = victim.plan.end =
+      highest_boundary(portion_count(), taken.begin, taken.begin + slack(thief, taken.size()));
+  note_change();
   return taken;
 }
 
@@ -158,28 +205,13 @@ std::optional<double> PortionScheduler::deadline(const Worker& worker) const {
   if (!worker.current || worker.current->written_off) return std::nullopt;
   std::uint64_t portions = worker.plan.size();
   for (const Range range : worker.owed) portions += range.size();
-  double speed = 0;
-  double soonest = INFINITY;
-  for (const Worker& other : workers_) {
-    if (!other.alive || !other.enlisted || other.current) continue;
-    // Threads of one process do not freeze one by one.
-    if (!other.pace.traits().remote && !worker.pace.traits().remote) continue;
-    speed += static_cast<double>(other.pace.traits().lanes) / portion_seconds(other);
-    soonest = std::min(soonest, share_seconds(other, 1));
-  }
+  // Threads of one process do not freeze one by one.
+  const auto [speed, soonest] = worker.pace.traits().remote ? outlook().idle : outlook().idle_nodes;
   if (portions == 0 || speed == 0) return std::nullopt;
   const double repeat = std::max(soonest, static_cast<double>(portions) / speed) + kGraceSeconds;
   // One that is known to be slow need not be late: its answer is due after the repeat's.
   const double start = worker.current->start;
   return due(worker) - start > 2 * repeat ? start + repeat : due(worker) + repeat;
-}
-
-std::optional<double> PortionScheduler::next_deadline() {
-  std::optional<double> first;
-  for (const Worker& worker : workers_) {
-    if (const auto time = deadline(worker)) first = std::min(*time, first.value_or(*time));
-  }
-  return first;
 }
 
 void PortionScheduler::find_plan(Worker& worker, double now) {
@@ -192,23 +224,20 @@ void PortionScheduler::find_plan(Worker& worker, double now) {
   take_unplanned();
   if (!worker.plan.empty() || !worker.enlisted) return;
   worker.plan = steal(worker, now);
-  if (!worker.plan.empty() || worker.holds_sums) return;
+  if (!worker.plan.empty() || worker.holds_sums || next_deadline().value_or(INFINITY) > now) return;
+  std::vector<Worker*> late;
   for (Worker& other : workers_) {
-    if (deadline(other).value_or(INFINITY) <= now) write_off(other);
+    if (deadline(other).value_or(INFINITY) <= now) late.push_back(&other);
   }
+  for (Worker* other : late) write_off(*other);
   take_unplanned();
 }
 
 /// The worker's part of all that is missing, by its speed.
 std::uint64_t PortionScheduler::fair_part(const Worker& worker) const {
-  const auto speed_of = [&](const Worker& any) {
-    const bool counts = any.alive && any.enlisted && !(any.current && any.current->written_off);
-    return counts ? static_cast<double>(any.pace.traits().lanes) / portion_seconds(any) : 0;
-  };
-  double total = 0;
-  for (const Worker& other : workers_) total += speed_of(other);
-  if (speed_of(worker) == 0) return missing_;
-  return std::lround(std::ceil(static_cast<double>(missing_) * speed_of(worker) / total));
+  if (speed_of(worker) == 0) return missing();
+  return std::lround(
+      std::ceil(static_cast<double>(missing()) * speed_of(worker) / outlook().speed));
 }
 
 std::uint64_t PortionScheduler::share_size(const Worker& worker) const {
@@ -218,7 +247,7 @@ std::uint64_t PortionScheduler::share_size(const Worker& worker) const {
   if (traits.remote && worker.pace.portion_seconds(work_) == 0) {
     return std::min(planned, traits.lanes);
   }
-  const double short_plan = std::max(live_workers() == 1 ? kLonePlanSeconds : kShortPlanSeconds,
+  const double short_plan = std::max(outlook().live == 1 ? kLonePlanSeconds : kShortPlanSeconds,
                                      kShortPlanOverheads * worker.pace.overhead());
   if (share_seconds(worker, planned) <= short_plan) return planned;
   // Its plan may date from before it was timed.
@@ -228,11 +257,11 @@ std::uint64_t PortionScheduler::share_size(const Worker& worker) const {
 }
 
 std::optional<PortionScheduler::Share> PortionScheduler::next(std::size_t worker, double now,
-                                                              bool may_branch) {
+                                                              bool has_room) {
   Worker& self = workers_.at(worker);
   if (!self.alive || self.current) return std::nullopt;
   trim(self.plan);
-  if (self.plan.empty() && may_branch) find_plan(self, now);
+  if (self.plan.empty() && (has_room || !outlook().anyone_busy)) find_plan(self, now);
   if (self.plan.empty() && !self.holds_sums) return std::nullopt;
 
   const Range portions{self.plan.begin, self.plan.begin + share_size(self)};
@@ -244,12 +273,14 @@ std::optional<PortionScheduler::Share> PortionScheduler::next(std::size_t worker
   self.holds_sums = true;
   self.current = Current{
       {portions, self.plan.empty()}, round_, now, share_seconds(self, portions.size()), work_};
+  note_change();
   return self.current->share;
 }
 
 void PortionScheduler::finish(std::size_t worker, double now, std::optional<double> seconds) {
   Worker& self = workers_.at(worker);
   const Current done = std::exchange(self.current, std::nullopt).value();
+  note_change();
   const std::uint64_t count = done.share.portions.size();
   if (seconds) self.pace.record(done.work, count, *seconds, now - done.start);
   if (!seconds) self.pace.record_unfinished(done.work, count, now - done.start, done.expected);

@@ -1,44 +1,28 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <vector>
 
-#include "actors/schedule/pace.hpp"
+#include "actors/schedule/scheduler.hpp"
 
 namespace wolfepack {
 
-/// Decides who sums which portions. Each worker is planned a contiguous range, sized by its
-/// speed, and is given it half by half from the front. One that runs out takes from the end of
-/// another's plan, and after that repeats the work of one that is late. None of this can change a
-/// result, only how soon it comes. Times are seconds on any one clock.
-class PortionScheduler {
+/// For workers that all have all the rows. Each is planned a contiguous range, sized by its speed,
+/// and is given it half by half from the front. One that runs out takes from the end of another's
+/// plan, and after that repeats the work of one that is late.
+class PortionScheduler final : public Scheduler {
  public:
-  struct Share {
-    Range portions;
-    bool deliver = false;
-  };
+  std::size_t add_worker(const WorkerTraits& traits) override;
+  void lose_worker(std::size_t worker) override;
 
-  std::size_t add_worker(WorkerTraits traits);
-  /// All that the worker was given and did not deliver will be given out again.
-  void lose_worker(std::size_t worker);
-  std::size_t live_workers() const;
+  void begin(const Pass& pass, std::size_t most_local) override;
+  void want(Range portions) override;
+  void want_again(Range portions) override;
 
-  /// Starts a round with nothing wanted. Of the local workers, the fastest `most_local` take part.
-  void begin(const Pass& pass, std::size_t most_local);
-  void want(Range portions);
-  /// Returns how many of them were still wanted.
-  std::uint64_t mark_delivered(Range portions);
-  bool all_delivered() const { return missing_ == 0; }
-
-  /// The worker's next share, unless it is busy or there is none. It may start on a range that
-  /// was not planned for it only if `may_branch`.
-  std::optional<Share> next(std::size_t worker, double now, bool may_branch);
-  /// `seconds` is the time spent computing, or empty if the share was abandoned.
-  void finish(std::size_t worker, double now, std::optional<double> seconds);
-  /// Whether any worker has a share of this round.
-  bool anyone_busy() const;
-  /// When a busy worker will be so late that the idle ones should repeat its work.
-  std::optional<double> next_deadline();
+  std::optional<Share> next(std::size_t worker, double now, bool has_room) override;
+  void finish(std::size_t worker, double now, std::optional<double> seconds) override;
+  std::optional<double> next_deadline() const override { return outlook().first_deadline; }
 
  private:
   struct Current {
@@ -52,7 +36,7 @@ class PortionScheduler {
   };
 
   struct Worker {
-    explicit Worker(WorkerTraits traits) : pace(traits) {}
+    explicit Worker(const WorkerTraits& traits) : pace(traits) {}
 
     Pace pace;
     bool alive = true;
@@ -64,6 +48,32 @@ class PortionScheduler {
     bool holds_sums = false;
   };
 
+  /// What some idle workers could do together.
+  struct Reserve {
+    /// In portions a second.
+    double speed = 0;
+    /// When the quickest would have done one.
+    double soonest = INFINITY;
+  };
+
+  /// What every idle worker asks about the others. It is worked out once for all of them.
+  struct Outlook {
+    std::size_t live = 0;
+    bool anyone_busy = false;
+    double speed = 0;
+    Reserve idle = {};
+    Reserve idle_nodes = {};
+    std::optional<double> first_deadline = std::nullopt;
+    /// The worker whose plan will end last, as seen at that time.
+    std::optional<std::pair<double, std::size_t>> last_to_finish = std::nullopt;
+  };
+
+  Outlook& outlook() const;
+  void note_change();
+  double speed_of(const Worker& worker) const;
+  double finish_seconds(const Worker& worker, double now) const;
+  std::uint64_t slack(const Worker& worker, std::uint64_t portions) const;
+  void lay_out(Range portions, const std::vector<std::uint64_t>& counts);
   double portion_seconds(const Worker& worker) const;
   double share_seconds(const Worker& worker, std::uint64_t portions) const;
   double due(const Worker& worker) const;
@@ -77,10 +87,10 @@ class PortionScheduler {
 
   std::vector<Worker> workers_;
   std::vector<Range> unplanned_;
-  std::vector<bool> wanted_;
-  std::uint64_t missing_ = 0;
   std::uint64_t round_ = 0;
   Workload work_;
+  mutable std::optional<double> fastest_;
+  mutable std::optional<Outlook> outlook_;
 };
 
 }  // namespace wolfepack

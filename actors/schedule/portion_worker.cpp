@@ -41,8 +41,7 @@ bool PortionWorker::sum_portions(const Assignment& assignment) {
   const Pass& pass = assignment.pass;
   const CancelFlag& cancel = *assignment.cancel;
   for (auto portion = assignment.portions.begin; portion < assignment.portions.end; ++portion) {
-    Request request = pass.request;
-    request.positions = pass.request.positions.part(portion, pass.portions);
+    const Request request = objective_.portion_of(pass, portion);
     if (cancel) return false;
     auto sum = request.local_steps > 1 ? sum_with_local_steps(objective_, *replica_, *backend_,
                                                               request, pass.point, cancel)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "actors/schedule/portion_scheduler.hpp"
+#include "actors/schedule/shard_scheduler.hpp"
 #include "kernels/backend.hpp"
 
 namespace wolfepack {
@@ -16,18 +18,55 @@ Point on_host(Backend& backend, const Point& point) {
   return copy;
 }
 
+std::unique_ptr<Scheduler> make_scheduler(std::size_t shards) {
+  if (shards > 0) return std::make_unique<ShardScheduler>(shards);
+  return std::make_unique<PortionScheduler>();
+}
+
 }  // namespace
 
-std::size_t Reduction::add_worker(WorkerTraits traits) {
-  const std::size_t worker = scheduler_.add_worker(traits);
+Reduction::Reduction(Backend& backend, SumBudget budget, bool on_one_gpu, std::size_t shards)
+    : backend_(backend),
+      budget_(budget),
+      on_one_gpu_(on_one_gpu),
+      scheduler_(make_scheduler(shards)),
+      relay_(budget.relay) {}
+
+std::size_t Reduction::add_worker(const WorkerTraits& traits) {
+  const std::size_t worker = scheduler_->add_worker(traits);
   seats_.resize(std::max(seats_.size(), worker + 1));
   seats_[worker] = {traits, true};
+  if (traits.contact) relay_.add_node(worker, *traits.contact);
   return worker;
 }
 
 void Reduction::lose_worker(std::size_t worker) {
   seats_.at(worker) = {};
-  scheduler_.lose_worker(worker);
+  scheduler_->lose_worker(worker);
+  if (relay_.lose_node(worker)) want_lost_sums();
+}
+
+void Reduction::set_silent(std::size_t worker, bool silent) {
+  scheduler_->set_silent(worker, silent);
+  if (relay_.set_silent(worker, silent)) want_lost_sums();
+}
+
+void Reduction::want_lost_sums() {
+  std::vector<Range> kept = tree_.ranges();
+  for (const Holding& held : relay_.holdings()) kept.push_back(held.portions);
+  kept.push_back({pass_->portions, pass_->portions});
+  std::ranges::sort(kept, {}, &Range::begin);
+  std::uint64_t next = 0;
+  for (const Range range : kept) {
+    // What is still wanted is somebody's work already.
+    while (next < range.begin) {
+      const std::uint64_t first = next;
+      while (next < range.begin && !scheduler_->is_wanted(next)) ++next;
+      if (next > first) scheduler_->want_again({first, next});
+      while (next < range.begin && scheduler_->is_wanted(next)) ++next;
+    }
+    next = std::max(next, range.end);
+  }
 }
 
 void Reduction::begin(Pass pass) {
@@ -36,19 +75,24 @@ void Reduction::begin(Pass pass) {
   // A worker holds about one sum per level of the tree, and the one that it is computing.
   const std::uint64_t sums_each = std::bit_width(pass.portions) + 1;
   const std::uint64_t affordable = budget_.bytes / budget_.sum_bytes / sums_each;
-  scheduler_.begin(pass, std::max<std::uint64_t>(affordable, 1));
+  scheduler_->begin(pass, std::max<std::uint64_t>(affordable, 1));
   pass_ = std::move(pass);
   cancel_ = std::make_shared<CancelFlag>(false);
 }
 
+void Reduction::want(Range portions) {
+  is_planned_ = true;
+  scheduler_->want(portions);
+}
+
 std::vector<Assignment> Reduction::assign(double now) {
   std::vector<Assignment> assignments;
+  const bool has_room = tree_.bytes() <= budget_.bytes;
   // A late worker's range goes to one that is idle, and those before it then want a part.
   for (std::size_t before = SIZE_MAX; pass_ && before != assignments.size();) {
     before = assignments.size();
     for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
-      const bool may_branch = tree_.bytes() <= budget_.bytes || !scheduler_.anyone_busy();
-      const auto share = scheduler_.next(worker, now, may_branch);
+      const auto share = scheduler_->next(worker, now, has_room);
       if (!share) continue;
       Seat& seat = seats_[worker];
       seat.ticket = ++tickets_;
@@ -58,13 +102,16 @@ std::vector<Assignment> Reduction::assign(double now) {
       if (!seat.traits.remote) continue;
       if (!host_point_) host_point_ = on_host(backend_, pass_->point);
       assignments.back().pass.point = *host_point_;
+      relay_.route(assignments.back(), now);
     }
   }
+  if (is_planned_ && scheduler_->all_delivered() && !has_all_wanted())
+    relay_.collect(tree_, backend_, now);
   return assignments;
 }
 
 std::optional<double> Reduction::next_deadline() {
-  return pass_ ? scheduler_.next_deadline() : std::nullopt;
+  return pass_ ? scheduler_->next_deadline() : std::nullopt;
 }
 
 std::uint64_t Reduction::receive(const Report& report, double now) {
@@ -75,14 +122,21 @@ std::uint64_t Reduction::receive(const Report& report, double now) {
   Seat& seat = seats_[report.worker];
   seat.ticket = 0;
   backend_.follow(report.fence);
-  scheduler_.finish(report.worker, now, report.seconds);
+  scheduler_->finish(report.worker, now, report.seconds);
   if (!pass_ || seat.round != rounds_) return 0;
   std::uint64_t portions = 0;
   for (const Subtree& subtree : report.sums) {
     tree_.insert(backend_, subtree);
-    portions += scheduler_.mark_delivered(subtree.portions);
+    portions += scheduler_->mark_delivered(subtree.portions);
   }
+  relay_.note_held(report.worker, report.held);
+  for (const HeldSum& held : report.held) portions += scheduler_->mark_delivered(held.portions);
   return pass_->request.positions.size() * portions / pass_->portions;
+}
+
+void Reduction::receive(const Relayed& relayed, double now) {
+  auto subtree = relay_.receive(relayed.worker, relayed.message, now);
+  if (subtree) tree_.insert(backend_, std::move(*subtree));
 }
 
 std::vector<Abandon> Reduction::end() {
@@ -90,8 +144,10 @@ std::vector<Abandon> Reduction::end() {
   if (!pass_) return busy;
   *cancel_ = true;
   pass_.reset();
+  is_planned_ = false;
   host_point_.reset();
   tree_ = SumTree();
+  relay_.end_round();
   for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
     const Seat& seat = seats_[worker];
     if (seat.traits.remote && seat.ticket != 0 && seat.round == rounds_) {
@@ -104,9 +160,13 @@ std::vector<Abandon> Reduction::end() {
 std::vector<Assignment> Reduction::assign_errands(const std::function<Pass()>& next) {
   if (!cancel_ || *cancel_) cancel_ = std::make_shared<CancelFlag>(false);
   std::vector<Assignment> assignments;
+  const auto is_with_node = [](const Seat& seat) { return seat.errand && seat.traits.remote; };
+  auto with_nodes = static_cast<std::uint64_t>(std::ranges::count_if(seats_, is_with_node));
+  const std::uint64_t most =
+      std::max<std::uint64_t>(budget_.errand_bytes / budget_.sum_bytes / 2, 2);
   for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
     Seat& seat = seats_[worker];
-    if (!seat.alive || seat.ticket != 0) continue;
+    if (!seat.alive || seat.ticket != 0 || (seat.traits.remote && with_nodes++ >= most)) continue;
     Pass pass = next();
     pass.request.round = ++rounds_;
     pass.portions = std::min(pass.portions, seat.traits.lanes);

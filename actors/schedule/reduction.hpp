@@ -1,7 +1,8 @@
 #pragma once
 
 #include "actors/schedule/messages.hpp"
-#include "actors/schedule/portion_scheduler.hpp"
+#include "actors/schedule/relay/trainer_relay.hpp"
+#include "actors/schedule/scheduler.hpp"
 
 namespace wolfepack {
 
@@ -10,20 +11,25 @@ struct SumBudget {
   std::uint64_t bytes = UINT64_MAX;
   /// The size to expect of one sum.
   std::uint64_t sum_bytes = 1;
+  /// For the points and sums of errands that are out with nodes.
+  std::uint64_t errand_bytes = UINT64_MAX;
+  RelayOptions relay = {};
 };
 
 /// Turns portions of a pass into assignments, and the reports into their sums. The reducer has
 /// one for whole passes, and a node has one for its shares. Times are seconds on any one clock.
 class Reduction {
  public:
-  /// `on_one_gpu` says that every worker is a stream of the backend's GPU.
-  Reduction(Backend& backend, SumBudget budget, bool on_one_gpu = false)
-      : backend_(backend), budget_(budget), on_one_gpu_(on_one_gpu) {}
+  /// `on_one_gpu` says that every worker is a stream of the backend's GPU. With `shards`, each
+  /// worker has only some of so many.
+  Reduction(Backend& backend, SumBudget budget, bool on_one_gpu = false, std::size_t shards = 0);
 
   /// The number of a lost worker may be used again.
-  std::size_t add_worker(WorkerTraits traits = {});
+  std::size_t add_worker(const WorkerTraits& traits = {});
   void lose_worker(std::size_t worker);
-  std::size_t live_workers() const { return scheduler_.live_workers(); }
+  /// The sums on a node that has fallen silent are not waited for.
+  void set_silent(std::size_t worker, bool silent);
+  std::vector<std::size_t> unreadable_shards() const { return scheduler_->unreadable_shards(); }
 
   bool under_way() const { return pass_.has_value(); }
   const Request& request() const { return pass_->request; }
@@ -34,15 +40,21 @@ class Reduction {
   }
 
   void begin(Pass pass);
-  void want(Range portions) { scheduler_.want(portions); }
+  void want(Range portions);
   /// Work for each worker that is idle and can be given some.
   std::vector<Assignment> assign(double now);
   /// When assign() may have more to give, even if no report comes.
   std::optional<double> next_deadline();
   /// Drops a report that is late or repeated. Returns the rows that it was the first to deliver.
   std::uint64_t receive(const Report& report, double now);
+  void receive(const Relayed& relayed, double now);
+  /// What the relay has to send. It may have more after assign() and receive().
+  std::vector<Relayed> take_posts() { return relay_.take_posts(); }
 
-  bool has_all_wanted() const { return pass_ && scheduler_.all_delivered(); }
+  bool has_all_wanted() const {
+    return is_planned_ && scheduler_->all_delivered() &&
+           (relay_.holdings().empty() || tree_.complete());
+  }
   /// The largest whole subtrees of what has been received and not yet taken.
   std::vector<Subtree> take() { return tree_.take(); }
   /// Cancels what is still being computed, and returns the nodes that must be told so.
@@ -66,12 +78,16 @@ class Reduction {
     std::optional<Request> errand = std::nullopt;
   };
 
+  void want_lost_sums();
+
   Backend& backend_;
   SumBudget budget_;
   bool on_one_gpu_;
-  PortionScheduler scheduler_;
+  std::unique_ptr<Scheduler> scheduler_;
+  TrainerRelay relay_;
   SumTree tree_;
   std::optional<Pass> pass_;
+  bool is_planned_ = false;
   std::optional<Point> host_point_;
   std::shared_ptr<CancelFlag> cancel_;
   std::vector<Seat> seats_;

@@ -39,10 +39,25 @@ void Roster::add_traffic(std::size_t entry, std::uint64_t sent, std::uint64_t re
   entries_.at(entry).summary.bytes_received += received;
 }
 
+void Roster::add_peer_traffic(std::size_t entry, std::uint64_t bytes) {
+  const std::scoped_lock guard(mutex_);
+  entries_.at(entry).summary.peer_bytes += bytes;
+}
+
 void Roster::mark_gone(std::size_t entry, bool failed) {
   const std::scoped_lock guard(mutex_);
   --entries_.at(entry).connections;
   entries_.at(entry).summary.failures += failed ? 1 : 0;
+}
+
+void Roster::add_found_shards(const std::vector<std::string>& files) {
+  const std::scoped_lock guard(mutex_);
+  found_shards_.insert(files.begin(), files.end());
+}
+
+std::set<std::string> Roster::found_shards() const {
+  const std::scoped_lock guard(mutex_);
+  return found_shards_;
 }
 
 std::vector<WorkerSummary> Roster::workers() const {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,9 +27,13 @@ class Roster {
   /// `rows` are those that it was the first to deliver.
   void add_work(std::size_t entry, std::uint64_t rows, double seconds);
   void add_traffic(std::size_t entry, std::uint64_t sent, std::uint64_t received);
+  void add_peer_traffic(std::size_t entry, std::uint64_t bytes);
   void mark_gone(std::size_t entry, bool failed);
+  void add_found_shards(const std::vector<std::string>& files);
 
   std::vector<WorkerSummary> workers() const;
+  /// The files that any node has found on its host.
+  std::set<std::string> found_shards() const;
 
  private:
   struct Entry {
@@ -42,6 +47,7 @@ class Roster {
   Note note_;
   mutable std::mutex mutex_;
   std::vector<Entry> entries_;
+  std::set<std::string> found_shards_;
 };
 
 }  // namespace wolfepack

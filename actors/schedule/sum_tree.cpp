@@ -4,14 +4,20 @@
 #include "kernels/add_sums.hpp"
 
 namespace wolfepack {
-namespace {
 
 Range half_of(Range node, bool left) {
   const std::uint64_t middle = node.begin + node.size() / 2;
   return left ? Range{node.begin, middle} : Range{middle, node.end};
 }
 
-}  // namespace
+std::uint64_t highest_boundary(std::uint64_t portions, std::uint64_t first, std::uint64_t last) {
+  if (first == 0 || last >= portions) return first == 0 ? 0 : portions;
+  for (Range node{0, portions};;) {
+    const std::uint64_t middle = half_of(node, true).end;
+    if (first <= middle && middle <= last) return middle;
+    node = half_of(node, last < middle);
+  }
+}
 
 Range SumTree::parent_of(Range node) const {
   for (Range parent = root_; parent.size() > 1;) {
@@ -24,9 +30,8 @@ Range SumTree::parent_of(Range node) const {
 
 void SumTree::insert(Backend& backend, Subtree subtree) {
   Range& node = subtree.portions;
-  for (const auto& [first, held] : waiting_) {
-    if (held.portions.contains(node)) return;
-  }
+  const auto after = waiting_.upper_bound(node.begin);
+  if (after != waiting_.begin() && std::prev(after)->second.portions.contains(node)) return;
   // Nodes nest or are disjoint, so anything within this one was computed twice.
   waiting_.erase(waiting_.lower_bound(node.begin), waiting_.lower_bound(node.end));
   while (node != root_) {
@@ -46,6 +51,13 @@ void SumTree::insert(Backend& backend, Subtree subtree) {
 
 bool SumTree::complete() const {
   return !waiting_.empty() && waiting_.begin()->second.portions == root_;
+}
+
+std::vector<Range> SumTree::ranges() const {
+  std::vector<Range> ranges;
+  ranges.reserve(waiting_.size());
+  for (const auto& [first, subtree] : waiting_) ranges.push_back(subtree.portions);
+  return ranges;
 }
 
 std::uint64_t SumTree::bytes() const {

@@ -9,6 +9,12 @@ namespace wolfepack {
 
 class Backend;
 
+/// A child of a node of the tree.
+Range half_of(Range node, bool left);
+/// The boundary between portions that is highest in the tree, of those from `first` to `last`. A
+/// range that ends there is made of few subtrees.
+std::uint64_t highest_boundary(std::uint64_t portions, std::uint64_t first, std::uint64_t last);
+
 /// The sum of the portions under one node of the tree.
 struct Subtree {
   Range portions;
@@ -25,6 +31,10 @@ class SumTree {
   /// Merges the sum with its siblings as far up as it can. A duplicate is dropped.
   void insert(Backend& backend, Subtree subtree);
   bool complete() const;
+  std::uint64_t portions() const { return root_.size(); }
+  /// The portions of its largest whole subtrees, and the sum of one of those.
+  std::vector<Range> ranges() const;
+  const Sum& sum_of(Range subtree) const { return waiting_.at(subtree.begin).sum; }
   std::uint64_t bytes() const;
   /// Empties the tree, and returns its largest whole subtrees.
   std::vector<Subtree> take();

@@ -5,8 +5,7 @@
 
 namespace wolfepack {
 void ColumnSurvey::add_non_number(std::string_view cell, const std::function<CellPlace()>& place) {
-  if (non_numbers_++ == 0)
-    first_non_number_ = std::make_shared<std::pair<CellPlace, std::string>>(place(), cell);
+  if (non_numbers_++ == 0) first_non_number_ = std::make_shared<NonNumber>(place(), cell);
   if (resembles_number(cell)) ++near_numbers_;
   add_word(cell);
 }

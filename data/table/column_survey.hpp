@@ -56,7 +56,22 @@ class ColumnSurvey {
   /// The different words, sorted. If a cell was missing, the empty word comes first.
   std::vector<std::string> sorted_words() const;
 
+  template <class Archive>
+  friend void fields(Archive& archive, ColumnSurvey& own) {
+    std::vector<std::string> words(own.words_.begin(), own.words_.end());
+    auto [place, cell] = own.first_non_number_ ? *own.first_non_number_ : NonNumber();
+    archive(own.numbers_, own.nonzero_, own.total_.high, own.total_.low, own.last_, own.least_,
+            own.most_, own.rises_, own.all_whole_, own.sum_, own.squares_, own.first_numbers_,
+            own.labels_, own.non_numbers_, own.near_numbers_, own.any_missing_, words, place.row,
+            place.column, place.name, cell);
+    if (own.words_.empty()) own.words_.insert(words.begin(), words.end());
+    if (own.has_non_numbers() && !own.first_non_number_)
+      own.first_non_number_ = std::make_shared<NonNumber>(place, cell);
+  }
+
  private:
+  using NonNumber = std::pair<CellPlace, std::string>;
+
   // The median of this many first numbers is the column's shift. Unlike the mean, a sentinel such
   // as 1e30 cannot drag it away.
   static constexpr std::size_t kFirstNumbers = 15;
@@ -92,7 +107,7 @@ class ColumnSurvey {
 
   std::uint64_t non_numbers_ = 0;
   std::uint64_t near_numbers_ = 0;
-  std::shared_ptr<const std::pair<CellPlace, std::string>> first_non_number_;
+  std::shared_ptr<const NonNumber> first_non_number_;
   std::unordered_set<std::string, TextHash, std::equal_to<>> words_;
   bool any_missing_ = false;
 };

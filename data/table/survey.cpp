@@ -1,6 +1,7 @@
 #include "data/table/survey.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/errors.hpp"
 #include "data/dates.hpp"
@@ -14,11 +15,6 @@ namespace {
 // With more one-hot features than this, a network takes the rows as sparse ones.
 constexpr std::uint64_t kMostDenseCategories = 512;
 constexpr std::size_t kMostWholeClasses = 20;
-
-struct TableSurvey {
-  std::uint64_t rows = 0;
-  std::vector<ColumnSurvey> columns;
-};
 
 /// Surveys the rows of one table.
 class Surveyor {
@@ -103,32 +99,6 @@ std::unique_ptr<Table> open_training_table(const Input& input, const ModelNeeds&
                     expectations_of(reading.options));
 }
 
-TableSurvey survey(const Source& source, const std::vector<Field>& fields, const ModelNeeds& needs,
-                   const Reading& reading) {
-  TableSurvey all{0, std::vector<ColumnSurvey>(fields.size())};
-  const auto add = [&](TableSurvey& part, const std::string& name) {
-    all.rows += part.rows;
-    for (std::size_t i = 0; i < fields.size(); ++i) {
-      all.columns[i].add(std::move(part.columns[i]));
-      check_words(fields[i], all.columns[i], name);
-    }
-  };
-  for (const Input& input : source.files) {
-    if (input.frame) input.frame->keep(reading);
-    const auto table = open_training_table(input, needs, reading);
-    const Surveyor surveyor(*table, fields, needs, reading.options, source.files[0].name);
-    table->for_each_part(reading, false, [&](TableRows& rows) {
-      return [&, part = surveyor.survey(rows)]() mutable { add(part, input.name); };
-    });
-  }
-  if (all.rows == 0) {
-    reject("{} has no rows with {}", source.name,
-           reading.options.missing == Missing::drop ? "every cell filled"
-                                                    : "a label below its header");
-  }
-  return all;
-}
-
 /// Returns whether the survey must be repeated, since it took some categories for numbers.
 bool settle_kinds(std::vector<Field>& fields, const TableSurvey& all, std::optional<Loss> loss) {
   bool again = false;
@@ -174,36 +144,86 @@ void add_columns(Schema& schema, const std::vector<Field>& fields, const TableSu
   std::ranges::stable_sort(schema.columns, {}, &Column::kind);
 }
 
-void warn_of_extra_columns(const Source& source, const Table& first, const ModelNeeds& needs,
-                           const Reading& reading) {
-  for (const Input& input : std::span(source.files).subspan(1)) {
-    const auto later = open_training_table(input, needs, reading);
-    for (const std::string& name : later->names()) {
-      if (!name.empty() && !first.find_column(name))
-        reading.note(fmt::format("Warning: the column '{}' of {} is ignored, since {} lacks it",
-                                 printable(name), later->name(), first.name()));
-    }
+void warn_of_extra_columns(const Table& table, const TableHead& head, const Note& note) {
+  if (table.names() == head.column_names) return;
+  std::vector<std::string> extra = table.names();
+  for (const std::string& name : head.column_names) {
+    if (const auto place = name.empty() ? std::nullopt : table.find_column(name))
+      extra[*place].clear();
+  }
+  std::erase(extra, "");
+  for (const std::string& name : extra) {
+    note(fmt::format("Warning: the column '{}' of {} is ignored, since {} lacks it",
+                     printable(name), table.name(), head.name));
   }
 }
 
 }  // namespace
 
-Inference infer_table(const Source& source, const ModelNeeds& needs, const Reading& reading) {
-  const DataOptions& options = reading.options;
+void TableSurvey::add(TableSurvey&& later, const TableHead& head, const std::string& name) {
+  rows += later.rows;
+  columns.resize(head.fields.size());
+  for (std::size_t i = 0; i < later.columns.size(); ++i) {
+    columns.at(i).add(std::move(later.columns[i]));
+    check_words(head.fields[i], columns[i], name);
+  }
+}
+
+TableHead head_of(const Source& source, const ModelNeeds& needs, const Reading& reading) {
   const auto first = open_training_table(source.files[0], needs, reading);
-  if (needs.labelled && options.label.empty()) {
+  if (needs.labelled && reading.options.label.empty()) {
     reject("{} is a table, so name its label's column with --label or data.label; its last is '{}'",
            source.name, printable(first->names().back()));
   }
-  std::vector<Field> fields = fields_of(*first, options, needs.loss, reading.note);
+  TableHead head{first->name(), first->format(), first->style(), first->names(),
+                 fields_of(*first, reading.options, needs.loss, reading.note)};
   reading.note(fmt::format("Read {} as a table with {}", first->name(), first->description()));
-  TableSurvey all = survey(source, fields, needs, reading);
-  if (settle_kinds(fields, all, needs.loss)) all = survey(source, fields, needs, reading);
-  warn_of_extra_columns(source, *first, needs, reading);
-  warn_of_columns(fields, all.columns, all.rows, source.name, reading.note);
+  return head;
+}
 
-  const auto [numbers, date_order] = first->style();
-  Schema schema{.format = first->format(),
+TableSurvey survey_tables(const Source& source, const TableHead& head, const ModelNeeds& needs,
+                          const Reading& reading) {
+  TableSurvey all;
+  for (const Input& input : source.files) {
+    if (input.frame) input.frame->keep(reading);
+    const auto table = open_training_table(input, needs, reading);
+    const Surveyor surveyor(*table, head.fields, needs, reading.options, head.name);
+    warn_of_extra_columns(*table, head, reading.note);
+    table->for_each_part(reading, false, [&](TableRows& rows) {
+      return [&, part = surveyor.survey(rows)]() mutable {
+        all.add(std::move(part), head, input.name);
+      };
+    });
+  }
+  return all;
+}
+
+Inference infer_table(const Source& source, const ModelNeeds& needs, const Reading& reading) {
+  // A second survey has nothing new to say.
+  const Reading quiet{reading.options, reading.cache, reading.parallel_for,
+                      [](const std::string&) {}, reading.progress};
+  bool is_first = true;
+  const auto survey = [&](const TableHead& head) {
+    return survey_tables(source, head, needs, std::exchange(is_first, false) ? reading : quiet);
+  };
+  return infer_table(head_of(source, needs, reading), survey, source.name, needs, reading.options,
+                     reading.note);
+}
+
+Inference infer_table(TableHead head, const std::function<TableSurvey(const TableHead&)>& survey,
+                      const std::string& name, const ModelNeeds& needs, const DataOptions& options,
+                      const Note& note) {
+  const std::vector<Field>& fields = head.fields;
+  TableSurvey all = survey(head);
+  if (all.rows == 0) {
+    reject("{} has no rows with {}", name,
+           options.missing == Missing::drop ? "every cell filled" : "a label below its header");
+  }
+  if (settle_kinds(head.fields, all, needs.loss)) all = survey(head);
+  warn_of_columns(fields, all.columns, all.rows, name, note);
+
+  const auto [numbers, date_order] = head.style;
+  Schema schema{.format = head.format,
                 .type = needs.type,
                 .missing = options.missing,
                 .missing_values = options.missing_values,
@@ -219,13 +239,13 @@ Inference infer_table(const Source& source, const ModelNeeds& needs, const Readi
                 .offset = options.offset,
                 .exposure = options.exposure,
                 .date_order = date_order};
-  add_labels(schema, fields, all, needs, source.name, reading.note);
+  add_labels(schema, fields, all, needs, name, note);
   add_columns(schema, fields, all, needs);
   std::uint64_t features = schema.buckets;
   for (const Column& column : schema.columns) features += column.features();
   if (features == 0 || features > kMostFeatures) {
-    reject("{} would have {}, but there must be from 1 to {}", source.name,
-           counted(features, "feature"), grouped(kMostFeatures));
+    reject("{} would have {}, but there must be from 1 to {}", name, counted(features, "feature"),
+           grouped(kMostFeatures));
   }
   schema.shape = {features};
   schema.sparse = needs.embedded_ids || !options.text.empty() ||

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "data/reader.hpp"
+#include "data/table/column_survey.hpp"
+#include "data/table/fields.hpp"
 
 namespace wolfepack {
 
@@ -9,5 +10,33 @@ inline constexpr std::size_t kMostWords = 50'000'000;
 
 /// Reads the tables once, to learn their columns' kinds, means, categories and words.
 Inference infer_table(const Source& source, const ModelNeeds& needs, const Reading& reading);
+
+// The steps of that, for tables that are read on other hosts.
+
+/// What the first table settles for all of them.
+struct TableHead {
+  std::string name;
+  Format format = Format::csv;
+  CellStyle style;
+  std::vector<std::string> column_names;
+  std::vector<Field> fields;
+};
+
+/// What some rows hold, in each of a head's fields.
+struct TableSurvey {
+  std::uint64_t rows = 0;
+  std::vector<ColumnSurvey> columns;
+
+  /// `later` covers rows that follow these, in the table `name`.
+  void add(TableSurvey&& later, const TableHead& head, const std::string& name);
+};
+
+TableHead head_of(const Source& source, const ModelNeeds& needs, const Reading& reading);
+TableSurvey survey_tables(const Source& source, const TableHead& head, const ModelNeeds& needs,
+                          const Reading& reading);
+/// `survey` covers all the rows, which messages call `name`. It may be called twice.
+Inference infer_table(TableHead head, const std::function<TableSurvey(const TableHead&)>& survey,
+                      const std::string& name, const ModelNeeds& needs, const DataOptions& options,
+                      const Note& note);
 
 }  // namespace wolfepack

@@ -74,6 +74,9 @@ struct DataOptions {
   std::optional<DateOrder> date_order = std::nullopt;
   std::string group = {};
   std::string time = {};
+
+  /// In place of `train`: files, or patterns of them, that only the nodes read.
+  std::vector<std::filesystem::path> shards = {};
 };
 
 /// A layer has only the fields that its type needs.

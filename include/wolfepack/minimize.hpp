@@ -45,6 +45,9 @@ struct MinimizeOptions : RunOptions {
   /// Each is empty, or has a bound for each parameter, which may be infinite.
   std::vector<double> lower;
   std::vector<double> upper;
+  /// If the objective has no id, the trainer and each node first compute one portion twice, and a
+  /// node whose result differs is refused. That is not needed for nodes that are forks.
+  bool probes_nodes = true;
 };
 
 template <class T>

@@ -1,9 +1,19 @@
 #pragma once
 
+#include <map>
+
 #include "wolfepack/error.hpp"
 #include "wolfepack/host_options.hpp"
 
 namespace wolfepack {
+
+/// A frame that a node reads in place of one of a run's data.shards.
+struct ShardFrame {
+  /// It may be opened more than once, and on any thread.
+  Frame frame;
+  /// Whether this node has its rows at hand, and so should be the one to work on it.
+  bool is_near = false;
+};
 
 /// The flags of `wolfepack node`.
 struct NodeOptions : HostOptions {
@@ -11,6 +21,11 @@ struct NodeOptions : HostOptions {
   std::string join;
   /// How long to keep trying, at first and each time that the trainer is gone.
   double retry_seconds = 60;
+  /// Whether to listen for other nodes, and exchange parameters and sums with them. If not, all of
+  /// this node's pass through the trainer.
+  bool peers = true;
+  /// By the absolute path that the job gives each.
+  std::map<std::string, ShardFrame> shards = {};
 };
 
 /// Lends this host's evaluators to a run until it finishes, or until `options.interrupted` says

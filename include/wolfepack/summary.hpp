@@ -64,6 +64,7 @@ struct WorkerSummary {
   std::uint64_t bytes_received = 0;
   std::uint64_t failures = 0;
   bool present = false;
+  std::uint64_t peer_bytes = 0;  ///< Sent to and received from other nodes.
 };
 
 /// One value of a sweep's penalty.

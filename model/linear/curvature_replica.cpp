@@ -43,13 +43,14 @@ struct ProductTile {
 class CurvatureReplica final : public Replica {
  public:
   CurvatureReplica(Backend& backend, const Network& network, const LinearShape& shape,
-                   const Examples& train)
+                   const Examples& train, std::uint64_t& kept_bytes)
       : backend_(backend),
         network_(network),
         shape_(shape),
         train_(train),
         capacity_(rows_per_tile(shape, backend.device(), shape.outputs)),
-        totals_(backend.allocate(DType::f64, 2)) {}
+        totals_(backend.allocate(DType::f64, 2)),
+        kept_bytes_(kept_bytes) {}
 
   std::optional<Sum> sum(const Request& request, const Point& given,
                          const CancelFlag& cancel) override {
@@ -92,8 +93,7 @@ class CurvatureReplica final : public Replica {
                               const CancelFlag& cancel) {
     const bool product = request.kind == RequestKind::curvature_product;
     if (std::exchange(matrix_number_, request.matrix_number) != request.matrix_number) {
-      kept_.clear();
-      kept_bytes_ = 0;
+      for (const auto& [first, tile] : std::exchange(kept_, {})) kept_bytes_ -= tile.bytes();
       places_.clear();
     }
     Sum sum{product ? Buffer{} : backend_.allocate(DType::f64, totals_.size),
@@ -308,7 +308,7 @@ class CurvatureReplica final : public Replica {
   std::uint64_t matrix_number_ = 0;
   /// By each tile's first row.
   std::map<std::uint64_t, ProductTile> kept_;
-  std::uint64_t kept_bytes_ = 0;
+  std::uint64_t& kept_bytes_;
   /// Each feature's place in the working set, if there is one.
   std::vector<std::uint32_t> places_;
   std::vector<std::uint32_t> sources_;
@@ -317,8 +317,9 @@ class CurvatureReplica final : public Replica {
 }  // namespace
 
 std::unique_ptr<Replica> make_curvature_replica(Backend& backend, const Network& network,
-                                                const LinearShape& shape, const Examples& train) {
-  return std::make_unique<CurvatureReplica>(backend, network, shape, train);
+                                                const LinearShape& shape, const Examples& train,
+                                                std::uint64_t& kept_bytes) {
+  return std::make_unique<CurvatureReplica>(backend, network, shape, train, kept_bytes);
 }
 
 }  // namespace wolfepack

@@ -68,38 +68,21 @@ std::string describe(const LinearShape& shape, const ConvexStructure& chosen) {
   return "Newton's method on the whole Hessian" + (shape.exclusive > 0 ? eliminated : "");
 }
 
-/// The median size of a sample of the values.
-double typical_value_of(const CompressedRows& rows) {
-  constexpr std::uint64_t kSample = 255;
-  std::vector<double> sizes;
-  for (std::uint64_t i = 0; i < kSample && !rows.values.empty(); ++i)
-    sizes.push_back(std::abs(value_at(rows.values, random_bits(0, i) % rows.values.size)));
-  std::erase(sizes, 0);
-  std::ranges::sort(sizes);
-  return sizes.empty() ? 0 : sizes[sizes.size() / 2];
-}
-
 }  // namespace
 
-LinearShape::LinearShape(const Network& network, const Examples& train,
+LinearShape::LinearShape(const Network& network, const RowFacts& train,
                          std::uint64_t exclusive_features)
-    : rows(train.rows()),
+    : rows(train.rows(Split::train)),
       features(network.inputs()),
       outputs(network.architecture().outputs),
       sparse(network.architecture().sparse),
       coupled(network.loss().targets == TargetKind::classes && outputs > 1),
-      all_ones(sparse && train.sparse.all_ones),
-      narrow(sparse && (all_ones || train.sparse.values.type == DType::f32)),
+      all_ones(sparse && train.form.all_ones),
+      narrow(sparse && (all_ones || train.form.input_type == DType::f32)),
       exclusive(std::min(exclusive_features, features)),
-      typical_value(sparse ? typical_value_of(train.sparse) : 0) {
-  const auto add_rows = [&](double count, double length) {
-    entries += count * length;
-    pairs += count * length * (length + 3) / 2;
-  };
-  if (!sparse) add_rows(static_cast<double>(rows), static_cast<double>(features));
-  for (std::uint64_t row = 0; sparse && row < rows; ++row)
-    add_rows(1, static_cast<double>(train.sparse.entries(row).size()));
-}
+      typical_value(sparse ? train.typical_value : 0),
+      entries(static_cast<double>(sparse ? train.entries : rows * features)),
+      pairs(sparse ? train.pairs : entries * static_cast<double>(features + 3) / 2) {}
 
 std::uint64_t curvature_sum_size(const LinearShape& shape, RequestKind kind) {
   if (!forms_hessian(kind)) return 2 * shape.parameters() + (shape.all_ones ? 0 : shape.weights());
@@ -149,7 +132,7 @@ std::uint64_t most_portions(const LinearShape& shape, bool with_matrix) {
   // Each value of a portion's sum is zeroed and added once, for about 1 ns.
   const double affordable = with_matrix ? forming_cost(shape) / matrix_values(shape) / 2
                                         : shape.entries / static_cast<double>(shape.features) / 4;
-  return static_cast<std::uint64_t>(std::clamp(affordable, 4.0, 64.0));
+  return static_cast<std::uint64_t>(std::clamp(affordable, 4.0, double{kMostUsualPortions}));
 }
 
 }  // namespace wolfepack

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "core/objective.hpp"
-#include "core/rows.hpp"
 #include "model/fit_options.hpp"
+#include "model/row_facts.hpp"
 
 namespace wolfepack {
 
 /// The sizes of a linear model and its training rows. How it is solved follows from these alone.
 struct LinearShape {
-  LinearShape(const Network& network, const Examples& train, std::uint64_t exclusive_features);
+  LinearShape(const Network& network, const RowFacts& train, std::uint64_t exclusive_features);
 
   std::uint64_t rows = 0;
   std::uint64_t features = 0;

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "core/rows.hpp"
-#include "model/network.hpp"
+#include "model/tallies.hpp"
 
 namespace wolfepack {
 
@@ -16,9 +15,9 @@ struct Separation {
 /// A feature whose best weight is infinite if there is no penalty. It has a threshold that no row
 /// of one class is below and no other row is above, or the other way round. On a log link, it has
 /// one value wherever the label is above 0, and the other rows lie on one side of that.
-std::optional<Separation> find_separation(const Architecture& architecture, const Examples& train);
+std::optional<Separation> find_separation(const Architecture& architecture, const RowSet& train);
 
 /// Whether this mean loss is so low that every row must be on the right side of the boundary.
-bool separates_all_rows(const Architecture& architecture, const Examples& train, double loss);
+bool separates_all_rows(const Architecture& architecture, const RowSet& train, double loss);
 
 }  // namespace wolfepack

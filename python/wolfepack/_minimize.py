@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
+from ._frames import open_parquet
+from ._notes import warn_of
 from ._objective import Objective, Workers, default_processes, one_thread_each
 from ._options import (
     HOST_OPTIONS,
@@ -133,6 +135,7 @@ def _run(
                 folder = stack.enter_context(TemporaryDirectory(prefix="wolfepack-keys-"))
                 _core.make_certificates(folder)
                 options |= {"listen": "127.0.0.1:0", "tls": folder, "insecure": False}
+                options["only_forks"] = True
             trust = {name: options.get(name) for name in ("tls", "insecure")}
             workers = Workers(processes - 1, objective, options["objective_id"], trust, warn=True)
             stack.callback(workers.close)
@@ -196,7 +199,7 @@ def minimize(
     objective = Objective(
         fun, jac, args if isinstance(args, tuple) else (args,), has_rows=rows is not None
     )
-    with progress_options(keywords.pop("progress", False)) as shown:
+    with progress_options(keywords.pop("progress", False), on_note=warn_of) as shown:
         found = _run(objective, start, _job_keys(method, tol, keywords), run | shown)
     status = 0 if found["success"] else 2 if found["continuation"] is None else 1
     fun_value, nit, nfev = (found.pop(name) for name in ("objective", "iterations", "evaluations"))
@@ -216,15 +219,15 @@ def serve(
     **options: Any,
 ) -> None:
     """Makes this host a node of a run with `rows`, or with no `fun` of a network's run."""
-    check_known(options, HOST_OPTIONS)
+    check_known(options, HOST_OPTIONS | {"peers"})
     address = os.fspath(join)
     with ExitStack() as stack:
         options |= stack.enter_context(progress_options(progress))
         if fun is None:
-            return _core.serve(None, address, retry_seconds, None, options)
+            return _core.serve(None, address, retry_seconds, None, options | {"open_parquet": open_parquet})
         objective = Objective(fun, jac, args, has_rows=True)
         stack.enter_context(one_thread_each())
-        trust = {name: options.get(name) for name in ("tls", "insecure")}
+        trust = {name: options.get(name) for name in ("tls", "insecure", "peers")}
         workers = Workers(
             (options.get("evaluators") or default_processes()) - 1,
             objective,

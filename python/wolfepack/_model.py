@@ -130,13 +130,25 @@ def train(
     the summary's main fields, and `model`, which is None if the run failed.
     """
     check_known(options, RUN_OPTIONS | {"sweep", "select", "folds"})
-    if not isinstance(job, str | os.PathLike | None) or (job is None and data is None):
+    has_data = job is not None or data is not None or "data.shards" in (overrides or {})
+    if not isinstance(job, str | os.PathLike | None) or not has_data:
         raise TypeError('train takes the path of a job file, or data=frame and label="column"')
     keys = dict(overrides or {}) | ({} if label is None else {"data.label": label})
     frames = {
         "frame": _place(data, "data", "data.train", keys),
         "validation": _place(validation, "validation", "data.validation", keys),
     }
+    return run_training(job, keys, frames, options, progress=progress)
+
+
+def run_training(
+    job: PathLike | None,
+    keys: Mapping[str, object],
+    frames: dict[str, Any],
+    options: dict[str, Any],
+    *,
+    progress: bool,
+) -> Result:
     with errors_in_python_words(), progress_options(progress, on_note=warn_of) as shown:
         result = Result(_core.train(job, assignments(keys), frames, options | _HOST | shown))
     del result["continuation"]

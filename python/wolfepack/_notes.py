@@ -13,6 +13,7 @@ _FLAGS = {
     r"pass --loss (\w+)": r'set model.loss to "\1"',
     r"--loss (\w+)": r'"\1"',
     r"--sweep (model\.[\w=]+)": r'sweep="\1"',
+    r"--wait-for\b": "wait_for=",
     r"--(label|sweep|folds|select)\b": r"\1=",
 }
 

@@ -5,11 +5,11 @@
 
 namespace wolfepack::test {
 
-inline NetworkObjective small_objective() {
+inline NetworkObjective small_objective(std::uint64_t rows = 333) {
   const Architecture architecture{
       Precision::float32, {4}, {{LayerType::dense, 5, Activation::tanh}}, 3, Loss::cross_entropy};
   return {architecture,
-          synthetic_examples(architecture, 333),
+          synthetic_examples(architecture, rows),
           synthetic_examples(architecture, 50),
           {1e-3, false, true, 0}};
 }

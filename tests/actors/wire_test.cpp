@@ -16,11 +16,12 @@ namespace {
 /// One side of a connection, and the bytes that it has written.
 struct Side {
   explicit Side(std::shared_ptr<Slots> slots = std::make_shared<Slots>())
-      : wire(appender_to(written), std::move(slots), Access::write, 64 << 20) {}
+      : wire(appender_to(written), {std::move(slots)}, Access::write, 64 << 20) {}
 
   std::vector<Letter> read_from(Side& other) {
     std::vector<Letter> letters;
     const std::string bytes = std::exchange(other.written, {});
+    other.wire.drained(bytes.size());
     for (std::string_view left = bytes; left.size() >= wire.wanted();) {
       const std::string_view piece = left.substr(0, wire.wanted());
       left.remove_prefix(piece.size());
@@ -59,7 +60,7 @@ TEST(Wire, FloatsCrossBitForBit) {
   EXPECT_EQ(arrived.sums[0].sum.scalar(5), 5e-324);
 }
 
-TEST(Wire, ALargeLetterWaitsForAcknowledgements) {
+TEST(Wire, ALargeLetterWaitsForTheSocket) {
   for (const std::size_t size : {Wire::kChunkBytes * 40, Wire::kChunkBytes * 40 + 1}) {
     const Buffer values = host_buffer(DType::u8, size);
     for (std::size_t i = 0; i < size; i += 97) values.data[i] = static_cast<std::byte>(i);
@@ -69,9 +70,8 @@ TEST(Wire, ALargeLetterWaitsForAcknowledgements) {
     a.wire.send(Remark{std::string(300'000, 'x')});
     std::vector<Letter> letters;
     while (!a.written.empty()) {
-      EXPECT_LT(a.written.size(), (Wire::kChunksInFlight + 1) * Wire::kChunkBytes);
+      EXPECT_LT(a.written.size(), 2 * Wire::kChunkBytes + 100);
       for (const Letter& letter : b.read_from(a)) letters.push_back(letter);
-      a.read_from(b);
     }
     ASSERT_EQ(letters.size(), 2);
     EXPECT_TRUE(as_text(std::get<Piece>(letters[0]).values) == as_text(values));
@@ -89,13 +89,12 @@ TEST(Wire, RefusesSizesBeforeItAllocates) {
 }
 
 TEST(Wire, ADamagedLetterThrowsOrArrivesButDoesNoHarm) {
-  Side a;
-  a.wire.send(Report{1, 2, 3.0, {{{0, 4}, {{1, 2}, host_buffer(DType::f32, Values(9)), {}}}}, {}});
+  const Report report{1, 2, 3.0, {{{0, 4}, {{1, 2}, host_buffer(DType::f32, Values(9)), {}}}}, {}};
   std::size_t refused = 0;
   for (std::uint64_t seed = 0; seed < 3000; ++seed) {
     Side damaged;
-    damaged.written = a.written;
-    damaged.written[random_bits(seed, 0) % a.written.size()] ^= 1 << random_bits(seed, 1) % 8;
+    damaged.wire.send(report);
+    damaged.written[random_bits(seed, 0) % damaged.written.size()] ^= 1 << random_bits(seed, 1) % 8;
     try {
       Side().read_from(damaged);
     } catch (const std::runtime_error&) {

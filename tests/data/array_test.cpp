@@ -1,6 +1,7 @@
 #include "data/array/array.hpp"
 
 #include "data/weights.hpp"
+#include "model/tallies.hpp"
 #include "tests/support/data_test.hpp"
 #include "tests/support/files.hpp"
 
@@ -92,7 +93,12 @@ TEST_F(ArrayTest, ClassesSortAsNumbers) {
   EXPECT_EQ(targets(data), (Values{2, 0, 1, 2}));
   EXPECT_EQ(data.examples.input_scale, 1.0 / 255);
   EXPECT_TRUE(
-      all_near(to_doubles(balance_classes({}, data.examples.targets, 3, access().cache()).values),
+      all_near(to_doubles(balance_classes({}, data.examples.targets,
+                                          RowSet(data.examples)
+                                              .tally(TallyKind::label_totals,
+                                                     {.outputs = 3, .loss = Loss::cross_entropy}),
+                                          access().cache())
+                              .values),
                {2.0 / 3, 4.0 / 3, 4.0 / 3, 2.0 / 3}, 1e-15));
   const Source unseen = access().open({{pixels}, {file_of(npy({2, 3}, {2}))}});
   EXPECT_THAT([&] { access().encode(unseen, data.schema, false); }, rejects_with("row 2 of"));

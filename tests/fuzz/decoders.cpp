@@ -116,9 +116,7 @@ std::vector<std::string> checkpoint_samples() {
   return samples;
 }
 
-Wire wire_to(std::string& written) {
-  return {appender_to(written), std::make_shared<Slots>(), Access::read, 1 << 20};
-}
+Wire wire_to(std::string& written) { return {appender_to(written), {}, Access::read, 1 << 20}; }
 
 bool accepts_wire(std::string_view bytes) try {
   std::string answers;
@@ -143,6 +141,8 @@ std::vector<std::string> wire_samples() {
            Welcome{"recipe", {Blob::of(values)}, 30, SharedPlace{}}, Hello{"node", {}},
            Terms{false, {values}}, Want{0, {0, 4}}, Piece{values}, Remark{"a remark"},
            Ready{2, {"cpu:avx2"}}, Work{{0, 1, {{}, {values, {}, rows}, 4}, {0, 2}}}, Abandon{0, 1},
+           RelayMessage{Slice{{1, {0, 2}, 3}, 2, {{}, values, rows}}},
+           RelayMessage{Merge{{1, {0, 2}, 3}, "a", "b"}},
            Report{0, 1, 0.5, {{{0, 2}, {owning<double>({1, 2}), values, rows}}}, Failure{"why"}}}) {
     Wire wire = wire_to(samples.emplace_back());
     wire.send(letter);

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import traceback
 from pathlib import Path
 
@@ -95,11 +96,40 @@ def with_help():
 
 def test_any_number_of_processes_and_a_resume_give_the_same_bytes(with_help):
     alone = wp.minimize(distances, np.ones(3), rows=50, evaluators=1)
-    folder = {"rows": 50, "out": "run", "resume": True, "evaluators": 3}
+    folder = {"rows": 50, "out": "run", "resume": True, "evaluators": 3, "objective_id": "own"}
     wp.minimize(with_help, np.ones(3), max_iterations=3, listen="127.0.0.1:0", **folder)
     np.testing.assert_array_equal(wp.minimize(distances, np.ones(3), **folder).x, alone.x)
     with pytest.raises(wp.InputError, match="'other'"):
-        wp.minimize(distances, np.ones(3), objective_id="other", **folder)
+        wp.minimize(distances, np.ones(3), **(folder | {"objective_id": "other"}))
+
+
+@pytest.mark.parametrize(
+    ("scale", "penalty", "is_refused"), [(1 + 1e-12, 0, False), (1.01, 0, True), (1, 0.5, True)]
+)
+def test_a_node_with_another_function_or_other_data_is_refused(scale, penalty, is_refused, recwarn):
+    data = np.arange(1.0, 65)
+    refusals = []
+
+    def squares(x, start, stop, scale=1, penalty=0):
+        errors = x[0] - scale * data[start:stop]
+        return errors @ errors + penalty * x[0], [2 * errors.sum() + penalty]
+
+    def serve():
+        try:
+            wp.serve(squares, args=(scale, penalty), join="run", evaluators=1)
+        except wp.InputError as error:
+            refusals.append(str(error))
+            wp.serve(squares, join="run", evaluators=1)
+
+    node = threading.Thread(target=serve)
+    node.start()
+    cluster = {"out": "run", "listen": "127.0.0.1:0", "wait_for": 1, "evaluators": 1}
+    result = wp.minimize(squares, [0.0], rows=64, **cluster)
+    node.join()
+    assert result.x == pytest.approx([32.5])
+    assert ["another function or other data" in text for text in refusals] == [True] * is_refused
+    warned = [str(warning.message) for warning in recwarn]
+    assert any(f"/{os.getpid()} was refused" in text for text in warned) == is_refused
 
 
 @pytest.mark.parametrize("insecure", [False, True])

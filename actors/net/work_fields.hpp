@@ -1,0 +1,70 @@
+#pragma once
+
+#include "actors/schedule/messages.hpp"
+#include "serialization/core_fields.hpp"
+
+// The form on the wire of the messages about a pass.
+
+namespace wolfepack {
+
+template <class Archive>
+void fields(Archive& archive, Item& item) {
+  archive(item.number, item.portions, item.slices);
+  ArchiveReader::require(item.slices >= 1 && item.slices <= kMostSlices, "too many slices");
+}
+
+template <class Archive>
+void fields(Archive& archive, Pull& pull) {
+  archive(pull.item);
+}
+
+template <class Archive>
+void fields(Archive& archive, Slice& slice) {
+  archive(slice.item, slice.index, slice.part);
+  ArchiveReader::require(slice.index < slice.item.slices, "a slice lies beyond its vector");
+}
+
+template <class Archive>
+void fields(Archive& archive, Merge& order) {
+  archive(order.item, order.left, order.right);
+  ArchiveReader::require(order.item.portions.size() > 1, "a single portion has no halves");
+}
+
+template <class Archive>
+void fields(Archive& archive, Unreachable& complaint) {
+  archive(complaint.peer, complaint.reason);
+}
+
+template <class Archive>
+void fields(Archive& archive, Route& route) {
+  archive(route.source, route.vectors, route.least_held_bytes);
+  ArchiveReader::require(route.vectors.size() == kRelayedVectors.size(), "a route lacks a vector");
+}
+
+template <class Archive>
+void fields(Archive& archive, Assignment& assignment) {
+  archive(assignment.worker, assignment.ticket, assignment.pass, assignment.portions,
+          assignment.deliver, assignment.route);
+}
+
+template <class Archive>
+void fields(Archive& archive, Subtree& subtree) {
+  archive(subtree.portions, subtree.sum);
+}
+
+template <class Archive>
+void fields(Archive& archive, HeldSum& held) {
+  archive(held.portions, held.bytes);
+}
+
+template <class Archive>
+void fields(Archive& archive, Report& report) {
+  archive(report.worker, report.ticket, report.seconds, report.sums, report.failure, report.held);
+}
+
+template <class Archive>
+void fields(Archive& archive, Abandon& order) {
+  archive(order.ticket);
+}
+
+}  // namespace wolfepack

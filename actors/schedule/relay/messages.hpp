@@ -1,0 +1,92 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "core/request.hpp"
+
+// How large vectors and sums travel between processes. Whoever needs one pulls it from whoever has
+// it, and it comes in slices, so that each can be passed on before the next has arrived.
+
+namespace wolfepack {
+
+/// Names a process to the others. For a node that takes peers, it says where to connect.
+using Contact = std::string;
+inline constexpr const char* kTrainerContact = "trainer";
+inline constexpr const char* kOwnContact = "self";
+
+inline constexpr std::uint64_t kMostSlices = 64;
+
+/// One of a point's vectors, or the sum of a subtree. Its name decides its bytes, so it does not
+/// matter who supplies a slice, or how often.
+struct Item {
+  /// A sum's round, or a vector's own number.
+  std::uint64_t number = 0;
+  /// Empty for a vector.
+  Range portions;
+  std::uint64_t slices = 1;
+
+  bool is_sum() const { return !portions.empty(); }
+  bool operator<(const Item& other) const {
+    return std::tie(number, portions.begin, portions.end) <
+           std::tie(other.number, other.portions.begin, other.portions.end);
+  }
+};
+
+/// Asks for all of an item's slices: those that are there now, and the rest as they come.
+struct Pull {
+  Item item;
+};
+
+struct Slice {
+  Item item;
+  std::uint64_t index = 0;
+  /// Only the dense block is cut up. The rest of the sum is in the last slice.
+  Sum part;
+};
+
+/// Trainer to node: pull the two halves of a subtree, add them, and offer the sum.
+struct Merge {
+  Item item;
+  Contact left;
+  Contact right;
+};
+
+/// Node to trainer: a peer did not supply what was pulled from it.
+struct Unreachable {
+  Contact peer;
+  /// Why no connection could be made. Empty if one was, and broke.
+  std::string reason;
+};
+
+using RelayMessage = std::variant<Pull, Slice, Merge, Unreachable>;
+
+/// A message, and whom it is for or from.
+struct Post {
+  Contact contact;
+  RelayMessage message;
+};
+
+/// The vectors of a point that may be relayed.
+inline constexpr std::array kRelayedVectors = {&Point::parameters, &Point::constants,
+                                               &Point::direction, &Point::working_set};
+
+/// The part of an assignment that says how its large vectors and sums travel.
+struct Route {
+  Contact source;
+  /// One for each of kRelayedVectors. Its number is 0 if the vector is in the assignment.
+  std::vector<Item> vectors;
+  /// Sums of this many bytes or more stay on the node until they are pulled.
+  std::uint64_t least_held_bytes = 0;
+};
+
+/// Describes a sum that stays on its node.
+struct HeldSum {
+  Range portions;
+  std::uint64_t bytes = 0;
+};
+
+}  // namespace wolfepack

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+
+#include "core/rows.hpp"
+#include "model/network.hpp"
+
+// What is counted over rows outside training, such as each class's share. The rows may be here, or
+// in shards on other hosts.
+
+namespace wolfepack {
+
+/// Rows count by their weights. In the first six the shards' values add up, and in the others the
+/// largest counts.
+enum class TallyKind : std::uint8_t {
+  weight,
+  rows_with_weight,
+  /// The weight of each class, or the sum of each target.
+  label_totals,
+  /// The loss of a perfect prediction.
+  least_loss,
+  /// Given the largest offset, the sum of the others less that, on the scale of the labels.
+  offset_total,
+  /// Given constant outputs: the loss, the weight, and each output's slope and then its curvature.
+  constant_fit,
+  largest_offset,
+  /// Each is negated: the least weight above 0, and the least label.
+  least_weight,
+  least_label,
+  /// For each feature, 1 if a row has it.
+  occurrences,
+  /// For each feature and class, the least value negated and then the largest. Given a label's
+  /// column, the classes are the rows where that is 0 and the others.
+  extents,
+};
+
+constexpr auto names_of(TallyKind /*tag*/) {
+  return words("weight", "rows_with_weight", "label_totals", "least_loss", "offset_total",
+               "constant_fit", "largest_offset", "least_weight", "least_label", "occurrences",
+               "extents");
+}
+
+struct Tally {
+  TallyKind kind = TallyKind::weight;
+  Architecture architecture = {};
+  std::vector<double> given = {};
+  /// If false, every row has the weight 1.
+  bool weighted = true;
+};
+
+std::vector<double> tally_rows(const Tally& tally, Examples rows);
+/// Takes in the values of one more shard. An empty vector stands for no rows.
+void merge_tallies(TallyKind kind, std::vector<double>& all, const std::vector<double>& more);
+
+/// Some rows, which can only be tallied.
+struct RowSet {
+  using Counter = std::function<std::vector<double>(const Tally&)>;
+
+  RowSet(const Examples& here);  // NOLINT(google-explicit-constructor)
+  RowSet(std::uint64_t count, bool weights, bool offsets, Counter counter)
+      : rows(count), has_weights(weights), has_offsets(offsets), counter_(std::move(counter)) {}
+
+  std::vector<double> tally(TallyKind kind, const Architecture& architecture = {},
+                            std::vector<double> given = {}) const {
+    return counter_({kind, architecture, std::move(given), has_weights});
+  }
+  double weight() const {
+    return has_weights ? tally(TallyKind::weight).at(0) : static_cast<double>(rows);
+  }
+  RowSet unweighted() const { return {rows, false, has_offsets, counter_}; }
+
+  std::uint64_t rows = 0;
+  bool has_weights = false;
+  bool has_offsets = false;
+
+ private:
+  Counter counter_;
+};
+
+}  // namespace wolfepack

@@ -1,0 +1,166 @@
+"""Trains on a Dask frame, with a node on each worker. It needs `pip install 'wolfepack[dask]'`."""
+
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+try:
+    import dask.dataframe
+    import distributed
+    from distributed.comm.addressing import get_local_address_for
+except ImportError as error:
+    raise ImportError("wolfepack.dask needs Dask: pip install 'wolfepack[dask]'") from error
+
+from . import _core
+from ._frames import frame_of
+from ._model import run_training
+from ._options import RUN_OPTIONS, Result, check_known
+
+__all__ = ["train"]
+
+_NODE_FILES = ("ca.pem", "node.pem", "node.key")
+_NODE_OPTIONS = frozenset({"device", "evaluators", "cache"})
+# The trainer is listening before a node starts, so one that cannot reach it soon never will.
+_RETRY_SECONDS = 10
+
+
+def _serve(
+    address: str,
+    certificates: dict[str, bytes],
+    dataset: str,
+    shards: dict[str, tuple[str, Any]],
+    options: dict[str, Any],
+) -> None:
+    """A task that is a node until the run ends. `shards` has each one's name and Dask's key."""
+    worker, client = distributed.get_worker(), distributed.get_client()
+    distributed.secede()  # A lost partition may have to be computed again on this worker.
+
+    def read(path: str) -> object:
+        partition = worker.data.get(shards[path][1])
+        if partition is None:
+            partition = client.get_dataset(dataset)[path].result()
+        return frame_of(partition)
+
+    frames = [
+        (path, name, partial(read, path), key in worker.data)
+        for path, (name, key) in shards.items()
+    ]
+    with tempfile.TemporaryDirectory(dir=worker.local_directory) as folder:
+        for name, content in certificates.items():
+            Path(folder, name).write_bytes(content)
+        own = {
+            "evaluators": worker.state.nthreads,
+            "cache": Path(folder, "cache"),
+            "tls": folder,
+            "shards": frames,
+            "interrupted": lambda: worker.status.name not in ("running", "paused"),
+        }
+        _core.serve(None, address, _RETRY_SECONDS, None, own | options)
+
+
+def _partitions(client: Any, frame: Any, what: str) -> dict[str, tuple[str, Any]]:
+    """Computes them. Each gets a path that stands for it in the job, a name and a future."""
+    if not isinstance(frame, dask.dataframe.DataFrame):
+        raise TypeError(
+            f"{what} must be a Dask frame, not {type(frame).__name__}; wolfepack.train takes others"
+        )
+    futures = client.compute(frame.to_delayed())
+    for future in distributed.as_completed(futures):
+        if future.status != "finished":
+            future.result()
+    return {
+        f"/dask/{what}/{i}": (f"partition {i} of the {what}", future)
+        for i, future in enumerate(futures)
+    }
+
+
+@contextmanager
+def _published(client: Any, futures: dict[str, Any]) -> Iterator[str]:
+    """As a task's arguments, all the partitions would be sent to every worker."""
+    name = f"wolfepack-{uuid.uuid4().hex}"
+    client.publish_dataset(futures, name=name)
+    try:
+        yield name
+    finally:
+        client.unpublish_dataset(name)
+
+
+def _own_host(client: Any) -> str:
+    """The address by which this process reaches the scheduler."""
+    scheduler = client.scheduler.address
+    if scheduler.startswith("inproc:"):
+        return "127.0.0.1"
+    return str(get_local_address_for(scheduler).partition("://")[2])
+
+
+def train(
+    client: Any,
+    frame: Any,
+    label: str | Sequence[str] | None = None,
+    overrides: Mapping[str, object] | None = None,
+    *,
+    validation: Any = None,
+    progress: bool = False,
+    **options: Any,
+) -> Result:
+    """As `wolfepack.train`, with each partition of `frame` and `validation` as a shard.
+
+    This process is the trainer, and the workers must be able to reach it. `device`, `evaluators`
+    and `cache` apply to each worker's node.
+    """
+    check_known(options, RUN_OPTIONS - {"tls", "insecure", "wait_for"})
+    client.wait_for_workers(1)
+    rows = _partitions(client, frame, "frame")
+    held = {} if validation is None else _partitions(client, validation, "validation")
+    shards = rows | held
+    keys = dict(overrides or {}) | {"data.shards": list(rows)}
+    keys |= {"data.label": label} if label is not None else {}
+    keys |= {"data.validation": list(held)} if held else {}
+    for_nodes = {name: options.pop(name) for name in _NODE_OPTIONS & options.keys()}
+    workers = list(client.nthreads())
+    nodes: list[Any] = []
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        _core.make_certificates(folder)
+        dataset = stack.enter_context(_published(client, {p: f for p, (_, f) in shards.items()}))
+        stack.callback(client.cancel, nodes)
+        # Bound in a function, since Dask would take a key among a task's arguments for its value.
+        node = partial(
+            _serve,
+            certificates={name: Path(folder, name).read_bytes() for name in _NODE_FILES},
+            dataset=dataset,
+            shards={path: (name, future.key) for path, (name, future) in shards.items()},
+            options=for_nodes,
+        )
+
+        def start_nodes(address: str) -> None:
+            # If a worker dies, Dask starts its node again on another.
+            nodes.extend(
+                client.submit(
+                    lambda: node(address),
+                    key=f"{dataset}-node-{i}",
+                    workers=[worker],
+                    allow_other_workers=True,
+                )
+                for i, worker in enumerate(workers)
+            )
+
+        def raise_failures() -> bool:
+            for future in nodes:
+                if future.status in ("error", "cancelled"):
+                    future.result()
+            return False
+
+        trainer = {
+            "listen": f"{_own_host(client)}:0",
+            "tls": folder,
+            "wait_for": len(workers),
+            "on_listening": start_nodes,
+            "interrupted": raise_failures,
+        }
+        return run_training(None, keys, {}, trainer | options, progress=progress)

@@ -1,0 +1,52 @@
+#include "run/shards/shard_recipe.hpp"
+
+#include "job/file.hpp"
+#include "run/shards/answering.hpp"
+#include "run/shards/question_fields.hpp"
+#include "run/shards/shard_list.hpp"
+
+namespace wolfepack {
+
+template <class Archive>
+void fields(Archive& archive, ShardRecipe::Training& training) {
+  archive(training.reading, training.facts, training.options);
+}
+
+template <class Archive>
+void fields(Archive& archive, ShardRecipe& recipe) {
+  archive(recipe.job, recipe.patterns, recipe.training);
+}
+
+std::string encode_recipe(const ShardRecipe& recipe) { return encode(recipe); }
+
+void ShardFollower::follow(const std::string& recipe, const TrainerLine& trainer,
+                           NodeProblem& problem) {
+  const auto [job, patterns, training] = decode<ShardRecipe>(recipe);
+  if (!store_ || job != job_) {
+    // Shards are read on the evaluators' threads, where the caller expects none of its callbacks.
+    HostOptions host;
+    host.cache = options_.cache;
+    host.open_parquet = options_.open_parquet;
+    store_ = std::make_shared<ShardStore>(parse_job(job, "the trainer's job", {}), host,
+                                          options_.shards);
+    job_ = job;
+  }
+  std::set<std::string> found = files_matching(patterns);
+  if (job.empty()) problem.found_shards.assign(found.begin(), found.end());
+  for (const std::string& name : shard_names(store_->job().data)) found.erase(name);
+  if (!job.empty() && !found.empty() && training) {
+    trainer.remark(fmt::format(
+        "Warning: it has {} that the run's list of shards lacks, such as {}. The list was fixed "
+        "before it joined; start again with a --wait-for that counts every node",
+        counted(found.size(), "matching file"), *found.begin()));
+  }
+  problem.shards = store_->access();
+  problem.objective =
+      answering_objective(store_, training ? std::make_shared<NetworkObjective>(
+                                                 training->reading.architecture.value(),
+                                                 training->facts, store_->source(training->reading),
+                                                 training->options, std::vector<double>())
+                                           : nullptr);
+}
+
+}  // namespace wolfepack

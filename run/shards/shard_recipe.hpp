@@ -1,0 +1,39 @@
+#pragma once
+
+#include "model/fit_options.hpp"
+#include "run/recipe.hpp"
+#include "run/shards/shard_store.hpp"
+
+namespace wolfepack {
+
+/// What a trainer tells its nodes of a run on shards.
+struct ShardRecipe {
+  struct Training {
+    ShardReading reading;
+    RowFacts facts;
+    FitOptions options;
+  };
+
+  /// With its lists of files. It is empty while the nodes are only asked what they have.
+  std::string job;
+  std::vector<std::string> patterns;
+  std::optional<Training> training = std::nullopt;
+};
+
+std::string encode_recipe(const ShardRecipe& recipe);
+
+/// A node's side of runs on shards. It keeps its shards from one connection to the next.
+class ShardFollower {
+ public:
+  explicit ShardFollower(const NodeOptions& options) : options_(options) {}
+
+  /// Fills in all but the job.
+  void follow(const std::string& recipe, const TrainerLine& trainer, NodeProblem& problem);
+
+ private:
+  const NodeOptions& options_;
+  std::string job_;
+  std::shared_ptr<ShardStore> store_;
+};
+
+}  // namespace wolfepack

@@ -1,0 +1,187 @@
+#include "run/shards/shards.hpp"
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+#include "job/file.hpp"
+#include "job/settings.hpp"
+#include "model/baseline.hpp"
+#include "run/job_checks.hpp"
+#include "run/shards/answering.hpp"
+#include "run/shards/question_fields.hpp"
+#include "run/shards/shard_list.hpp"
+
+namespace wolfepack {
+namespace {
+
+/// A thousand shards may each have the same to say.
+void show_some(const std::vector<std::string>& notes, const Note& note) {
+  constexpr std::size_t kMostShown = 8;
+  for (std::size_t i = 0; i < std::min(notes.size(), kMostShown); ++i) note(notes[i]);
+  if (notes.size() > kMostShown)
+    note(fmt::format("Note: The other shards have {}",
+                     counted(notes.size() - kMostShown, "such note")));
+}
+
+const AskContents::Part& part_of(const AskContents::Answer& contents, Split split) {
+  return split == Split::validation ? contents.validation : contents.train;
+}
+
+}  // namespace
+
+Shards::Shards(Job job, const RunOptions& options, Session& session)
+    : job_(std::move(job)), session_(session), patterns_(shard_patterns(job_.data)) {
+  expand_shards(job_.data, find_files(options));
+  names_ = shard_names(job_.data);
+  if (options.listen.empty()) {
+    store_ = std::make_shared<ShardStore>(job_, options);
+  } else {
+    call_nodes(job_text(job_));
+  }
+}
+
+std::set<std::string> Shards::find_files(const RunOptions& options) {
+  std::set<std::string> files = files_matching(patterns_);
+  if (const RunIdentity* resumed = session_.resumed()) {
+    const auto saved = shard_names(parse_job(resumed->job, "the checkpoint's job", {}).data);
+    files.insert(saved.begin(), saved.end());
+  } else if (options.wait_for > 0 && !patterns_.empty()) {
+    call_nodes({});
+    files.merge(session_.shards_found_by_nodes());
+  } else if (!options.listen.empty()) {
+    // The first node's files would be taken for all.
+    for (const std::string& pattern : patterns_) {
+      if (std::ranges::any_of(files, std::bind_front(matches, pattern))) continue;
+      reject(
+          "no file here matches {}; if they are on the nodes' own disks, pass --wait-for with the "
+          "number of nodes, or list the files",
+          pattern);
+    }
+  }
+  return files;
+}
+
+void Shards::call_nodes(const std::string& job) {
+  session_.call_nodes(answering_objective(nullptr, nullptr),
+                      shard_recipe(encode_recipe({job, patterns_}), job_).text, names_);
+}
+
+SplitArchive Shards::recipe(const Job& job) const {
+  return shard_recipe(encode_recipe({job_text(job_), patterns_, recipe_}), job);
+}
+
+std::string Shards::name() const {
+  const std::size_t more = job_.data.shards.size() - 1;
+  return more == 0 ? names_[0] : fmt::format("{} and {}", names_[0], counted(more, "more shard"));
+}
+
+template <class Ask>
+std::vector<typename Ask::Answer> Shards::ask(Ask ask, std::size_t count, const Note& note) {
+  const Question question{{0, count}, recipe_.reading, std::move(ask)};
+  std::vector<std::string> replies;
+  if (!store_) replies = session_.ask_nodes(pass_for(question, names_.size())).answers;
+  std::vector<typename Ask::Answer> answers;
+  std::vector<std::string> notes;
+  for (std::size_t shard = 0; shard < count; ++shard) {
+    const auto reply = store_ ? store_->answer(shard, question, CancelFlag(false))
+                              : decode<Reply>(std::exchange(replies.at(shard), {}));
+    if (!reply) throw Interrupted();
+    answers.push_back(decode<typename Ask::Answer>(reply->answer));
+    notes.insert(notes.end(), reply->notes.begin(), reply->notes.end());
+  }
+  if (note) show_some(notes, note);
+  return answers;
+}
+
+Inference Shards::infer(const Note& note) {
+  const auto [format, first_head] = ask(AskHead{}, 1, note).front();
+  recipe_.reading.format = format;
+  ModelNeeds needs = needs_of(job_, recipe_.reading.rules, 0);
+  needs.standardize = job_.data.standardize.value_or(is_table(format));
+  const std::size_t count = job_.data.shards.size();
+  if (!is_table(format)) {
+    SvmSurvey all;
+    for (const SvmSurvey& each : ask(AskSvmSurvey{}, count, note)) all.add(each);
+    return infer_libsvm(all, name(), needs, job_.data, note);
+  }
+  Note first_time = note;
+  const auto survey = [&](const TableHead& head) {
+    std::vector<TableSurvey> each = ask(AskTableSurvey{head}, count, std::exchange(first_time, {}));
+    TableSurvey all;
+    for (std::size_t i = 0; i < count; ++i) all.add(std::move(each[i]), head, names_[i]);
+    return all;
+  };
+  return infer_table(first_head, survey, name(), needs, job_.data, note);
+}
+
+Schema Shards::convert(ReadingRules rules, const Note& note) {
+  ShardReading& reading = recipe_.reading;
+  reading.rules = rules;
+  reading.schema = infer(note).schema;
+  reading.schema.averaged = needs_of(job_, rules, 0).averaged;
+  contents_ = ask(AskContents{}, names_.size(), note);
+  for (const AskContents::Answer& each : contents_) reading.hashes.push_back(each.hash());
+  if (rows(Split::train).rows == 0) reject("{} has no rows that can be used", name());
+  if (const RowSet held = rows(Split::validation); held.rows > 0 && held.weight() == 0)
+    reject("every validation row has the weight 0");
+  return reading.schema;
+}
+
+RowSet Shards::rows(Split split) {
+  std::uint64_t count = 0;
+  bool has_weights = split == Split::train_without_outliers ||
+                     (split == Split::train && !recipe_.reading.class_totals.empty());
+  for (const AskContents::Answer& each : contents_) {
+    count += part_of(each, split).rows;
+    has_weights = has_weights || part_of(each, split).has_weights;
+  }
+  return {count, has_weights, recipe_.reading.schema.has_offsets(),
+          [this, split](const Tally& tally) {
+            std::vector<double> all;
+            for (const auto& each : ask(AskTally{split, tally}, names_.size()))
+              merge_tallies(tally.kind, all, each);
+            return all;
+          }};
+}
+
+std::string Shards::hash(Split split) const {
+  std::vector<std::uint64_t> hashes;
+  // Files of validation rows may come and go.
+  const std::size_t count = split == Split::train ? job_.data.shards.size() : contents_.size();
+  for (std::size_t i = 0; i < count; ++i) hashes.push_back(part_of(contents_[i], split).hash);
+  return encode(hashes);
+}
+
+std::unique_ptr<NetworkObjective> Shards::objective(const Architecture& architecture,
+                                                    const FitOptions& options) {
+  recipe_.reading.architecture = architecture;
+  recipe_.reading.numbers = options.numbers;
+  recipe_.options = options;
+  for (const RowFacts& each : ask(AskFacts{}, names_.size())) recipe_.facts.add(each);
+  std::vector<double> biases;
+  if (recipe_.facts.form.has_offsets)
+    biases = constant_outputs(architecture, rows(Split::train_without_outliers));
+  return std::make_unique<NetworkObjective>(architecture, recipe_.facts,
+                                            store_ ? store_->source(recipe_.reading) : nullptr,
+                                            options, std::move(biases));
+}
+
+Scores Shards::score(const TrainedModel& model) {
+  const std::vector<ScoreBasis> bases = score_bases(model.architecture, rows(Split::validation));
+  std::vector<ScoreTotals> all(2 * bases.size());
+  for (const std::vector<ScoreTotals>& each : ask(AskScores{model, bases}, names_.size())) {
+    for (std::size_t i = 0; i < each.size(); ++i) all.at(i).add(each[i]);
+  }
+  return scores_from(model, bases, std::move(all));
+}
+
+Diagnostics Shards::diagnose(const TrainedModel& model, Split split, std::uint64_t row_multiplies) {
+  constexpr std::uint64_t kMostOutputs = 1 << 22;
+  const std::uint64_t wanted = std::min(rows_worth_diagnosing(row_multiplies),
+                                        divide_up(kMostOutputs, model.architecture.outputs));
+  const double share = static_cast<double>(wanted) / static_cast<double>(rows(split).rows);
+  return wolfepack::diagnose(model,
+                             ask(AskOutputs{model, split, std::min(share, 1.0)}, names_.size()));
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,59 @@
+#include <csignal>
+
+#include "tests/cli/cluster_test.hpp"
+
+namespace wolfepack::test {
+namespace {
+
+/// A network whose vectors are large enough to be relayed, in several slices.
+class RelayTest : public ClusterTest {
+ protected:
+  static constexpr const char* kWide =
+      "--set model.layers=[{units=300},{units=300}] --set stage.0.max_iterations=60 ";
+
+  RelayTest() { run("certs certs"); }
+
+  Process& add_node(const std::string& flags) {
+    return *nodes_.emplace_back(new Process(start_node("--no-shared-memory " + flags)));
+  }
+
+  /// Returns the vectors a pass that crossed the trainer's link.
+  double expect_wide_bytes(Process& trainer) const {
+    const Exit exit = trainer.wait();
+    EXPECT_EQ(exit.status, 0) << exit.err;
+    const auto found = summary("run");
+    EXPECT_EQ(found["parameters_hash"], wide_["parameters_hash"]);
+    double bytes = 0;
+    for (const auto& worker : found["workers"])
+      bytes += worker["bytes_sent"].get<double>() + worker["bytes_received"].get<double>();
+    return bytes / (4 * found["parameters"].get<double>() * found["evaluations"].get<double>());
+  }
+
+ private:
+  nlohmann::json wide_ = train("wide", std::string(kJob) + kWide);
+  std::vector<std::unique_ptr<Process>> nodes_;
+};
+
+TEST_F(RelayTest, FewVectorsCrossTheTrainerUnderTls) {
+  Process trainer = start_trainer(fmt::format("--wait-for 6 --tls certs {}", kWide));
+  for (int i = 0; i < 6; ++i) add_node("--tls certs");
+  EXPECT_LT(expect_wide_bytes(trainer), 3);
+}
+
+TEST_F(RelayTest, NodesMayBeKilledFrozenAddedOrWithoutPeers) {
+  Process trainer = start_trainer(fmt::format("--wait-for 6 {}", kWide));
+  const Process& killed = add_node("");
+  const Process& frozen = add_node("");
+  for (const char* flags : {"", "", "", "--no-peers"}) add_node(flags);
+  run_on(trainer, 5);
+  killed.signal(SIGKILL);
+  run_on(trainer, 5);
+  frozen.signal(SIGSTOP);
+  add_node("");
+  run_on(trainer, 10);
+  frozen.signal(SIGCONT);
+  expect_wide_bytes(trainer);
+}
+
+}  // namespace
+}  // namespace wolfepack::test
