@@ -65,7 +65,7 @@ def dask_frames(repeats: int) -> None:
             "wolfepack, in one process": timed(
                 lambda: coefficients(wolfepack.train(data=frame, label="y", overrides=keys))
             ),
-            **{f"dask-ml, {solver}": peer(solver) for solver in ("lbfgs", "newton", "admm")},
+            **{f"dask-ml, {solver}": peer(solver) for solver in ("lbfgs", "newton")},
         }
         figures = in_turn(repeats, *contenders.values())
     table(f"{ROWS:,} x {COLUMNS} in {PARTITIONS} partitions", "Time", "Ratio", "Objective")

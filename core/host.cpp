@@ -85,6 +85,11 @@ std::uint64_t free_host_memory() {
   return bytes;
 }
 
+bool is_address_space_limited() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
 void return_freed_memory() { malloc_trim(0); }
 
 std::optional<std::string> environment(const char* name) {

@@ -14,6 +14,8 @@ std::size_t usable_cores();
 /// The bytes that the process can still take: the least of what the host has available and what
 /// its cgroup and address-space limits leave.
 std::uint64_t free_host_memory();
+/// As by `ulimit -v`, under which memory that is only mapped counts too.
+bool is_address_space_limited();
 /// Gives the system what the allocator has kept of freed memory.
 void return_freed_memory();
 

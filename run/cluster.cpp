@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/host.hpp"
 #include "core/text.hpp"
 
 namespace wolfepack {
@@ -52,7 +53,8 @@ std::optional<Admission> open_admission(const RunOptions& options) {
                    tls,
                    {},
                    {},
-                   options.shared_memory,
+                   // The trainer would map every node's sums.
+                   options.shared_memory && !is_address_space_limited(),
                    options.node_timeout,
                    options.wait_for};
 }

@@ -189,6 +189,31 @@ TEST(Reduction, ATightBudgetHoldsWorkersBack) {
   EXPECT_EQ(simulation.worker(2).portions + simulation.worker(3).portions, 0);
 }
 
+TEST(Reduction, ErrandsOutWithNodesKeepToTheirBudget) {
+  const auto backend = make_host_backend();
+  Reduction reduction(*backend, {.sum_bytes = 100, .errand_bytes = 1000});
+  for (int i = 0; i < 20; ++i) reduction.add_worker({1, i > 0});
+  const auto next = [] { return Pass{}; };
+  const std::vector<Assignment> out = reduction.assign_errands(next);
+  ASSERT_EQ(out.size(), 1 + 5);
+  EXPECT_TRUE(reduction.assign_errands(next).empty());
+  EXPECT_TRUE(reduction.end_errand({out[3].worker, out[3].ticket, 1, {}, {}}));
+  EXPECT_EQ(reduction.assign_errands(next).size(), 1);
+}
+
+TEST(MergePlan, TheTrainerSendsItsOwnSumOutIfThatSavesPulls) {
+  std::vector<Holding> holdings = {{{0, 1}}};
+  for (std::size_t node = 1; node < 16; ++node) holdings.push_back({{node, node + 1}, node});
+  const MergePlan plan = plan_merges(holdings, 16);
+  EXPECT_EQ(plan.merges.size(), 15);
+  EXPECT_EQ(plan.pulls.size(), 1);
+
+  holdings[9].is_reachable = false;
+  std::vector<std::uint64_t> firsts;
+  for (const Holding& pull : plan_merges(holdings, 16).pulls) firsts.push_back(pull.portions.begin);
+  EXPECT_EQ(firsts, (std::vector<std::uint64_t>{0, 8, 9, 10, 12}));
+}
+
 TEST(SharedLoop, RunsEachIterationOnceAndRethrows) {
   std::vector<int> counts(10'000);
   const std::function<void(std::size_t)> body = [&](std::size_t i) {

@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <csignal>
 
 #include "tests/cli/cluster_test.hpp"
@@ -38,6 +40,16 @@ TEST_F(RelayTest, FewVectorsCrossTheTrainerUnderTls) {
   Process trainer = start_trainer(fmt::format("--wait-for 6 --tls certs {}", kWide));
   for (int i = 0; i < 6; ++i) add_node("--tls certs");
   EXPECT_LT(expect_wide_bytes(trainer), 3);
+}
+
+TEST_F(RelayTest, ATrainerWithLittleAddressSpaceMapsNoNodesSums) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer needs terabytes of address space";
+  Process trainer = start_trainer("", [] {
+    const rlimit limit{16UL << 30, 16UL << 30};
+    setrlimit(RLIMIT_AS, &limit);
+  });
+  const Process node = start_node();
+  EXPECT_EQ(expect_same_bytes(trainer)[0]["link"], "tcp");
 }
 
 TEST_F(RelayTest, NodesMayBeKilledFrozenAddedOrWithoutPeers) {

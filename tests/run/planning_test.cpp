@@ -42,6 +42,44 @@ TEST(Memory, EachEvaluatorOnAGpuNeedsItsCopyOfATableForFullPasses) {
   EXPECT_NO_THROW(on(30, Method::sgd)());
 }
 
+TEST(Portions, FollowTheRowsBeyond64) {
+  const Architecture architecture{Precision::float32, {4}, {}, 1, Loss::squared};
+  const auto portions = [&](std::uint64_t rows) {
+    RowFacts facts;
+    facts.train_starts = {0, rows};
+    return NetworkObjective(architecture, facts, nullptr, {}, {}).work_plan({}).portions;
+  };
+  EXPECT_EQ(portions(1'000'000), 64);
+  EXPECT_EQ(portions(20'000'000), 1024);
+  EXPECT_EQ(portions(10'000'000'000), 4096);
+}
+
+TEST(Shards, BatchesTakeEachRowOnceAndFromEveryShardInProportion) {
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    const std::uint64_t shards = 1 + seed % 23;
+    const std::uint64_t batch = 1 + random_bits(seed, 99) % 200;
+    RowFacts facts;
+    std::vector<std::uint64_t>& starts = facts.train_starts;
+    // One in five has no rows.
+    for (std::uint64_t i = 0; i < shards; ++i)
+      starts.push_back(starts.back() + ((seed + i) % 5 == 0 ? 0 : random_bits(seed, i) % 300));
+    const std::uint64_t rows = starts.back();
+    std::vector<std::uint64_t> taken(shards);
+    for (std::uint64_t first = 0; first < rows; first += batch) {
+      const Range positions{first, std::min(rows, first + batch)};
+      std::uint64_t total = 0;
+      for (std::uint64_t i = 0; i < shards; ++i) {
+        const Range own = facts.positions_in(i, Split::train, positions);
+        ASSERT_EQ(own.begin, std::exchange(taken[i], own.end));
+        ASSERT_NEAR(own.size(), positions.size() * (starts[i + 1] - starts[i]) / rows, 5);
+        total += own.size();
+      }
+      ASSERT_EQ(total, positions.size());
+    }
+    for (std::uint64_t i = 0; i < shards; ++i) ASSERT_EQ(taken[i], starts[i + 1] - starts[i]);
+  }
+}
+
 TEST(Auto, WantsAGpuOnlyForLargePassesInLargeSteps) {
   const auto gains = [](std::uint64_t units, std::size_t rows, StageOptions stage) {
     const Architecture architecture{Precision::float32, {100}, {{.units = units}}, 3};
