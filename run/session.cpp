@@ -206,9 +206,10 @@ void Session::dismiss_nodes(const Farewell& farewell) {
 bool Session::poll_nodes(bool waiting) {
   deliver_events();
   if (options_.interrupted && options_.interrupted()) return true;
-  if (waiting && options_.time_limit > 0 && clock_.seconds() > options_.time_limit)
+  const bool is_late = waiting && options_.time_limit > 0 && clock_.seconds() > options_.time_limit;
+  if (is_late && call_)
     fail("the time limit came before nodes had joined that can read the shards");
-  return false;
+  return is_late;
 }
 
 std::set<std::string> Session::shards_found_by_nodes() {

@@ -42,6 +42,24 @@ ModelStory story_of(const TrainedModel& model, const Problem& problem, bool vali
                                     validated ? 0 : row_cost)};
 }
 
+/// Scores the model, and warns of what is wrong with it.
+ModelStory judge(const TrainedModel& model, const Problem& problem, Use use, const Session& session,
+                 Summary& summary) {
+  summary.validation = validate(model, problem, session.note());
+  if (use == Use::trial) return {};
+  ModelStory story = session.folder() != nullptr
+                         ? story_of(model, problem, !summary.validation.empty())
+                         : ModelStory{};
+  if (const auto warning = use == Use::result ? baseline_warning(problem, summary) : std::nullopt)
+    session.note()(story.notes.emplace_back(*warning));
+  if (is_separated(problem, summary.objective) && !problem.separation()) {
+    session.note()(story.notes.emplace_back(
+        "Warning: the columns together separate the labels, so with no penalty the weights have "
+        "no finite optimum, and their size means nothing; set an l2 penalty above 0"));
+  }
+  return story;
+}
+
 SavedWeights weights_in(const std::filesystem::path& file) {
   if (file.extension() == ".safetensors") return decode_safetensors(as_text(read_file(file)), file);
   const TrainedModel model = load_model(model_file_at(file));
@@ -149,7 +167,17 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
   task.deliver = [&](const Point& point, const std::optional<Evaluation>& information,
                      Summary& summary) {
     TrainedModel model = problem.model_at(point);
-    model.uncertainty = uncertainty_of(model, problem, point, summary.objective, information);
+    // What needs the rows is left out if the run must end while it waits for their shards.
+    const auto if_rows_answer = [&](const char* what, const auto& compute) {
+      try {
+        compute();
+      } catch (const Interrupted&) {
+        session.note()(fmt::format("Warning: the run ended before its shards gave {}", what));
+      }
+    };
+    if_rows_answer("the standard errors", [&] {
+      model.uncertainty = uncertainty_of(model, problem, point, summary.objective, information);
+    });
     trained = std::make_shared<const TrainedModel>(std::move(model));
     const ConstBuffer& saved = trained->parameters;
     summary.parameters = saved.size;
@@ -158,18 +186,8 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
       session.note()(
           "The model is kept in float64, since rounding its weights to float32 would lose the fit");
     if (session.folder() != nullptr) save_model(session.folder()->model(), *trained);
-    summary.validation = validate(*trained, problem, session.note());
-    if (use == Use::trial) return ModelStory{};
-    ModelStory story = session.folder() != nullptr
-                           ? story_of(*trained, problem, !summary.validation.empty())
-                           : ModelStory{};
-    if (const auto warning = use == Use::result ? baseline_warning(problem, summary) : std::nullopt)
-      session.note()(story.notes.emplace_back(*warning));
-    if (is_separated(problem, summary.objective) && !problem.separation()) {
-      session.note()(story.notes.emplace_back(
-          "Warning: the columns together separate the labels, so with no penalty the weights have "
-          "no finite optimum, and their size means nothing; set an l2 penalty above 0"));
-    }
+    ModelStory story;
+    if_rows_answer("the scores", [&] { story = judge(*trained, problem, use, session, summary); });
     return story;
   };
   Ending ending = session.run(std::move(task));

@@ -135,11 +135,15 @@ class ProxyState {
       known.fingerprint = own;
       known.whose_fingerprint = "that of node " + name_;
     }
-    if (!own.differs_from(known.fingerprint)) return true;
+    if (known.fingerprint.empty() || (!own.empty() && !own.differs_from(known.fingerprint)))
+      return true;
     const std::string reason = fmt::format(
-        "on the first portion its loss or gradient is not {} (the losses are "
-        "{:.9g} and {:.9g}), so it has another function or other data",
-        known.whose_fingerprint, own.values[0], known.fingerprint.values[0]);
+        "on the first portion its loss or gradient is not {} ({}), so it has another function or "
+        "other data",
+        known.whose_fingerprint,
+        own.empty() ? "it fails, is not finite, or differs from call to call"
+                    : fmt::format("the losses are {:.9g} and {:.9g}", own.values[0],
+                                  known.fingerprint.values[0]));
     context_->roster->note(fmt::format("Warning: node {} was refused: {}", name_, reason));
     on(Dismiss{{Parting::refused, reason}});
     return false;

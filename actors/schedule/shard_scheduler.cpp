@@ -13,26 +13,24 @@ std::size_t ShardScheduler::add_worker(const WorkerTraits& traits) {
   workers_.resize(std::max(workers_.size(), index + 1));
   workers_[index] = {traits};
   workers_[index].traits.shards.resize(owners_.size(), ShardAccess::none);
-  for (std::size_t shard = 0; shard < owners_.size(); ++shard) {
-    readers_[shard] += access(index, shard) == ShardAccess::none ? 0 : 1;
-  }
-  workers_changed_ = true;
+  workers_[index].silent = true;
+  set_silent(index, false);
   return index;
 }
 
 void ShardScheduler::lose_worker(std::size_t worker) {
   set_silent(worker, true);
-  for (std::size_t shard = 0; shard < owners_.size(); ++shard) {
-    readers_[shard] -= workers_[worker].traits.shards[shard] == ShardAccess::none ? 0 : 1;
-  }
   workers_[worker].alive = false;
 }
 
 void ShardScheduler::set_silent(std::size_t worker, bool silent) {
   Worker& self = workers_.at(worker);
-  if (!self.alive) return;
-  self.silent = silent;
+  if (!self.alive || std::exchange(self.silent, silent) == silent) return;
   workers_changed_ = true;
+  for (std::size_t shard = 0; shard < owners_.size(); ++shard) {
+    if (self.traits.shards[shard] != ShardAccess::none)
+      silent ? --readers_[shard] : ++readers_[shard];
+  }
   if (!silent) return;
   take_back_share(self);
   for (const std::size_t shard : std::exchange(self.shards, {})) owners_[shard] = kNobody;

@@ -48,7 +48,7 @@ class ShardScheduler final : public Scheduler {
 
   std::vector<Worker> workers_;
   std::vector<std::size_t> owners_;
-  /// For each shard, how many workers can read it.
+  /// For each shard, how many workers that are not silent can read it.
   std::vector<std::size_t> readers_ = std::vector<std::size_t>(owners_.size());
   bool workers_changed_ = false;
   /// For each portion, whether a worker is summing it.

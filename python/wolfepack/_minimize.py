@@ -224,7 +224,9 @@ def serve(
     with ExitStack() as stack:
         options |= stack.enter_context(progress_options(progress))
         if fun is None:
-            return _core.serve(None, address, retry_seconds, None, options | {"open_parquet": open_parquet})
+            return _core.serve(
+                None, address, retry_seconds, None, options | {"open_parquet": open_parquet}
+            )
         objective = Objective(fun, jac, args, has_rows=True)
         stack.enter_context(one_thread_each())
         trust = {name: options.get(name) for name in ("tls", "insecure", "peers")}

@@ -1,9 +1,10 @@
 """Trains on a Dask frame, with a node on each worker. It needs `pip install 'wolfepack[dask]'`."""
 
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,42 @@ def _published(client: Any, futures: dict[str, Any]) -> Iterator[str]:
         client.unpublish_dataset(name)
 
 
+class _Nodes:
+    """Keeps a node running on each worker."""
+
+    def __init__(self, client: Any, serve: Callable[[str], None], name: str) -> None:
+        self.client, self.serve, self.name = client, serve, name
+        self.task: Callable[[], None] | None = None
+        self.futures: dict[str, Any] = {}
+        self.tended = 0.0
+
+    def start(self, address: str) -> None:
+        self.task = partial(self.serve, address)
+        self.tend()
+
+    def tend(self) -> bool:
+        """Raises a node's failure. Returns False, as the run's `interrupted`."""
+        if self.task is None or time.monotonic() < self.tended + 1:
+            return False
+        self.tended = time.monotonic()
+        for future in self.futures.values():
+            if future.status in ("error", "cancelled"):
+                with suppress(distributed.KilledWorker):
+                    future.result()
+        for worker in self.client.nthreads().keys() - self.futures.keys():
+            # A dead worker's node may move, so that the run does not wait for it to join.
+            self.futures[worker] = self.client.submit(
+                self.task,
+                key=f"{self.name}-node-{len(self.futures)}",
+                workers=[worker],
+                allow_other_workers=True,
+            )
+        return False
+
+    def cancel(self) -> None:
+        self.client.cancel(list(self.futures.values()))
+
+
 def _own_host(client: Any) -> str:
     """The address by which this process reaches the scheduler."""
     scheduler = client.scheduler.address
@@ -113,6 +150,8 @@ def train(
     and `cache` apply to each worker's node.
     """
     check_known(options, RUN_OPTIONS - {"tls", "insecure", "wait_for"})
+    if not isinstance(label, str | list | tuple | None):
+        raise TypeError("label must be the name of one of the frame's columns, or a list of names")
     client.wait_for_workers(1)
     rows = _partitions(client, frame, "frame")
     held = {} if validation is None else _partitions(client, validation, "validation")
@@ -121,14 +160,11 @@ def train(
     keys |= {"data.label": label} if label is not None else {}
     keys |= {"data.validation": list(held)} if held else {}
     for_nodes = {name: options.pop(name) for name in _NODE_OPTIONS & options.keys()}
-    workers = list(client.nthreads())
-    nodes: list[Any] = []
 
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         _core.make_certificates(folder)
         dataset = stack.enter_context(_published(client, {p: f for p, (_, f) in shards.items()}))
-        stack.callback(client.cancel, nodes)
         # Bound in a function, since Dask would take a key among a task's arguments for its value.
         node = partial(
             _serve,
@@ -138,29 +174,13 @@ def train(
             options=for_nodes,
         )
 
-        def start_nodes(address: str) -> None:
-            # If a worker dies, Dask starts its node again on another.
-            nodes.extend(
-                client.submit(
-                    lambda: node(address),
-                    key=f"{dataset}-node-{i}",
-                    workers=[worker],
-                    allow_other_workers=True,
-                )
-                for i, worker in enumerate(workers)
-            )
-
-        def raise_failures() -> bool:
-            for future in nodes:
-                if future.status in ("error", "cancelled"):
-                    future.result()
-            return False
-
+        nodes = _Nodes(client, node, dataset)
+        stack.callback(nodes.cancel)
         trainer = {
             "listen": f"{_own_host(client)}:0",
             "tls": folder,
-            "wait_for": len(workers),
-            "on_listening": start_nodes,
-            "interrupted": raise_failures,
+            "wait_for": len(client.nthreads()),
+            "on_listening": nodes.start,
+            "interrupted": nodes.tend,
         }
         return run_training(None, keys, {}, trainer | options, progress=progress)

@@ -91,8 +91,8 @@ template <class Archive>
 void fields(Archive& /*archive*/, AskHead& /*ask*/) {}
 
 template <class Archive>
-void fields(Archive& archive, AskHead::Answer& answer) {
-  archive(answer.format, answer.table);
+void fields(Archive& archive, AskHead::Head& head) {
+  archive(head.format, head.table);
 }
 
 template <class Archive>

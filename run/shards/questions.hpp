@@ -31,12 +31,13 @@ struct ShardReading {
 
 // Each question names the type of one shard's answer.
 
-/// For the first shard alone.
+/// For one shard, which has no answer if its file is empty.
 struct AskHead {
-  struct Answer {
+  struct Head {
     Format format = Format::csv;
     TableHead table;
   };
+  using Answer = std::optional<Head>;
 };
 
 struct AskTableSurvey {

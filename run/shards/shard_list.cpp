@@ -21,6 +21,19 @@ bool is_pattern(const std::string& name) {
   return name.find_first_of("*?[") != std::string::npos && !fs::exists(name, ignored);
 }
 
+/// Folders that exist are meant as they are written, such as the job's own "run[1]".
+std::string pattern_of(const fs::path& name) {
+  std::error_code ignored;
+  fs::path known = name;
+  while (known.has_relative_path() && !fs::exists(known, ignored)) known = known.parent_path();
+  std::string pattern;
+  for (const char letter : known.string()) {
+    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) pattern += '\\';
+    pattern += letter;
+  }
+  return pattern + name.string().substr(known.string().size());
+}
+
 }  // namespace
 
 std::vector<std::string> shard_names(const DataOptions& data) {
@@ -34,6 +47,7 @@ std::vector<std::string> shard_names(const DataOptions& data) {
 std::vector<std::string> shard_patterns(const DataOptions& data) {
   std::vector<std::string> patterns = shard_names(data);
   std::erase_if(patterns, std::not_fn(is_pattern));
+  for (std::string& pattern : patterns) pattern = pattern_of(pattern);
   return patterns;
 }
 
@@ -62,7 +76,8 @@ void expand_shards(DataOptions& data, const std::set<std::string>& files) {
       std::vector<std::string> own = {name};
       if (is_pattern(name)) {
         own.clear();
-        std::ranges::copy_if(files, std::back_inserter(own), std::bind_front(matches, name));
+        std::ranges::copy_if(files, std::back_inserter(own),
+                             std::bind_front(matches, pattern_of(name)));
       }
       if (own.empty()) reject("no file matches {}", name);
       for (const std::string& file : own) {

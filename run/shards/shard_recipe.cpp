@@ -1,5 +1,6 @@
 #include "run/shards/shard_recipe.hpp"
 
+#include "core/errors.hpp"
 #include "job/file.hpp"
 #include "run/shards/answering.hpp"
 #include "run/shards/question_fields.hpp"
@@ -14,22 +15,34 @@ void fields(Archive& archive, ShardRecipe::Training& training) {
 
 template <class Archive>
 void fields(Archive& archive, ShardRecipe& recipe) {
-  archive(recipe.job, recipe.patterns, recipe.training);
+  archive(recipe.job, recipe.patterns, recipe.trainer, recipe.training);
 }
+
+namespace {
+
+[[noreturn]] void refuse_parquet(const std::filesystem::path& file, ArrowArrayStream* /*out*/) {
+  reject(
+      "{} is a Parquet file, which only the Python package reads: pip install "
+      "'wolfepack[parquet]', and start each node with wolfepack.serve(join=...)",
+      file.string());
+}
+
+}  // namespace
 
 std::string encode_recipe(const ShardRecipe& recipe) { return encode(recipe); }
 
 void ShardFollower::follow(const std::string& recipe, const TrainerLine& trainer,
                            NodeProblem& problem) {
-  const auto [job, patterns, training] = decode<ShardRecipe>(recipe);
-  if (!store_ || job != job_) {
+  const auto [job, patterns, number, training] = decode<ShardRecipe>(recipe);
+  if (!store_ || job != job_ || number != trainer_) {
     // Shards are read on the evaluators' threads, where the caller expects none of its callbacks.
     HostOptions host;
     host.cache = options_.cache;
-    host.open_parquet = options_.open_parquet;
+    host.open_parquet = options_.open_parquet ? options_.open_parquet : refuse_parquet;
     store_ = std::make_shared<ShardStore>(parse_job(job, "the trainer's job", {}), host,
                                           options_.shards);
     job_ = job;
+    trainer_ = number;
   }
   std::set<std::string> found = files_matching(patterns);
   if (job.empty()) problem.found_shards.assign(found.begin(), found.end());

@@ -17,6 +17,9 @@ struct ShardRecipe {
   /// With its lists of files. It is empty while the nodes are only asked what they have.
   std::string job;
   std::vector<std::string> patterns;
+  /// Drawn by each trainer. A node looks at its files again for the next, since they may have
+  /// changed.
+  std::uint64_t trainer = 0;
   std::optional<Training> training = std::nullopt;
 };
 
@@ -33,6 +36,7 @@ class ShardFollower {
  private:
   const NodeOptions& options_;
   std::string job_;
+  std::uint64_t trainer_ = 0;
   std::shared_ptr<ShardStore> store_;
 };
 

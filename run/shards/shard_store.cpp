@@ -47,18 +47,20 @@ class ShardStore::Visit {
 
   std::string answer(const AskHead& /*ask*/) {
     const std::scoped_lock guard(store_.mutex_);
+    if (is_empty()) return encode(AskHead::Answer());
     const Source& own = source();
     if (!is_table(own.format) && own.format != Format::libsvm)
       reject("{} is {}, but data.shards takes tables and LIBSVM files", name_, name_of(own.format));
     check_keys_suit(own, job_);
     return remember("head", [&](const Reading& reading) {
-      return encode(AskHead::Answer{
-          own.format, is_table(own.format) ? head_of(own, needs(), reading) : TableHead{}});
+      return encode(std::optional(AskHead::Head{
+          own.format, is_table(own.format) ? head_of(own, needs(), reading) : TableHead{}}));
     });
   }
 
   std::string answer(const AskTableSurvey& ask) {
     const std::scoped_lock guard(store_.mutex_);
+    if (is_empty()) return encode(TableSurvey());
     const Source& own = source_like_first();
     return remember(encode(ask), [&](const Reading& reading) {
       return encode(survey_tables(own, ask.head, needs(), reading));
@@ -67,6 +69,7 @@ class ShardStore::Visit {
 
   std::string answer(const AskSvmSurvey& /*ask*/) {
     const std::scoped_lock guard(store_.mutex_);
+    if (is_empty()) return encode(SvmSurvey());
     const Source& own = source_like_first();
     return remember("libsvm", [&](const Reading& reading) {
       return encode(survey_libsvm(own, needs(), reading));
@@ -108,8 +111,19 @@ class ShardStore::Visit {
     return host;
   }
 
+  /// Programs that write a file for each part leave an empty one for a part with no rows.
+  bool is_empty() const {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(name_, ignored) &&
+           std::filesystem::is_empty(name_, ignored);
+  }
+
   const Source& source() {
     if (shard_.source) return *shard_.source;
+    std::error_code ignored;
+    if (std::filesystem::is_directory(name_, ignored))
+      reject("{0} is a folder, but each shard is a file; name them by a pattern such as {0}/*.csv",
+             name_);
     const auto given = store_.frames_.find(name_);
     return shard_.source.emplace(given != store_.frames_.end() ? source_of(given->second.frame)
                                                                : access_.open({{name_}}));
@@ -137,6 +151,10 @@ class ShardStore::Visit {
   }
 
   void convert() {
+    if (is_empty()) {
+      shard_ = {};
+      return;
+    }
     const Source own = source();
     shard_ = {};
     const bool is_held_out = index_ >= job_.data.shards.size();

@@ -44,7 +44,16 @@ std::set<std::string> Shards::find_files(const RunOptions& options) {
   std::set<std::string> files = files_matching(patterns_);
   if (const RunIdentity* resumed = session_.resumed()) {
     const auto saved = shard_names(parse_job(resumed->job, "the checkpoint's job", {}).data);
-    files.insert(saved.begin(), saved.end());
+    for (const std::string& pattern : patterns_) {
+      // Files that have moved match nothing that was saved.
+      const auto is_match = std::bind_front(matches, pattern);
+      if (std::ranges::none_of(saved, is_match)) continue;
+      const std::size_t here = std::erase_if(files, is_match);
+      std::ranges::copy_if(saved, std::inserter(files, files.end()), is_match);
+      if (std::cmp_greater(here, std::ranges::count_if(saved, is_match)))
+        session_.note()(fmt::format(
+            "Note: More files now match {}, but a resume keeps its list of shards", pattern));
+    }
   } else if (options.wait_for > 0 && !patterns_.empty()) {
     call_nodes({});
     files.merge(session_.shards_found_by_nodes());
@@ -63,11 +72,11 @@ std::set<std::string> Shards::find_files(const RunOptions& options) {
 
 void Shards::call_nodes(const std::string& job) {
   session_.call_nodes(answering_objective(nullptr, nullptr),
-                      shard_recipe(encode_recipe({job, patterns_}), job_).text, names_);
+                      shard_recipe(encode_recipe({job, patterns_, number_}), job_).text, names_);
 }
 
 SplitArchive Shards::recipe(const Job& job) const {
-  return shard_recipe(encode_recipe({job_text(job_), patterns_, recipe_}), job);
+  return shard_recipe(encode_recipe({job_text(job_), patterns_, number_, recipe_}), job);
 }
 
 std::string Shards::name() const {
@@ -76,13 +85,13 @@ std::string Shards::name() const {
 }
 
 template <class Ask>
-std::vector<typename Ask::Answer> Shards::ask(Ask ask, std::size_t count, const Note& note) {
-  const Question question{{0, count}, recipe_.reading, std::move(ask)};
+std::vector<typename Ask::Answer> Shards::ask(Ask ask, Range shards, const Note& note) {
+  const Question question{shards, recipe_.reading, std::move(ask)};
   std::vector<std::string> replies;
   if (!store_) replies = session_.ask_nodes(pass_for(question, names_.size())).answers;
   std::vector<typename Ask::Answer> answers;
   std::vector<std::string> notes;
-  for (std::size_t shard = 0; shard < count; ++shard) {
+  for (auto shard = shards.begin; shard < shards.end; ++shard) {
     const auto reply = store_ ? store_->answer(shard, question, CancelFlag(false))
                               : decode<Reply>(std::exchange(replies.at(shard), {}));
     if (!reply) throw Interrupted();
@@ -93,20 +102,28 @@ std::vector<typename Ask::Answer> Shards::ask(Ask ask, std::size_t count, const 
   return answers;
 }
 
+AskHead::Head Shards::find_head(const Note& note) {
+  for (std::size_t shard = 0; shard < job_.data.shards.size(); ++shard) {
+    if (auto head = ask(AskHead{}, {shard, shard + 1}, note).front()) return *head;
+  }
+  reject("every shard is empty, from {} on", names_[0]);
+}
+
 Inference Shards::infer(const Note& note) {
-  const auto [format, first_head] = ask(AskHead{}, 1, note).front();
+  const auto [format, first_head] = find_head(note);
   recipe_.reading.format = format;
   ModelNeeds needs = needs_of(job_, recipe_.reading.rules, 0);
   needs.standardize = job_.data.standardize.value_or(is_table(format));
   const std::size_t count = job_.data.shards.size();
   if (!is_table(format)) {
     SvmSurvey all;
-    for (const SvmSurvey& each : ask(AskSvmSurvey{}, count, note)) all.add(each);
+    for (const SvmSurvey& each : ask(AskSvmSurvey{}, {0, count}, note)) all.add(each);
     return infer_libsvm(all, name(), needs, job_.data, note);
   }
   Note first_time = note;
   const auto survey = [&](const TableHead& head) {
-    std::vector<TableSurvey> each = ask(AskTableSurvey{head}, count, std::exchange(first_time, {}));
+    std::vector<TableSurvey> each =
+        ask(AskTableSurvey{head}, {0, count}, std::exchange(first_time, {}));
     TableSurvey all;
     for (std::size_t i = 0; i < count; ++i) all.add(std::move(each[i]), head, names_[i]);
     return all;
@@ -119,7 +136,7 @@ Schema Shards::convert(ReadingRules rules, const Note& note) {
   reading.rules = rules;
   reading.schema = infer(note).schema;
   reading.schema.averaged = needs_of(job_, rules, 0).averaged;
-  contents_ = ask(AskContents{}, names_.size(), note);
+  contents_ = ask(AskContents{}, all_shards(), note);
   for (const AskContents::Answer& each : contents_) reading.hashes.push_back(each.hash());
   if (rows(Split::train).rows == 0) reject("{} has no rows that can be used", name());
   if (const RowSet held = rows(Split::validation); held.rows > 0 && held.weight() == 0)
@@ -138,7 +155,7 @@ RowSet Shards::rows(Split split) {
   return {count, has_weights, recipe_.reading.schema.has_offsets(),
           [this, split](const Tally& tally) {
             std::vector<double> all;
-            for (const auto& each : ask(AskTally{split, tally}, names_.size()))
+            for (const auto& each : ask(AskTally{split, tally}, all_shards()))
               merge_tallies(tally.kind, all, each);
             return all;
           }};
@@ -157,7 +174,7 @@ std::unique_ptr<NetworkObjective> Shards::objective(const Architecture& architec
   recipe_.reading.architecture = architecture;
   recipe_.reading.numbers = options.numbers;
   recipe_.options = options;
-  for (const RowFacts& each : ask(AskFacts{}, names_.size())) recipe_.facts.add(each);
+  for (const RowFacts& each : ask(AskFacts{}, all_shards())) recipe_.facts.add(each);
   std::vector<double> biases;
   if (recipe_.facts.form.has_offsets)
     biases = constant_outputs(architecture, rows(Split::train_without_outliers));
@@ -169,7 +186,7 @@ std::unique_ptr<NetworkObjective> Shards::objective(const Architecture& architec
 Scores Shards::score(const TrainedModel& model) {
   const std::vector<ScoreBasis> bases = score_bases(model.architecture, rows(Split::validation));
   std::vector<ScoreTotals> all(2 * bases.size());
-  for (const std::vector<ScoreTotals>& each : ask(AskScores{model, bases}, names_.size())) {
+  for (const std::vector<ScoreTotals>& each : ask(AskScores{model, bases}, all_shards())) {
     for (std::size_t i = 0; i < each.size(); ++i) all.at(i).add(each[i]);
   }
   return scores_from(model, bases, std::move(all));
@@ -181,7 +198,7 @@ Diagnostics Shards::diagnose(const TrainedModel& model, Split split, std::uint64
                                         divide_up(kMostOutputs, model.architecture.outputs));
   const double share = static_cast<double>(wanted) / static_cast<double>(rows(split).rows);
   return wolfepack::diagnose(model,
-                             ask(AskOutputs{model, split, std::min(share, 1.0)}, names_.size()));
+                             ask(AskOutputs{model, split, std::min(share, 1.0)}, all_shards()));
 }
 
 }  // namespace wolfepack

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <random>
+
 #include "model/network_objective.hpp"
 #include "run/session.hpp"
 #include "run/shards/shard_recipe.hpp"
@@ -46,12 +48,14 @@ class Shards {
   std::set<std::string> find_files(const RunOptions& options);
   void call_nodes(const std::string& job);
   Inference infer(const Note& note);
-  /// Returns the answers of the first `count` shards.
+  AskHead::Head find_head(const Note& note);
+  Range all_shards() const { return {0, names_.size()}; }
   template <class Ask>
-  std::vector<typename Ask::Answer> ask(Ask ask, std::size_t count, const Note& note = {});
+  std::vector<typename Ask::Answer> ask(Ask ask, Range shards, const Note& note = {});
 
   Job job_;
   Session& session_;
+  std::uint64_t number_ = std::random_device()();
   std::vector<std::string> patterns_;
   std::vector<std::string> names_;
   /// Null if the nodes hold the shards.

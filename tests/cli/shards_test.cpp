@@ -162,6 +162,39 @@ TEST_F(ShardsTest, AResumeKeepsItsListAndRefusesOtherRows) {
       2, "cannot resume");
 }
 
+TEST_F(ShardsTest, ANodeThatOutlivesItsTrainerLooksAtItsFilesAgain) {
+  start_node();
+  await_iterations(start_trainer(std::string("--wait-for 1 ") + kLong));
+  write("shared/part-03.csv", content_of(folder() / "shared/part-03.csv") + "100,1,c0,1,1,no\n");
+  Process second = start_trainer(std::string("--wait-for 1 --overwrite ") + kLong);
+  expect_hash(second, alone(kLong));
+}
+
+TEST_F(ShardsTest, AFrozenSoleReaderIsNamedAndDoesNotHoldTheTimeLimit) {
+  const Process& node = start_node();
+  Process trainer =
+      start_trainer(std::string("--wait-for 1 --time-limit 3 --set data.validation_fraction=0.1 ") +
+                    kLong + "--set stage.0.max_iterations=0");
+  await_iterations(trainer);
+  node.signal(SIGSTOP);
+  const Exit exit = trainer.wait();
+  EXPECT_EQ(exit.status, 0) << exit.err;
+  EXPECT_THAT(exit.err, HasSubstr("No node can read"));
+  EXPECT_EQ(summary("run")["stop_reason"], "time_limit");
+}
+
+TEST_F(ShardsTest, FilesThatAreEmptyOrNewChangeNothing) {
+  write("job[1]/a.svm", "");
+  write("job[1]/b.svm", "1 1:1 3:2\n0 2:1\n1 1:2\n");
+  write("job[1]/job.toml", "data.shards = '*.svm'");
+  EXPECT_EQ(run("train job[1]/job.toml --out run --set stage.0.max_iterations=1").status, 0);
+  write("job[1]/c.svm", "0 2:2\n");
+  EXPECT_THAT(run("train job[1]/job.toml --out run --resume").err,
+              HasSubstr("a resume keeps its list"));
+  EXPECT_EQ(summary("run")["rows"], 3);
+  EXPECT_EQ(summary("run")["success"], true);
+}
+
 class ShardJobs : public ShardsTest, public testing::WithParamInterface<const char*> {};
 
 TEST_P(ShardJobs, ReachTheOptimumOfOneFileAndTheSameBytesOnNodes) {

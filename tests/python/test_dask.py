@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-
 import wolfepack as wp
 
 dd = pytest.importorskip("dask.dataframe")
@@ -68,17 +67,21 @@ def test_partitions_give_the_fit_of_one_process(client, frame):
     assert not client.list_datasets()
 
 
-def test_a_killed_worker_changes_no_byte(client, frame):
+@pytest.mark.parametrize("deaths", [1, 2])
+def test_killed_workers_change_no_byte(client, frame, deaths):
+    client.wait_for_workers(2)
     parts = dd.from_pandas(frame, npartitions=6)
     want = wolfepack.dask.train(client, parts, "y", NETWORK)
-    victim = next(iter(client.run(os.getpid).values()))
+    victims = list(client.run(os.getpid).values())[:deaths]
     ended = threading.Event()
 
     def kill_once_under_way():
         metrics = Path("run/metrics.jsonl")
         while not ended.is_set():
             if metrics.exists() and metrics.read_text():
-                return os.kill(victim, signal.SIGKILL)
+                for victim in victims:
+                    os.kill(victim, signal.SIGKILL)
+                return
             time.sleep(0.002)
 
     killer = threading.Thread(target=kill_once_under_way)

@@ -104,7 +104,8 @@ def test_any_number_of_processes_and_a_resume_give_the_same_bytes(with_help):
 
 
 @pytest.mark.parametrize(
-    ("scale", "penalty", "is_refused"), [(1 + 1e-12, 0, False), (1.01, 0, True), (1, 0.5, True)]
+    ("scale", "penalty", "is_refused"),
+    [(1 + 1e-12, 0, False), (1.01, 0, True), (1, 0.5, True), (np.nan, 0, True)],
 )
 def test_a_node_with_another_function_or_other_data_is_refused(scale, penalty, is_refused, recwarn):
     data = np.arange(1.0, 65)
