@@ -42,6 +42,7 @@ Foreman::Step Foreman::take(const Assignment& assignment, double now) {
   if (assignment.pass.request.round != share_.pass.request.round) reduction_.end();
   share_ = assignment;
   open_ = true;
+  if (share_.ticket == abandoned_) return answer({});
   if (share_.route) relay_.follow(*share_.route, share_.pass.request.round);
   return start(now);
 }
@@ -74,6 +75,7 @@ Foreman::Step Foreman::receive(const Report& report, double now) {
 }
 
 Foreman::Step Foreman::abandon(std::uint64_t ticket) {
+  abandoned_ = std::max(abandoned_, ticket);
   if (!open_ || ticket != share_.ticket) return {};
   reduction_.end();
   return answer({});

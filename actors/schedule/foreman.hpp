@@ -44,6 +44,9 @@ class Foreman {
   Assignment share_;
   bool open_ = false;
   bool awaits_vectors_ = false;
+  /// The last ticket that was called off. Were its assignment still to come, its vectors never
+  /// would.
+  std::uint64_t abandoned_ = 0;
   /// The time that each evaluator has spent on this share.
   std::vector<double> seconds_;
 };

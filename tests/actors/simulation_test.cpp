@@ -24,7 +24,8 @@ TEST(Simulation, EveryScheduleGivesTheSameBytes) {
   Mishaps mishaps;
   std::map<SimulatedJob, Values> wanted;
   const std::uint64_t schedules = std::stoul(environment("WOLFEPACK_SCHEDULES").value_or("100"));
-  for (std::uint64_t seed = 1; seed <= schedules; ++seed) {
+  const std::uint64_t first = std::stoul(environment("WOLFEPACK_FIRST_SEED").value_or("1"));
+  for (std::uint64_t seed = first; seed < first + schedules; ++seed) {
     const auto [job, schedule] = case_for(seed);
     if (!wanted.contains(job)) wanted[job] = simulate(job, {}, mishaps).parameters;
     ASSERT_EQ(simulate(job, schedule, mishaps).parameters, wanted[job]) << "seed " << seed;
