@@ -13,6 +13,7 @@ from dask_frames import dask_frames
 from linear import linear, linear_shapes
 from parquet import parquet
 from processes import processes
+from resnets import resnet_logits, resnets
 from scale import slow_links, traffic
 from tables import result_row, row, table
 from text import reading, sparse
@@ -119,6 +120,8 @@ def main() -> None:
     every = (
         passes,
         shapes,
+        resnets,
+        resnet_logits,
         results,
         linear,
         linear_shapes,

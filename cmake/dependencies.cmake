@@ -23,6 +23,7 @@ endfunction()
 
 wolfepack_import(CAF::core caf/all.hpp caf_core)
 wolfepack_import(CAF::io caf/io/all.hpp caf_io)
+wolfepack_import(exif::exif libexif/exif-data.h exif)
 wolfepack_import(TurboJPEG::turbojpeg turbojpeg.h turbojpeg)
 wolfepack_import(utf8proc::utf8proc utf8proc.h utf8proc)
 wolfepack_import(xxHash::xxhash xxhash.h xxhash)

@@ -45,7 +45,8 @@ struct Evaluation {
   /// How many steps the optimiser has taken since it asked for this batch.
   std::uint64_t staleness = 0;
   /// For RequestKind::step_statistics. For RequestKind::information, each output's weighted sum of
-  /// the squares of Pearson's residuals, on the host.
+  /// the squares of Pearson's residuals, on the host. For a batch, if some parameters are running
+  /// statistics: the last parameters' places, in which those have the batch's own times its rows.
   ConstBuffer statistics = {};
 
   // The curvature includes the L2 penalty's. A parameter that is held fixed has a gradient of 0,
@@ -148,6 +149,19 @@ struct ConvexStructure {
   bool shares_passes = false;
 };
 
+enum class ParameterRole : std::uint8_t {
+  weight,
+  /// Such as a bias or a frozen weight, which weight decay leaves alone.
+  other,
+  /// A running statistic. It has no gradient, and follows Evaluation::statistics.
+  running,
+};
+
+struct ParameterRun {
+  ParameterRole role = ParameterRole::weight;
+  Range places;
+};
+
 /// What only some objectives have. Each part is empty in an objective that lacks it.
 struct ObjectiveParts {
   /// Returns the bounds and L1 weights for a setup's constants, in host memory.
@@ -155,6 +169,9 @@ struct ObjectiveParts {
   EmbeddingTable embedding = {};
   GlobalStep global_step = {};
   std::optional<ConvexStructure> convex = std::nullopt;
+  /// They cover the parameters in order, and an embedding table has one to itself. With none, all
+  /// are weights.
+  std::vector<ParameterRun> roles = {};
 
   Kinks kinks_at(const ConstBuffer& constants) const { return kinks ? kinks(constants) : Kinks{}; }
 };

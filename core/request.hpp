@@ -76,6 +76,9 @@ struct Request {
   std::uint64_t matrix_number = 0;
   /// In a portion's request: the shard within which its positions count.
   std::uint64_t shard = 0;
+  /// In a batch's portion: batch norm takes its statistics over groups of this many rows, from the
+  /// first position on. With 0 it uses its running statistics.
+  std::uint64_t group_rows = 0;
 };
 
 /// Where a request is evaluated.

@@ -194,7 +194,8 @@ void apply_override(toml::table& root, const std::string& assignment) {
 
   toml::node* node = &root;
   for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
-    node = &child_of(*node, parts[i], parts[i] == "stage" || parts[i] == "layers", key);
+    node = &child_of(*node, parts[i],
+                     parts[i] == "stage" || parts[i] == "layers" || parts[i] == "shortcut", key);
   }
   if (!node->is_table()) {
     reject("--set {}: name a key of one table, as in stage.0.history or model.l2", key);

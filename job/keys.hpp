@@ -36,6 +36,9 @@ struct OnlyIf {
   void key(bool applies, const char* name, auto& value, KeyRule rule) const {
     applies ? visit.key(name, value, rule) : visit.forbid(name, kind);
   }
+  void list(bool applies, const char* name, auto& items) const {
+    applies ? visit.list(name, items) : visit.forbid(name, kind);
+  }
 
   Visitor& visit;
   std::string_view kind;
@@ -43,6 +46,19 @@ struct OnlyIf {
 
 template <class T, class Plain>
 concept MaybeConst = std::is_same_v<std::remove_const_t<T>, Plain>;
+
+template <class Visitor>
+void visit_keys(MaybeConst<Augmentation> auto& augment, Visitor& visit) {
+  visit.key("flip", augment.flip, kAny);
+  visit.key("shift", augment.shift, KeyRule{0, 10'000});
+  visit.key("crop", augment.crop, kAny);
+}
+
+template <class Visitor>
+void visit_keys(MaybeConst<Normalization> auto& normalize, Visitor& visit) {
+  visit.key("mean", normalize.mean, kAny);
+  visit.key("std", normalize.std, kAny);
+}
 
 template <class Visitor>
 void visit_keys(MaybeConst<DataOptions> auto& data, Visitor& visit) {
@@ -79,6 +95,8 @@ void visit_keys(MaybeConst<DataOptions> auto& data, Visitor& visit) {
   visit.key("quotes", data.quotes, kAny.changeable());
   visit.key("image_size", data.image_size, kAny);
   visit.key("image_channels", data.image_channels, KeyRule{1, 3});
+  visit.section("augment", data.augment);
+  visit.section("normalize", data.normalize);
 }
 
 template <class Visitor>
@@ -92,12 +110,17 @@ void visit_keys(MaybeConst<LayerOptions> auto& layer, Visitor& visit) {
   only.key(conv, "filters", layer.filters, kSize);
   only.key(conv || pool, "size", layer.size, kSize);
   only.key(conv || pool, "stride", layer.stride, kSize);
-  only.key(conv, "padding", layer.padding, KeyRule{0, 1e9});
-  only.key(conv || layer.type == LayerType::dense, "activation", layer.activation, kAny);
+  only.key(conv || pool, "padding", layer.padding, KeyRule{0, 1e9});
+  const bool residual = layer.type == LayerType::residual;
+  const bool norm = layer.type == LayerType::batch_norm || layer.type == LayerType::layer_norm;
+  only.key(conv || norm || residual || layer.type == LayerType::dense, "activation",
+           norm || residual ? layer.activation_after : layer.activation, kAny);
   only.key(layer.type == LayerType::dropout, "rate", layer.rate, kBelowOne);
   only.key(embedding, "dim", layer.dim, kSize);
   only.key(embedding, "pool", layer.pool, kAny);
   only.key(embedding, "ids", layer.ids, KeyRule{1, 2e9});
+  only.list(residual, "layers", layer.layers);
+  only.list(residual, "shortcut", layer.shortcut);
 }
 
 template <class Visitor>
@@ -110,6 +133,7 @@ void visit_keys(MaybeConst<ModelOptions> auto& model, Visitor& visit) {
   visit.key("intercept", model.intercept, kAny);
   visit.key("standard_errors", model.standard_errors, kAny.changeable());
   visit.key("start", model.start, kAny.changeable());
+  visit.key("freeze", model.freeze, kCount);
   visit.list("layers", model.layers);
 }
 
@@ -127,6 +151,8 @@ void visit_keys(MaybeConst<StageOptions> auto& stage, Visitor& visit) {
   only.key(batches, "mode", stage.mode, kAny.changeable());
   only.key(batches, "learning_rate", stage.learning_rate, kAboveZero.changeable());
   only.key(batches, "schedule", stage.schedule, kAny);
+  only.key(batches, "warmup_batches", stage.warmup_batches, kCount);
+  only.key(batches, "weight_decay", stage.weight_decay, kFromZero.changeable());
   only.key(batches, "batch_size", stage.batch_size, kSize);
   only.key(batches, "max_epochs", stage.max_epochs, kCount.changeable());
   only.key(batches, "clip_norm", stage.clip_norm, kFromZero.changeable());

@@ -61,7 +61,19 @@ void check_shards(const Job& job) {
   }
 }
 
+void check_images(const DataOptions& data) {
+  const auto& crop = data.augment.crop;
+  if (crop.size() > 2 || std::ranges::count(crop, 0) > 0)
+    reject("data.augment.crop must be [HEIGHT, WIDTH], each 1 or more");
+  if (!std::ranges::all_of(data.normalize.mean, [](double mean) { return std::isfinite(mean); }))
+    reject("data.normalize.mean must hold finite numbers");
+  if (!std::ranges::all_of(data.normalize.std,
+                           [](double std) { return std > 0 && std::isnormal(std); }))
+    reject("data.normalize.std must hold finite numbers above 0");
+}
+
 void check_data(const DataOptions& data) {
+  check_images(data);
   if (data.validation.empty() && !data.validation_labels.empty())
     reject("the job has data.validation_labels, but no data.validation");
   if (!data.validation.empty() && data.validation_fraction > 0)
@@ -119,6 +131,16 @@ struct Flattener {
   }
 };
 
+/// "model.layers.shortcut" for "model.layers.3.shortcut.0". TOML adds to the last of each list.
+std::string without_positions(const std::string& section) {
+  std::string name;
+  std::istringstream parts(section);
+  for (std::string part; std::getline(parts, part, '.');) {
+    if (std::isdigit(part[0]) == 0) name += (name.empty() ? "" : ".") + part;
+  }
+  return name;
+}
+
 void check_range(const Setting& setting) {
   const auto& [key, text, number, rule] = setting;
   if (!number) return;
@@ -156,12 +178,20 @@ void check_job(const Job& job) {
       reject(
           "l1 needs lbfgs, bfgs or ssbroyden in every stage, since {} would leave no exact zeros",
           name_of(stage.optimizer));
+    if (stage.weight_decay * learning_rate_of(stage) >= 1)
+      reject(
+          "weight_decay times learning_rate must be below 1, or one step would wipe the weights "
+          "out");
     if (stage.local_steps > 1 && stage.clip_norm > 0)
       reject("clip_norm does not go with local_steps, whose steps are not clipped");
     if (stage.local_steps > 1 && stage.optimizer != Method::sgd)
       reject("local_steps needs optimizer = \"sgd\"");
   }
   check_shards(job);
+  if (job.model.freeze > job.model.layers.size()) {
+    reject("model.freeze is {}, but model.layers has {}; the output layer is always trained",
+           job.model.freeze, counted(job.model.layers.size(), "layer"));
+  }
   if (job.stages.empty()) reject("the job has no stage; leave `stage` out to get the default one");
 }
 
@@ -194,7 +224,7 @@ std::string job_text(const Job& job) {
     const std::string section = dot == std::string::npos ? "" : setting.key.substr(0, dot);
     if (section != open_section) {
       const bool in_list = std::isdigit(section.back()) != 0;
-      text += in_list ? fmt::format("\n[[{}]]\n", section.substr(0, section.rfind('.')))
+      text += in_list ? fmt::format("\n[[{}]]\n", without_positions(section))
                       : fmt::format("\n[{}]\n", section);
       open_section = section;
     }

@@ -1,10 +1,11 @@
 # Highway includes each of these once for every instruction set.
-set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/descend.cpp cpu/gemm.cpp cpu/loss.cpp
-               cpu/paths.cpp cpu/softmax_curvature.cpp cpu/sparse.cpp cpu/vector.cpp cpu/window.cpp)
+set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/descend.cpp cpu/gemm.cpp cpu/loss.cpp cpu/norm.cpp
+               cpu/paths.cpp cpu/softmax_curvature.cpp cpu/sparse.cpp cpu/vector.cpp cpu/window.cpp
+               cpu/winograd.cpp)
 set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 wolfepack_library(kernels
-  SOURCES add_sums.cpp backend.cpp row_accumulator.cpp triangular.cpp cpu/backend.cpp
+  SOURCES add_sums.cpp backend.cpp convolution.cpp row_accumulator.cpp triangular.cpp cpu/backend.cpp
           cpu/row_readers.cpp cpu/sort.cpp cuda/loader.cpp ${vectorised}
   PUBLIC wolfepack_losses
   PRIVATE hwy::hwy hwy::hwy_contrib  ${CMAKE_DL_LIBS})

@@ -111,17 +111,34 @@ class Backend {
   /// Its reader fills the zeros in, and takes no scale.
   virtual std::unique_ptr<RowReader> open_rows(const CompressedRows& rows) = 0;
   virtual std::unique_ptr<Replayer> make_replayer() = 0;
-  /// out = f(sums + bias), with one bias per matrix row. If keeps_input(), `sums` gains the bias
-  /// and must differ from `out`.
+  /// out = f(sums + bias), with one bias per matrix row, or none. If keeps_input(), `sums` gains
+  /// the bias and must differ from `out`.
   virtual void activate(Activation activation, ConstSpan bias, Matrix sums, Matrix out) = 0;
-  /// Multiplies `deltas` by f', then adds each row's total to `bias_gradient`. `saved` is `sums`
-  /// as activate() left it if keeps_input(), and otherwise `out`.
+  /// out = f(a + b), where `b` may have no rows. `out` may be either. It is for an activation that
+  /// does not keep its input.
+  virtual void activate_sum(Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) = 0;
+  /// Multiplies `deltas` by f', then adds each row's total to `bias_gradient`, if there is one.
+  /// `saved` is `sums` as activate() left it if keeps_input(), and otherwise `out`.
   virtual void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas,
                                  Span bias_gradient) = 0;
   /// Keys the masks that follow, also those of a replay.
   virtual void set_noise(Noise noise) = 0;
   /// to = from, times the mask. `from` may have any strides.
   virtual void copy_masked(const Mask& mask, ConstMatrix from, Matrix to) = 0;
+  /// `images` has a column for each image, with each pixel's channels together, and any strides.
+  virtual void cut_plane(const Cutting& cutting, ConstMatrix images, Matrix plane) = 0;
+  virtual void convolve(const ConvolutionTile& tile) = 0;
+  virtual void convolve_backward(const ConvolutionTile& tile, const ConvolutionDeltas& deltas) = 0;
+  virtual void normalize(const NormTile& tile, Matrix out) = 0;
+  /// Overwrites `deltas`, and `below` unless it has no rows. `gradient` is laid out as the
+  /// parameters are, and is added to. Over groups, the places of the running statistics gain each
+  /// group's mean and unbiased variance, times its rows.
+  virtual void normalize_backward(const NormTile& tile, Matrix deltas, Matrix below,
+                                  Span gradient) = 0;
+  /// Each row of `means` is the mean of an equal share of the rows of `planes`.
+  virtual void average_planes(ConstMatrix planes, Matrix means) = 0;
+  /// The transpose of average_planes().
+  virtual void spread_over_planes(ConstMatrix means, Matrix planes) = 0;
   /// Fills a matrix row for each tap, with the planes' columns for each of these output pixels.
   virtual void unfold(const Window& window, Range pixels, ConstMatrix planes, Matrix patches) = 0;
   /// The transpose of unfold(), which it adds to `planes`.

@@ -74,7 +74,65 @@ struct Window {
   constexpr std::uint64_t taps() const { return channels * area(); }
 };
 
-/// One tile of pooling, whose window has no padding.
+/// One tile of a convolution: output = f(weights * input + biases).
+struct ConvolutionTile {
+  Window window;
+  /// A row of taps for each filter.
+  ConstMatrix weights;
+  /// One for each filter, or none.
+  ConstSpan biases;
+  Activation activation = Activation::none;
+  ConstMatrix input;
+  Matrix output;
+  /// It has convolution_scratch_rows(), and carries what the way forward leaves for the way back.
+  Matrix scratch;
+};
+
+struct ConvolutionDeltas {
+  /// The derivatives by the output, which are overwritten.
+  Matrix output;
+  /// Receives the derivatives by the input, unless it has no rows.
+  Matrix input;
+  /// These two are added to.
+  Matrix weights;
+  Span biases;
+};
+
+/// Which values share a mean and a variance.
+enum class NormOver : std::uint8_t {
+  /// A channel's, in one group of rows of data.
+  groups,
+  /// None: each channel's are given.
+  running,
+  /// One pixel's channels, in one row of data.
+  channels,
+};
+
+/// One tile of normalisation: output = f(weight (input - mean) / sqrt(variance + epsilon) + bias).
+/// Its matrices have a row for each pixel of each channel, channel by channel.
+struct NormTile {
+  static constexpr double kEpsilon = 1e-5;
+
+  NormOver over = NormOver::groups;
+  std::uint64_t channels = 1;
+  std::uint64_t pixels = 1;
+  /// The rows of data in a group. The last group may have fewer.
+  std::uint64_t group_rows = 1;
+  Activation activation = Activation::none;
+  /// A weight for each channel, then a bias for each. Unless it is over channels, the running means
+  /// and the running variances follow.
+  ConstSpan parameters;
+  ConstMatrix input;
+  /// It has saved_rows(), and carries the means and then the variances to the way back.
+  Matrix saved;
+
+  /// How many means a column of `saved` has. A column stands for a row of data or for a group.
+  constexpr std::uint64_t means() const { return over == NormOver::channels ? pixels : channels; }
+  /// A backend may use those after the variances as it likes.
+  constexpr std::uint64_t saved_rows() const { return 4 * means() + 2 * channels; }
+};
+
+/// One tile of pooling. In a mean the padding counts as zeros, and it is never the largest.
 struct PoolTile {
   Window window;
   /// Whether it takes each window's largest value, rather than its mean.
@@ -109,6 +167,52 @@ struct Mask {
     const bool kept =
         random_signed(key, (first_position + row) * features + feature) >= 2 * rate - 1;
     return static_cast<double>(kept) / (1 - rate);
+  }
+};
+
+/// Cuts one channel's plane out of each image of a tile. Where it reaches beyond an image, the
+/// pixels are 0 before they are scaled.
+struct Cutting {
+  std::uint64_t height = 1;
+  std::uint64_t width = 1;
+  std::uint64_t channels = 1;
+  std::uint64_t channel = 0;
+  /// Of the plane. Under noise it lies anywhere within the image, and otherwise in the middle.
+  std::uint64_t plane_height = 1;
+  std::uint64_t plane_width = 1;
+  /// Under noise, it then moves by up to so many pixels each way, and half the time is mirrored.
+  std::uint64_t shift = 0;
+  bool flip = false;
+  /// A pixel becomes scale x pixel + offset.
+  double scale = 1;
+  double offset = 0;
+  /// Of the tile's first row of data, within the window.
+  std::uint64_t first_position = 0;
+
+  /// Where one image's plane lies. A corner before the image's wraps around.
+  struct Place {
+    std::uint64_t top;
+    std::uint64_t left;
+    bool mirrored;
+  };
+
+  constexpr Place place_of(Noise noise, std::uint64_t row) const {
+    if (noise.key == 0) return {(height - plane_height) / 2, (width - plane_width) / 2, false};
+    const std::uint64_t key = random_bits(random_bits(noise.key, UINT32_MAX),
+                                          noise.first_position + first_position + row);
+    const auto up_to = [key](std::uint64_t draw, std::uint64_t most) {
+      return (random_bits(key, draw) >> 32) * (most + 1) >> 32;
+    };
+    return {up_to(0, height - plane_height) + up_to(1, 2 * shift) - shift,
+            up_to(2, width - plane_width) + up_to(3, 2 * shift) - shift, flip && up_to(4, 1) == 1};
+  }
+
+  /// The index among an image's values of a pixel of its plane, or UINT64_MAX.
+  constexpr std::uint64_t source_of(Place place, std::uint64_t y, std::uint64_t x) const {
+    const std::uint64_t down = place.top + y;
+    const std::uint64_t across = place.left + (place.mirrored ? plane_width - 1 - x : x);
+    return down < height && across < width ? (down * width + across) * channels + channel
+                                           : UINT64_MAX;
   }
 };
 

@@ -3,7 +3,7 @@ file(GLOB layers CONFIGURE_DEPENDS layers/*.cpp)
 wolfepack_library(model
   SOURCES baseline.cpp diagnostics.cpp example_reader.cpp input_scales.cpp network.cpp network_objective.cpp
           network_replica.cpp outlier_rows.cpp penalty.cpp penalty_range.cpp predictor.cpp
-          preparation.cpp row_facts.cpp scores.cpp starting_point.cpp statistics.cpp tallies.cpp
+          preparation.cpp resnet_names.cpp row_facts.cpp scores.cpp starting_point.cpp statistics.cpp tallies.cpp
           tensors.cpp
           trained_model.cpp user_objective.cpp workspace.cpp ${layers}
           linear/coefficients.cpp linear/curvature_replica.cpp linear/curvature_totals.cpp

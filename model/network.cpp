@@ -1,6 +1,7 @@
 #include "model/network.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
@@ -8,19 +9,16 @@
 namespace wolfepack {
 namespace {
 
-bool takes_images(const LayerOptions& layer) {
-  return kind_of(layer.type).takes == LayerInput::images;
+template <class Predicate>
+bool any_layer(const std::vector<LayerOptions>& layers, const Predicate& holds) {
+  return std::ranges::any_of(layers, [&](const LayerOptions& layer) {
+    return holds(layer.type) ||
+           (layer.type == LayerType::residual &&
+            (any_layer(layer.layers, holds) || any_layer(layer.shortcut, holds)));
+  });
 }
 
-void check_takes_input(const LayerKind& kind, const LayerPlace& place) {
-  if (kind.takes == LayerInput::dense_or_sparse ||
-      place.sparse == (kind.takes == LayerInput::sparse))
-    return;
-  reject(
-      "model.layers.{} is {}, but text, ids and sparse rows must first meet a dense layer or an "
-      "embedding, and an embedding takes nothing else",
-      place.index, kind.name);
-}
+bool takes_images(LayerType type) { return kind_of(type).takes == LayerInput::images; }
 
 }  // namespace
 
@@ -33,43 +31,20 @@ std::uint64_t checked_product(std::uint64_t a, std::uint64_t b) {
 std::string describe(const Architecture& architecture) {
   const Network network(architecture);
   std::string text = shape_text(architecture.input_shape);
-  for (std::size_t i = network.is_spatial() ? 1 : 0; i + 1 < network.layers().size(); ++i)
-    text += " -> " + network.layers()[i]->description();
+  const auto& layers = network.chain().layers();
+  for (std::size_t i = network.is_spatial() ? 1 : 0; i + 1 < layers.size(); ++i)
+    text += " -> " + layers[i]->description();
   return fmt::format("{} -> {}", text, architecture.outputs);
 }
 
 Network::Network(Architecture architecture)
     : architecture_(std::move(architecture)),
-      spatial_(std::ranges::any_of(architecture_.hidden, takes_images)) {
-  const auto& sizes = architecture_.input_shape;
-  for (const std::uint64_t size : sizes) inputs_ = checked_product(inputs_, size);
-  LayerPlace place{{inputs_}, architecture_.sparse};
-  if (spatial_) {
-    if (sizes.size() != 2 && sizes.size() != 3) {
-      reject(
-          "convolution and pooling take rows of height x width, or height x width x channels, but "
-          "these have {} values",
-          shape_text(sizes));
-    }
-    place = {{inputs_ / sizes[0] / sizes[1], sizes[0], sizes[1]}};
-    if (architecture_.sparse) reject("convolution and pooling do not take sparse rows");
-    layers_.push_back(make_planes(place.input));
-  }
-  auto all = architecture_.hidden;
-  all.push_back({LayerType::dense, architecture_.outputs, Activation::none});
-  for (const LayerOptions& options : all) {
-    add_layer(options, place);
-    place = {layers_.back()->shape(), false, place.index + 1,
-             parameter_count_ - embedding_table_.size()};
-  }
-}
-
-void Network::add_layer(const LayerOptions& options, const LayerPlace& place) {
-  const LayerKind& kind = kind_of(options.type);
-  check_takes_input(kind, place);
-  if (blocks_.empty()) first_trained_ = layers_.size();
-  for (ParameterBlock& block : layers_.emplace_back(kind.make(options, place))->parameters()) {
-    block.name = fmt::format("layers.{}.{}", place.index, block.name);
+      spatial_(any_layer(architecture_.hidden, takes_images)),
+      inputs_(std::accumulate(architecture_.input_shape.begin(), architecture_.input_shape.end(),
+                              std::uint64_t{1}, checked_product)),
+      chain_(make_chain()),
+      blocks_(chain_.parameters()) {
+  for (ParameterBlock& block : blocks_) {
     if (block.is_embedding_table) {
       embedding_table_ = block.slice;
     } else {
@@ -77,21 +52,57 @@ void Network::add_layer(const LayerOptions& options, const LayerPlace& place) {
     }
     assert(block.slice.offset == parameter_count_);
     parameter_count_ += block.slice.size();
-    blocks_.push_back(std::move(block));
+    // An image brings a value for each pixel, so few rows do. That many also fill the host's tile.
+    if (block.is_running && !block.is_frozen) most_group_rows_ = spatial_ ? 16 : 128;
   }
+}
+
+Shape Network::image_shape() const {
+  const auto& sizes = architecture_.input_shape;
+  if (sizes.size() != 2 && sizes.size() != 3) {
+    reject(
+        "convolution and pooling take rows of height x width, or height x width x channels, but "
+        "these have {} values",
+        shape_text(sizes));
+  }
+  return {inputs_ / sizes[0] / sizes[1], sizes[0], sizes[1]};
+}
+
+Chain Network::make_chain() const {
+  const auto& [flip, shift, crop] = architecture_.augment;
+  const auto& [mean, std] = architecture_.normalize;
+  std::unique_ptr<Layer> planes;
+  if (spatial_) {
+    planes = make_planes(image_shape(), architecture_.augment, architecture_.normalize);
+    if (architecture_.sparse) reject("convolution and pooling do not take sparse rows");
+  } else if (flip || shift > 0 || !crop.empty() || !mean.empty() || !std.empty()) {
+    reject("data.augment and data.normalize are for networks with convolution or pooling");
+  }
+  auto all = architecture_.hidden;
+  all.push_back({LayerType::dense, architecture_.outputs, Activation::none});
+  return {all,
+          "layers",
+          {{inputs_}, architecture_.sparse},
+          std::min(architecture_.frozen, all.size() - 1),
+          std::move(planes)};
 }
 
 const ParameterBlock* Network::input_weights() const {
   const ParameterBlock& first = blocks_.front();
+  // A residual's input also goes past its first weights.
+  const auto& hidden = architecture_.hidden;
+  const auto is_trained = [](const LayerOptions& layer) {
+    return layer.type == LayerType::dense || layer.type == LayerType::conv ||
+           layer.type == LayerType::embedding;
+  };
+  if (std::ranges::find(hidden, LayerType::residual, &LayerOptions::type) <
+      std::ranges::find_if(hidden, is_trained))
+    return nullptr;
   return first.start == StartRule::weights || first.is_embedding_table ? &first : nullptr;
 }
 
 bool Network::has_layer(LayerType type) const {
-  return std::ranges::count(architecture_.hidden, type, &LayerOptions::type) > 0;
-}
-
-bool Network::has_random_layer() const {
-  return std::ranges::any_of(layers_, [](const auto& layer) { return layer->is_random(); });
+  return any_layer(architecture_.hidden, [&](LayerType own) { return own == type; });
 }
 
 Weights Network::weights_in(ConstSpan parameters) const {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/layers/layer_types.hpp"
+#include "model/layers/chain.hpp"
 
 namespace wolfepack {
 
@@ -19,6 +19,10 @@ struct Architecture {
   /// Whether the input is sparse rows.
   bool sparse = false;
   double tweedie_power = 1.5;
+  /// How many of the first hidden layers are not trained.
+  std::uint64_t frozen = 0;
+  Augmentation augment = {};
+  Normalization normalize = {};
 
   double loss_parameter() const { return loss == Loss::tweedie ? tweedie_power : huber_delta; }
 };
@@ -34,7 +38,7 @@ class Network {
 
   const Architecture& architecture() const { return architecture_; }
   const LossDescriptor& loss() const { return descriptor_of(architecture_.loss); }
-  const std::vector<std::unique_ptr<Layer>>& layers() const { return layers_; }
+  const Chain& chain() const { return chain_; }
   DType type() const { return dtype_of(architecture_.precision); }
   std::uint64_t inputs() const { return inputs_; }
   std::uint64_t parameter_count() const { return parameter_count_; }
@@ -54,12 +58,15 @@ class Network {
     return weights.rest.subspan(weights.rest.size - architecture_.outputs, architecture_.outputs);
   }
 
-  /// The first of layers() that has parameters.
-  std::size_t first_trained() const { return first_trained_; }
   /// Whether only the output layer has parameters, which makes the objective convex.
-  bool is_linear() const { return first_trained_ + 1 == layers_.size(); }
+  bool is_linear() const { return blocks_.size() == 2; }
+  /// Nested layers count too.
   bool has_layer(LayerType type) const;
-  bool has_random_layer() const;
+  bool has_random_layer() const { return chain_.is_random(); }
+  /// The most rows over which batch norm takes statistics, or 0 if no layer does.
+  std::uint64_t most_group_rows() const { return most_group_rows_; }
+  /// Of one row of data, if it is spatial.
+  Shape image_shape() const;
   /// Whether it has convolution or pooling.
   bool is_spatial() const { return spatial_; }
   /// Whether each input has a centre subtracted, which the first biases make up for.
@@ -68,14 +75,14 @@ class Network {
   }
 
  private:
-  void add_layer(const LayerOptions& options, const LayerPlace& place);
+  Chain make_chain() const;
 
   Architecture architecture_;
   bool spatial_;
-  std::size_t first_trained_ = 0;
-  std::vector<std::unique_ptr<Layer>> layers_;
+  std::uint64_t inputs_;
+  Chain chain_;
   std::vector<ParameterBlock> blocks_;
-  std::uint64_t inputs_ = 1;
+  std::uint64_t most_group_rows_ = 0;
   MatrixSlice embedding_table_;
   std::uint64_t parameter_count_ = 0;
 };

@@ -46,14 +46,22 @@ std::uint64_t row_multiplies(const Network& network, const RowFacts& facts) {
   const MatrixSlice table = network.embedding_table();
   std::uint64_t total = kSparseCost * table.cols * facts.entries /
                         std::max<std::uint64_t>(facts.rows(Split::train), 1);
-  for (const auto& layer : network.layers()) {
-    // A layer uses each of its parameters once at each pixel.
-    for (const ParameterBlock& block : layer->parameters()) {
-      if (!block.is_embedding_table)
-        total += block.slice.size() * layer->shape().height * layer->shape().width;
-    }
-  }
+  total += network.chain().multiplies();
   return total;
+}
+
+std::vector<ParameterRun> roles_of(const Network& network) {
+  std::vector<ParameterRun> runs;
+  for (const ParameterBlock& block : network.blocks()) {
+    const ParameterRole role = block.is_running && !block.is_frozen ? ParameterRole::running
+                               : block.penalised                    ? ParameterRole::weight
+                                                                    : ParameterRole::other;
+    if (runs.empty() || runs.back().role != role ||
+        runs.back().places.end == network.embedding_table().size())
+      runs.push_back({role, {block.slice.offset, block.slice.offset}});
+    runs.back().places.end += block.slice.size();
+  }
+  return runs;
 }
 
 ConstBuffer features_in(const CompressedRows& sparse, const Request& request) {
@@ -104,6 +112,11 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
         matrix ? 0 : std::min(kKeptCurvatureBytes, 16 * linear_->rows * linear_->outputs);
   }
   if (device.is_host()) {
+    // Winograd's transformed filters and their gradient, with a block of squares.
+    const auto size = [](const ParameterBlock& block) { return block.slice.size(); };
+    if (network_.is_spatial())
+      plan.replica_bytes +=
+          8 * size_of(type()) * size(std::ranges::max(network_.blocks(), {}, size));
     // A batch's portion should outweigh its message and its own gradient.
     constexpr std::uint64_t kLeastMultiplies = 1 << 21;
     const std::uint64_t least_rows =
@@ -125,7 +138,8 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
 
 ObjectiveParts NetworkObjective::parts() const {
   const MatrixSlice table = network_.embedding_table();
-  EmbeddingTable embedding{table.rows, table.cols, options_.l2};
+  const bool is_frozen = network_.blocks().front().is_frozen;
+  EmbeddingTable embedding{table.rows, table.cols, is_frozen ? 0 : options_.l2};
   if (whole_) {
     embedding.rows_touched = [this](const Request& request) {
       return features_in(examples(request.split).sparse, request);
@@ -137,17 +151,28 @@ ObjectiveParts NetworkObjective::parts() const {
               },
           .embedding = embedding,
           .convex = linear_ ? std::optional(structure_of(*linear_, network_.loss(), options_))
-                            : std::nullopt};
+                            : std::nullopt,
+          .roles = roles_of(network_)};
 }
 
 Request NetworkObjective::portion_of(const Pass& pass, std::uint64_t portion) const {
-  if (whole_) return Objective::portion_of(pass, portion);
-  const std::uint64_t each = pass.portions / dimensions().shards;
   Request request = pass.request;
-  request.shard = portion / each;
-  request.positions = facts_.positions_in(request.shard, request.split, request.positions)
-                          .part(portion % each, each);
-  if (request.noise != 0) request.noise = random_bits(request.noise, request.shard) | 1;
+  std::uint64_t portions = pass.portions;
+  if (!whole_) {
+    portions /= dimensions().shards;
+    request.shard = portion / portions;
+    request.positions = facts_.positions_in(request.shard, request.split, request.positions);
+    if (request.noise != 0) request.noise = random_bits(request.noise, request.shard) | 1;
+  }
+  const Range all = request.positions;
+  request.positions = all.part(portion % portions, portions);
+  // Only a batch has noise. Its groups do not depend on its portions, which take whole ones.
+  if (request.noise == 0 || network_.most_group_rows() == 0 || all.empty()) return request;
+  request.group_rows = divide_up(all.size(), divide_up(all.size(), network_.most_group_rows()));
+  const Range groups =
+      Range{0, divide_up(all.size(), request.group_rows)}.part(portion % portions, portions);
+  request.positions = {std::min(all.end, all.begin + groups.begin * request.group_rows),
+                       std::min(all.end, all.begin + groups.end * request.group_rows)};
   return request;
 }
 
@@ -222,7 +247,7 @@ Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, con
   const bool has_whole_table = total.sparse.values.size == table.size();
   for (const auto& [block, l2, slope, square] : penalties) {
     std::vector<Term> terms;
-    if (!block.is_embedding_table)
+    if (!block.is_embedding_table && !block.is_running)
       terms.push_back({mean, total.dense.subspan(block.slice.offset - table.size(), slope.size)});
     if (block.is_embedding_table && has_whole_table) terms.push_back({mean, total.sparse.values});
     if (block.penalised || terms.empty()) terms.push_back({l2, slope});
@@ -230,10 +255,16 @@ Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, con
   }
   const std::uint64_t outputs = network_.architecture().outputs;
   if (!options_.intercept) backend.zero(gradient.subspan(gradient.size - outputs, outputs));
-  if (point.embedding_rows) return {objective, gradient, total.sparse, mean};
+  Evaluation result{.objective = objective, .gradient = gradient};
+  if (network_.most_group_rows() > 0) result.statistics = total.dense;
+  if (point.embedding_rows) {
+    result.embedding_rows = total.sparse;
+    result.embedding_scale = mean;
+    return result;
+  }
   if (!total.sparse.empty() && !has_whole_table)
     backend.scatter({{}, total.sparse.ids(), {}, mean}, total.sparse.matrix(), table.of(gradient));
-  return {objective, gradient};
+  return result;
 }
 
 }  // namespace wolfepack

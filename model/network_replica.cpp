@@ -80,12 +80,16 @@ class NetworkReplica final : public Replica {
     begin_table(point, with_gradient);
 
     ExampleReader& reader = reader_of(shard, request.split);
-    for (auto first = request.positions.begin; first < request.positions.end; first += window_) {
+    // A tile holds whole groups.
+    const std::size_t tile = workspace_.capacity() -
+                             workspace_.capacity() % std::max<std::uint64_t>(request.group_rows, 1);
+    const std::size_t window = window_ / workspace_.capacity() * tile;
+    for (auto first = request.positions.begin; first < request.positions.end; first += window) {
       if (cancel) return std::nullopt;
-      const std::size_t rows = std::min(window_, request.positions.end - first);
+      const std::size_t rows = std::min(window, request.positions.end - first);
       const auto add_window = [&] {
-        for (std::size_t at = 0; at < rows; at += workspace_.capacity()) {
-          add_tile(reader, {at, std::min(rows, at + workspace_.capacity())}, here, gradient);
+        for (std::size_t at = 0; at < rows; at += tile) {
+          add_tile(reader, {at, std::min(rows, at + tile)}, request.group_rows, here, gradient);
         }
       };
       reader.seek(request.order, {first, first + rows});
@@ -131,7 +135,8 @@ class NetworkReplica final : public Replica {
   }
 
   static std::uint64_t shape_of(const Request& request, std::uint64_t rows) {
-    return request.shard << 40 | rows << 16 | static_cast<std::uint64_t>(request.kind) << 8 |
+    return request.group_rows << 56 | request.shard << 40 | rows << 16 |
+           static_cast<std::uint64_t>(request.kind) << 8 |
            static_cast<std::uint64_t>(request.split);
   }
 
@@ -158,7 +163,8 @@ class NetworkReplica final : public Replica {
     return *reader;
   }
 
-  void add_tile(ExampleReader& reader, Range rows, const Point& point, Span gradient) {
+  void add_tile(ExampleReader& reader, Range rows, std::uint64_t group_rows, const Point& point,
+                Span gradient) {
     const Constants constants(network_, point.constants);
     const Architecture& architecture = network_.architecture();
     const std::optional<SparseRows>& sent = point.embedding_rows;
@@ -173,7 +179,7 @@ class NetworkReplica final : public Replica {
     const Span weights = reader.read_weights(rows.begin, rows.size());
     const Weights parameters =
         sent ? Weights{sent->matrix(), point.parameters} : network_.weights_in(point.parameters);
-    const Matrix outputs = workspace_.forward(parameters);
+    const Matrix outputs = workspace_.forward(parameters, group_rows);
     backend_.loss({architecture.loss,
                    architecture.loss_parameter(),
                    outputs,

@@ -73,12 +73,15 @@ Buffer starting_point(const Network& network, const FitOptions& options,
       draw(unit * output_scale);
     } else if (block.start == StartRule::embedding) {
       draw(1 / static_cast<double>(block.slice.cols));
+    } else if (block.feeds_norm && (network.is_spatial() || &block != network.input_weights())) {
+      draw(unit);
     } else if (block.start == StartRule::biases) {
       draw(0.5 * unit);
     } else if (&block != network.input_weights()) {
       draw(std::sqrt(6 / static_cast<double>(block.slice.rows + block.slice.cols)));
     } else if (network.is_spatial()) {
-      draw(unit / root_mean_square(moments.inputs));
+      const bool is_normalized = !network.architecture().normalize.std.empty();
+      draw(is_normalized ? unit : unit / root_mean_square(moments.inputs));
     } else {
       fill_block(values, block, [&](std::uint64_t i) {
         return 0.5 * unit * inputs.scales[block.input_of(i)] *

@@ -5,6 +5,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "model/resnet_names.hpp"
 
 namespace wolfepack {
 namespace {
@@ -38,24 +39,65 @@ void change_units(const TrainedModel& model, std::vector<Tensor>& tensors, doubl
   const auto& columns = model.schema.columns;
   const std::uint64_t measured = columns.empty() ? 0 : model.schema.measured_features();
   const std::vector<double> origins = input_origins(model);
-  if (origins.empty()) return;
-  // A column's shift goes into the biases that follow the weights on it.
-  const Network network(model.architecture);
-  if (network.input_weights() == nullptr || network.blocks()[1].start != StartRule::biases) {
-    reject(
-        "{} of a table's numbers has no form outside wolfepack",
-        network.has_layer(LayerType::embedding) ? "an embedding" : "a first layer with no biases");
-  }
+  const auto taker = origins.empty() ? std::nullopt : shift_taker(Network(model.architecture));
+  if (!taker) return;
   const std::uint64_t inputs = tensors[0].shape[1];
   for (std::uint64_t j = 0; j < origins.size(); ++j) {
     const double scale = j < measured ? columns[j].scale : 1;
     for (std::uint64_t k = 0; k < tensors[0].shape[0]; ++k) {
       double& weight = tensors[0].values[k * inputs + j];
       if (sign > 0) weight *= scale;
-      tensors[1].values[k] -= sign * weight * origins[j];
+      tensors[taker->block].values[k] -= sign * taker->sign * weight * origins[j];
       if (sign < 0) weight /= scale;
     }
   }
+}
+
+/// Where no layer can take up a table's shifts and scales, they are tensors of their own.
+void add_input_units(const TrainedModel& model, const Network& network,
+                     std::vector<Tensor>& tensors) {
+  Tensor shifts{kInputShifts, {network.inputs()}, input_origins(model)};
+  if (shifts.values.empty() || shift_taker(network)) return;
+  Tensor scales{kInputScales, shifts.shape, std::vector(network.inputs(), 1.0)};
+  for (std::size_t j = 0; j < shifts.values.size(); ++j)
+    scales.values[j] = model.schema.columns.at(j).scale;
+  shifts.values.resize(network.inputs());
+  tensors.insert(tensors.end(), {shifts, scales});
+}
+
+bool are_of_a_resnet(const std::vector<Tensor>& tensors) {
+  return std::ranges::any_of(tensors, [](const Tensor& tensor) {
+    return tensor.name == "conv1.weight" || tensor.name.starts_with("layer1.");
+  });
+}
+
+/// What the tensors call each block.
+std::vector<std::string> names_among(const std::vector<Tensor>& tensors, const Network& network) {
+  std::map<std::string, std::string> theirs;
+  if (are_of_a_resnet(tensors)) theirs = resnet_names(network.architecture());
+  std::vector<std::string> names;
+  for (const ParameterBlock& block : network.blocks()) {
+    const std::size_t dot = block.name.rfind('.');
+    const auto found = theirs.find(block.name.substr(0, dot));
+    names.push_back(found == theirs.end() ? block.name : found->second + block.name.substr(dot));
+  }
+  return names;
+}
+
+const Tensor& checked_tensor(const std::vector<Tensor>& tensors, const std::string& name,
+                             const ParameterBlock& block) {
+  const auto found = std::ranges::find(tensors, name, &Tensor::name);
+  const std::string ours = name == block.name ? "" : fmt::format(" ({} here)", block.name);
+  if (found == tensors.end()) reject("the starting weights have no {}{}", name, ours);
+  if (found->shape != block.shape || found->values.size() != block.slice.size()) {
+    reject("the starting {}{} is {}, but this model's is {}", name, ours, shape_text(found->shape),
+           shape_text(block.shape));
+  }
+  if (!std::ranges::all_of(found->values, [](double value) { return std::isfinite(value); }))
+    reject("the starting {} is not finite", name);
+  if (name.ends_with(".running_var") && std::ranges::min(found->values) < 0)
+    reject("the starting {} is negative", name);
+  return *found;
 }
 
 }  // namespace
@@ -81,34 +123,52 @@ std::vector<Tensor> tensors_of(const TrainedModel& model) {
       tensor.values[i] = value_at(parameters, parameter_of(block, i));
   }
   change_units(model, tensors, 1);
+  add_input_units(model, network, tensors);
   return tensors;
+}
+
+std::optional<ShiftTaker> shift_taker(const Network& network) {
+  if (network.has_layer(LayerType::embedding))
+    reject("an embedding of a table's numbers has no form outside wolfepack");
+  if (network.input_weights() == nullptr) return std::nullopt;
+  // A batch norm has its weight and its bias first.
+  return network.input_weights()->feeds_norm ? ShiftTaker{3, -1} : ShiftTaker{1, 1};
+}
+
+bool needs_new_output_layer(const Architecture& architecture, const std::vector<Tensor>& tensors) {
+  const auto found = std::ranges::find(tensors, "fc.weight", &Tensor::name);
+  return are_of_a_resnet(tensors) &&
+         (found == tensors.end() || found->shape != Network(architecture).output_weights().shape);
 }
 
 Buffer parameters_for(const TrainedModel& model, const std::vector<Tensor>& tensors) {
   const Network network(model.architecture);
   const auto& blocks = network.blocks();
+  const std::vector<std::string> names = names_among(tensors, network);
+  const std::size_t given =
+      blocks.size() - (needs_new_output_layer(model.architecture, tensors) ? 2 : 0);
   std::vector<Tensor> ordered;
-  for (const ParameterBlock& block : blocks) {
-    const auto found = std::ranges::find(tensors, block.name, &Tensor::name);
-    if (found == tensors.end()) reject("the starting weights have no {}", block.name);
-    if (found->shape != block.shape || found->values.size() != block.slice.size()) {
-      reject("the starting {} is {}, but this model's is {}", block.name, shape_text(found->shape),
-             shape_text(block.shape));
-    }
-    if (!std::ranges::all_of(found->values, [](double value) { return std::isfinite(value); }))
-      reject("the starting {} is not finite", block.name);
-    ordered.push_back(*found);
-  }
-  if (tensors.size() != blocks.size())
-    reject("the starting weights have {}, but this model has {}", counted(tensors.size(), "tensor"),
-           blocks.size());
-  change_units(model, ordered, -1);
-  std::vector<double> parameters(network.parameter_count());
   for (std::size_t n = 0; n < blocks.size(); ++n) {
-    for (std::uint64_t i = 0; i < ordered[n].values.size(); ++i)
-      parameters[parameter_of(blocks[n], i)] = ordered[n].values[i];
+    ordered.push_back(
+        n < given ? checked_tensor(tensors, names[n], blocks[n])
+                  : Tensor{{}, blocks[n].shape, std::vector<double>(blocks[n].slice.size())});
   }
-  return host_buffer(network.type(), parameters);
+  for (const Tensor& tensor : tensors) {
+    if (std::ranges::count(names, tensor.name) > 0 || tensor.name == kInputShifts ||
+        tensor.name == kInputScales)
+      continue;
+    reject("the starting weights have {}, such as {}, but this model has {}",
+           counted(tensors.size(), "tensor"), printable(tensor.name), blocks.size());
+  }
+  change_units(model, ordered, -1);
+  const Buffer parameters = host_buffer(network.type(), network.parameter_count());
+  with_real(network.type(), [&]<class T>(T) {
+    for (std::size_t n = 0; n < blocks.size(); ++n) {
+      for (std::uint64_t i = 0; i < ordered[n].values.size(); ++i)
+        parameters.as<T>()[parameter_of(blocks[n], i)] = static_cast<T>(ordered[n].values[i]);
+    }
+  });
+  return parameters;
 }
 
 }  // namespace wolfepack

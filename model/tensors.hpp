@@ -18,4 +18,21 @@ std::vector<double> input_origins(const TrainedModel& model);
 /// fit.
 Buffer parameters_for(const TrainedModel& model, const std::vector<Tensor>& tensors);
 
+/// Whether these are a ResNet's tensors, whose own output layer does not fit. parameters_for() then
+/// leaves that layer at 0.
+bool needs_new_output_layer(const Architecture& architecture, const std::vector<Tensor>& tensors);
+
+/// The block that makes up for a shift of the inputs: the first layer's biases, or if a batch norm
+/// stands in for those, its running means with the opposite sign.
+struct ShiftTaker {
+  std::size_t block = 0;
+  double sign = 1;
+};
+/// Empty if the inputs meet no weights first. Throws InputError for an embedding.
+std::optional<ShiftTaker> shift_taker(const Network& network);
+
+/// With no such block, tensors_of() ends with these. The network takes (input - shift) x scale.
+inline constexpr const char* kInputShifts = "inputs.shift";
+inline constexpr const char* kInputScales = "inputs.scale";
+
 }  // namespace wolfepack

@@ -15,14 +15,6 @@ std::uint64_t dense_inputs(const Network& network) {
   return network.architecture().sparse ? 0 : network.inputs();
 }
 
-std::uint64_t widest_hidden(const Network& network) {
-  std::uint64_t widest = 0;
-  for (std::size_t i = 0; i + 1 < network.layers().size(); ++i) {
-    widest = std::max(widest, network.layers()[i]->outputs());
-  }
-  return widest;
-}
-
 }  // namespace
 
 std::uint64_t rows_within_tile_entries(std::uint64_t rows, std::uint64_t entries) {
@@ -40,23 +32,25 @@ std::size_t tile_rows(const Network& network, Device device, std::uint64_t rows,
         std::max<std::uint64_t>(rows / 4, std::min<std::uint64_t>(rows, 16384));
     const std::uint64_t tile = std::clamp<std::uint64_t>(std::min(fitting, wanted),
                                                          network.is_spatial() ? 16 : 256, 1 << 19);
-    return std::bit_floor(std::min(tile, rows_within_tile_entries(rows, sparse_entries)));
+    return std::max(network.most_group_rows(),
+                    std::bit_floor(std::min(tile, rows_within_tile_entries(rows, sparse_entries))));
   }
   // Convolutions get their length from the pixels, so these rows need only fill a vector.
   if (network.is_spatial()) return 16;
   // A narrow network is bound by its tile, which should stay in the second-level cache. A wide
   // one is bound by its weights, which each tile reads once more.
   constexpr std::uint64_t kCacheBytes = 256 << 10;
-  const bool wide = std::max(widest_hidden(network), network.architecture().outputs) > 32;
+  const bool wide = std::max(network.chain().widest(), network.architecture().outputs) > 32;
   const std::uint64_t fitting = kCacheBytes / Workspace::bytes_per_row(network, device) / 64 * 64;
-  return std::clamp<std::uint64_t>(fitting, wide ? 256 : 64, 512);
+  return std::clamp<std::uint64_t>(
+      fitting, wide ? 256 : std::max<std::uint64_t>(64, network.most_group_rows()), 512);
 }
 
 std::uint64_t Workspace::bytes_per_row(const Network& network, Device device) {
-  std::uint64_t values = dense_inputs(network) + 2 * widest_hidden(network);
-  for (const auto& layer : network.layers())
-    values += layer->outputs() + layer->scratch_rows(device);
-  return values * size_of(network.type());
+  const Chain& chain = network.chain();
+  return (dense_inputs(network) + chain.outputs() + chain.scratch_rows(device) +
+          chain.spare_rows()) *
+         size_of(network.type());
 }
 
 Workspace::Workspace(const Network& network, Backend& backend, std::uint64_t rows,
@@ -68,13 +62,11 @@ Workspace::Workspace(const Network& network, Backend& backend, std::uint64_t row
     return backend.allocate(network.type(), features * padded(capacity_));
   };
   input_ = backend.allocate(network.type(), capacity_ * padded(dense_inputs(network)));
-  if (!network.layers()[0]->takes_any_strides())
-    transposed_input_ = allocate(dense_inputs(network));
-  for (const auto& layer : network.layers()) {
-    outputs_.push_back(allocate(layer->outputs()));
-    scratch_.push_back(allocate(layer->scratch_rows(backend_.device())));
-  }
-  deltas_ = {allocate(widest_hidden(network)), allocate(widest_hidden(network))};
+  const Chain& chain = network.chain();
+  if (!chain.takes_any_strides()) transposed_input_ = allocate(dense_inputs(network));
+  outputs_ = allocate(chain.outputs());
+  scratch_ = allocate(chain.scratch_rows(backend.device()));
+  spare_ = allocate(chain.spare_rows());
 }
 
 Matrix Workspace::input() const {
@@ -86,17 +78,17 @@ Matrix Workspace::view(const Buffer& buffer, std::size_t features) const {
       .col_block(0, rows_);
 }
 
-LayerTile Workspace::tile(std::size_t layer, const Weights& weights) const {
-  const auto& layers = network_.layers();
-  const Matrix data =
-      transposed_input_.empty() ? input().transposed() : view(transposed_input_, network_.inputs());
-  return {weights,
-          layer == 0 ? data : view(outputs_[layer - 1], layers[layer - 1]->outputs()),
-          view(outputs_[layer], layers[layer]->outputs()),
-          view(scratch_[layer], layers[layer]->scratch_rows(backend_.device())),
-          &sparse_,
-          offset_,
-          layer + 1 == layers.size()};
+LayerTile Workspace::tile(const Weights& weights) const {
+  const Chain& chain = network_.chain();
+  return {
+      weights,
+      transposed_input_.empty() ? input().transposed() : view(transposed_input_, network_.inputs()),
+      view(outputs_, chain.outputs()),
+      view(scratch_, chain.scratch_rows(backend_.device())),
+      &sparse_,
+      offset_,
+      true,
+      group_rows_};
 }
 
 void Workspace::load(ExampleReader& reader, Range rows, ConstSpan centres,
@@ -118,21 +110,17 @@ void Workspace::load(ExampleReader& reader, Range rows, ConstSpan centres,
   }
 }
 
-Matrix Workspace::forward(const Weights& weights) {
-  const auto& layers = network_.layers();
-  for (std::size_t i = 0; i < layers.size(); ++i) layers[i]->forward(backend_, tile(i, weights));
-  return tile(layers.size() - 1, weights).output;
+Matrix Workspace::forward(const Weights& weights, std::uint64_t group_rows) {
+  group_rows_ = group_rows;
+  const LayerTile whole = tile(weights);
+  network_.chain().forward(backend_, whole);
+  return whole.output;
 }
 
 void Workspace::backward(const Weights& weights, const Gradients& gradients) {
-  const auto& layers = network_.layers();
-  Matrix deltas = tile(layers.size() - 1, weights).output;
-  for (std::size_t i = layers.size(); i-- > network_.first_trained();) {
-    const Matrix below =
-        i == network_.first_trained() ? Matrix{} : view(deltas_[i % 2], layers[i - 1]->outputs());
-    layers[i]->backward(backend_, tile(i, weights), {deltas, below, gradients});
-    deltas = below;
-  }
+  const Chain& chain = network_.chain();
+  const LayerTile whole = tile(weights);
+  chain.backward(backend_, whole, {whole.output, {}, gradients, view(spare_, chain.spare_rows())});
 }
 
 }  // namespace wolfepack

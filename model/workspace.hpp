@@ -33,28 +33,30 @@ class Workspace {
   void load(ExampleReader& reader, Range rows, ConstSpan centres, const Renumber& renumber = {});
   /// Returns the outputs: a matrix column per row of data. They lack Network::output_biases(),
   /// which a loss adds as it reads them.
-  Matrix forward(const Weights& weights);
+  /// `group_rows` is that of Request.
+  Matrix forward(const Weights& weights, std::uint64_t group_rows = 0);
   /// Adds to `gradient`, once the outputs have been replaced by the loss's derivatives.
   void backward(const Weights& weights, const Gradients& gradients);
 
  private:
   Matrix input() const;
   Matrix view(const Buffer& buffer, std::size_t features) const;
-  LayerTile tile(std::size_t layer, const Weights& weights) const;
+  LayerTile tile(const Weights& weights) const;
 
   const Network& network_;
   Backend& backend_;
   std::size_t capacity_;
   std::size_t offset_ = 0;
   std::size_t rows_ = 0;
+  std::uint64_t group_rows_ = 0;
   Buffer input_;
   /// Its transpose, if the first layer cannot take a view.
   Buffer transposed_input_;
   SparseTile sparse_;
   std::vector<std::uint32_t> places_;
-  std::vector<Buffer> outputs_;
-  std::vector<Buffer> scratch_;
-  std::vector<Buffer> deltas_;  // Two, used in turn.
+  Buffer outputs_;
+  Buffer scratch_;
+  Buffer spare_;
 };
 
 }  // namespace wolfepack

@@ -19,8 +19,10 @@ class Descent final : public Optimizer {
       : backend_(backend),
         options_(options),
         epoch_rows_(facts.epoch_rows),
+        roles_(facts.roles),
         allowance_(options.optimizer, facts.embedding.size() > 0) {
     const std::size_t rest = start.size - facts.embedding.size();
+    if (roles_.empty()) roles_ = {{ParameterRole::weight, {0, start.size}}};
     const auto averages = [&, type = start.type](MatrixSlice weights) {
       const AverageSizes sizes = average_sizes(options, weights);
       return RunningAverages{zeros(backend, type, sizes.first), zeros(backend, type, sizes.second)};
@@ -46,14 +48,19 @@ class Descent final : public Optimizer {
     if (!finite_) return false;
 
     const auto rows = static_cast<double>(result.batch_rows);
-    ++steps_;
+    const double batches =
+        options_.local_steps > 1 ? rows / static_cast<double>(options_.batch_size) : 1;
+    const double kept = std::pow(1 - rate() * options_.weight_decay, batches);
     DescentRule rule = next_rule();
-    if (options_.local_steps > 1) rule.rate *= rows / static_cast<double>(options_.batch_size);
+    ++steps_;
+    rule.rate *= batches;
     if (options_.clip_norm > 0)
       rule.gradient_scale = std::min(1.0, options_.clip_norm / std::sqrt(square));
     allowance_.observe(result.staleness);
-    step_rest(rule, result.gradient);
-    if (embedding_) embedding_->step(rule, touched, scale, rest_);
+    step_rest(rule, result, kept);
+    if (embedding_)
+      embedding_->step(rule, roles_[0].role == ParameterRole::weight ? kept : 1, touched, scale,
+                       rest_);
 
     rows_seen_ += result.batch_rows;
     objective_sum_ += rows * result.objective;
@@ -113,6 +120,7 @@ class Descent final : public Optimizer {
     averages_ = {take_vector(state, backend_, "rest.first", averages_.first),
                  take_vector(state, backend_, "rest.second", averages_.second)};
     NumberReader(state).number("descent.steps", steps_);
+    iterate_.step = rate();
   }
 
  private:
@@ -127,7 +135,30 @@ class Descent final : public Optimizer {
     visit.number("descent.square_sum", self.square_sum_);
   }
 
-  void step_rest(DescentRule rule, const ConstBuffer& gradient) {
+  /// The parameters before the step along the gradient: the weights have decayed to the share
+  /// `kept`, and the running statistics have moved towards the batch's.
+  Buffer before_step(const Evaluation& result, double kept) const {
+    constexpr double kMomentum = 0.1;
+    if (kept == 1 && result.statistics.empty()) return combination(backend_, {{1, rest_}});
+    const Buffer next = backend_.allocate(rest_.type, rest_.size);
+    const std::uint64_t all = roles_.back().places.end;
+    for (const auto& [role, places] : roles_) {
+      // These vectors all end where the parameters do.
+      const auto part = [&, own = places](const auto& vector) {
+        return vector.subspan(vector.size - (all - own.begin), own.size());
+      };
+      if (all - places.begin > rest_.size) continue;
+      std::vector<Term> terms = {{role == ParameterRole::weight ? kept : 1, part(rest_)}};
+      if (role == ParameterRole::running) {
+        terms = {{1 - kMomentum, part(rest_)},
+                 {kMomentum / static_cast<double>(result.batch_rows), part(result.statistics)}};
+      }
+      backend_.combine(terms, part(next));
+    }
+    return next;
+  }
+
+  void step_rest(DescentRule rule, const Evaluation& result, double kept) {
     RunningAverages averages = averages_;
     if (allowance_.is_needed()) {
       rule = allowance_.adapted(rule);
@@ -135,8 +166,8 @@ class Descent final : public Optimizer {
         added_momentum_ = zeros(backend_, rest_.type, rest_.size);
       if (averages.first.empty()) averages.first = added_momentum_;
     }
-    const Buffer next = combination(backend_, {{1, rest_}});
-    backend_.descend(rule, averages.tile(gradient.repeated(1), {}, next.repeated(1)));
+    const Buffer next = before_step(result, kept);
+    backend_.descend(rule, averages.tile(result.gradient.repeated(1), {}, next.repeated(1)));
     forecast_ = {};
     if (allowance_.is_needed()) {
       const double lead = allowance_.lead(rule);
@@ -147,7 +178,14 @@ class Descent final : public Optimizer {
 
   ConstBuffer parameters() const { return embedding_ ? embedding_->parameters() : rest_; }
 
+  /// Of the next step.
   double rate() const {
+    if (steps_ >= options_.warmup_batches) return scheduled_rate();
+    return scheduled_rate() * static_cast<double>(steps_ + 1) /
+           static_cast<double>(options_.warmup_batches);
+  }
+
+  double scheduled_rate() const {
     if (options_.schedule == Schedule::constant) return learning_rate_of(options_);
     const double epochs = static_cast<double>(iterate_.iteration) +
                           static_cast<double>(rows_seen_) / static_cast<double>(epoch_rows_);
@@ -161,7 +199,7 @@ class Descent final : public Optimizer {
     if (options_.optimizer != Method::adam)
       return {.rate = rate(), .first_kept = options_.momentum, .epsilon = options_.epsilon};
     // The corrections for averages that start at 0 (Kingma and Ba 2015), moved into the constants.
-    const auto steps = static_cast<double>(steps_);
+    const auto steps = static_cast<double>(steps_ + 1);
     const double root = std::sqrt(1 - std::pow(options_.beta2, steps));
     return {.rate = rate() * root / (1 - std::pow(options_.beta1, steps)),
             .first_kept = options_.beta1,
@@ -183,6 +221,7 @@ class Descent final : public Optimizer {
   Backend& backend_;
   StageOptions options_;
   std::uint64_t epoch_rows_;
+  std::vector<ParameterRun> roles_;
   std::optional<EmbeddingStore> embedding_;
   /// All the parameters but an embedding table. Each step makes a new buffer.
   ConstBuffer rest_;

@@ -12,6 +12,7 @@ namespace wolfepack {
 struct DescentFacts {
   std::uint64_t epoch_rows = 0;
   EmbeddingTable embedding = {};
+  std::vector<ParameterRun> roles = {};
 };
 
 /// SGD, Adagrad or Adam. It is told one batch at a time, which may have been evaluated at an older

@@ -37,12 +37,16 @@ double EmbeddingStore::penalty() const {
 
 // Under plain SGD the penalty shrinks every row alike, so one factor stands for it exactly. The
 // other methods apply it to the rows that they touch.
-void EmbeddingStore::step(DescentRule rule, const SparseRows& gradient, double scale,
+void EmbeddingStore::step(DescentRule rule, double kept, const SparseRows& gradient, double scale,
                           ConstBuffer others) {
   others_ = std::move(others);
   rule.decay = rule.gradient_scale * l2_;
   rule.gradient_scale *= scale;
+  shrinkage_ *= kept;
   if (!averages_.empty()) {
+    if (shrinkage_ < kLeastShrinkage) multiply_shrinkage_in();
+    rule.rate /= shrinkage_;
+    rule.decay *= shrinkage_;
     if (!gradient.empty())
       backend_.descend(rule, averages_.tile(gradient.matrix(), gradient.ids(), table()));
     return;

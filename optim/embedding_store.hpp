@@ -21,8 +21,10 @@ class EmbeddingStore final : public EmbeddingOwner {
   /// The table's L2 penalty, as of the last settle().
   double penalty() const;
 
-  /// Takes a step along `scale` times these rows. `others` are the other parameters after it.
-  void step(DescentRule rule, const SparseRows& gradient, double scale, ConstBuffer others);
+  /// Takes a step along `scale` times these rows, from the share `kept` of the table. `others` are
+  /// the other parameters after it.
+  void step(DescentRule rule, double kept, const SparseRows& gradient, double scale,
+            ConstBuffer others);
 
   void save(StateWriter& writer) const;
   /// Takes its vectors out of `state`, so that they need not be copied.

@@ -69,6 +69,8 @@ CacheKey DataAccess::key_for(const Source& source, const std::string& way) const
       data.validation_labels = {};
   data.validation_fraction = 0;
   data.standardize.reset();
+  data.augment = {};
+  data.normalize = {};
   data.class_weight = ClassWeight::none;
   CacheKey key = key_of(source.files, fmt::format("{}\n{}", way, job_text(reading_only)));
   key.way = hash_text(hash_bytes(key.way.data(), key.way.size()));

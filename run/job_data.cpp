@@ -43,8 +43,9 @@ HostOptions keeping_notes(HostOptions host, std::vector<std::string>& notes) {
 }  // namespace
 
 Architecture JobData::architecture() const {
-  return {job.precision, schema.shape,          job.model.layers, schema.outputs(),
-          schema.loss,   job.model.huber_delta, schema.sparse,    job.model.tweedie_power};
+  return {job.precision,    schema.shape,          job.model.layers,  schema.outputs(),
+          schema.loss,      job.model.huber_delta, schema.sparse,     job.model.tweedie_power,
+          job.model.freeze, job.data.augment,      job.data.normalize};
 }
 
 RowSet JobData::rows(Split split) const {

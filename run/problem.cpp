@@ -41,9 +41,23 @@ void fill_tolerance(StageOptions& stage, const Problem& problem) {
     stage.gradient_tolerance = stage.gradient_tolerance.value_or(1e-7);
 }
 
+void check_batches_can_be_normalised(const StageOptions& stage, const NetworkObjective& objective) {
+  const std::uint64_t shards = std::max<std::uint64_t>(objective.dimensions().shards, 1);
+  const std::uint64_t rows = std::min(stage.batch_size, objective.row_count(Split::train));
+  for (const ParameterBlock& block : objective.network().blocks()) {
+    if (!is_stochastic(stage.optimizer) || !block.is_running || block.is_frozen) continue;
+    if (block.fan_in > 1 || rows >= 2 * shards) continue;
+    reject(
+        "model.{} is a batch_norm, which needs at least 2 rows{} to normalise, but a batch has {}; "
+        "raise batch_size, or use layer_norm",
+        block.name.substr(0, block.name.rfind('.')), shards > 1 ? " from each shard" : "", rows);
+  }
+}
+
 void fill_stage_defaults(Problem& problem) {
   const NetworkObjective& objective = *problem.objective;
   for (StageOptions& stage : problem.job.stages) {
+    check_batches_can_be_normalised(stage, objective);
     fill_embedding_rate(stage, problem);
     fill_tolerance(stage, problem);
     fill_defaults(stage, objective.parameter_count(), kJobLimits);

@@ -65,8 +65,10 @@ void note_solvers(const Problem& problem, const Note& note) {
       note("Solver: " + describe_solver(stage, *convex));
     if (is_stochastic(stage.optimizer) || !problem.objective->network().has_random_layer())
       continue;
-    note(fmt::format("Dropout is off in stage {}, since {} needs a fixed objective",
-                     &stage - problem.job.stages.data(), name_of(stage.optimizer)));
+    note(fmt::format(
+        "{} is off in stage {}, since {} needs a fixed objective",
+        problem.objective->network().has_layer(LayerType::dropout) ? "Dropout" : "Augmentation",
+        &stage - problem.job.stages.data(), name_of(stage.optimizer)));
   }
 }
 

@@ -156,11 +156,19 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
   if (!start.weights.empty()) {
     parameters_for({problem.architecture(), problem.schema},
                    start.weights);  // A misfit is told at once.
-    task.adjust_start = [&](Setup& setup) {
+    const bool has_new_output = needs_new_output_layer(problem.architecture(), start.weights);
+    if (has_new_output)
+      session.note()("The output layer is new, since the starting weights have none that fits");
+    task.adjust_start = [&, has_new_output](Setup& setup) {
       // What other rows have taught of a column is worth keeping while batches come and go.
       if (takes_only_batches(problem.job)) setup.idle_inputs = {};
-      start_from(problem.objective->network(), setup,
-                 problem.parameters_from(start.weights, setup.start.constants));
+      const Network& network = problem.objective->network();
+      const Buffer given = problem.parameters_from(start.weights, setup.start.constants);
+      const std::size_t kept = has_new_output
+                                   ? network.output_weights().slice.offset * size_of(given.type)
+                                   : given.bytes();
+      std::copy_n(setup.start.parameters.data + kept, given.bytes() - kept, given.data + kept);
+      start_from(network, setup, given);
     };
   }
   std::shared_ptr<const TrainedModel> trained;

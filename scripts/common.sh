@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-build_packages=(g++ cmake ninja-build libcaf-dev libcereal-dev libcli11-dev libfast-float-dev
+build_packages=(g++ cmake ninja-build libcaf-dev libcereal-dev libcli11-dev libexif-dev libfast-float-dev
   libfmt-dev libhwy-dev libpng-dev libprotozero-dev libssl-dev libtomlplusplus-dev libturbojpeg0-dev
   libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
 test_packages=(dataset-fashion-mnist iproute2 libgmock-dev libgtest-dev liblinear-tools)
@@ -38,8 +38,8 @@ need_packages() {
 # Sets `python` to $PYTHON, or else to an environment with what the Python module and its tests need.
 need_python() {
   python=${PYTHON:-$PWD/build/python-env/bin/python}
-  local wanted=('mypy==1.18.*' 'ruff==0.14.*' 'dask[dataframe,distributed]' duckdb nanobind onnxruntime
-    pandas polars pyarrow pytest safetensors scikit-learn statsmodels)
+  local wanted=('mypy==1.18.*' 'ruff==0.14.*' 'dask[dataframe,distributed]' duckdb huggingface_hub
+    nanobind onnxruntime pandas pillow polars pyarrow pytest safetensors scikit-learn statsmodels)
   [[ -n ${PYTHON:-} || $(cat build/python-env/complete 2>/dev/null) == "${wanted[*]}" ]] && return
   need_packages python3-dev python3-venv
   python3 -m venv build/python-env

@@ -31,7 +31,7 @@ template <class Archive>
 void fields(Archive& archive, Request& request) {
   archive(request.kind, request.topic, request.split, request.round, request.step, request.version,
           request.order.key, request.positions, request.noise, request.local_steps,
-          request.local_rate, request.smoothing, request.matrix_number, request.shard);
+          request.local_rate, request.smoothing, request.matrix_number);
 }
 
 template <class Archive>

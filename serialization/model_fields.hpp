@@ -14,13 +14,31 @@ struct KeyArchiver {
   Archive& archive;
 
   void key(const char* name, auto& value, KeyRule /*rule*/) { archive.field(name, value); }
+  void list(const char* name, auto& items) { archive.field(name, items); }
   static void forbid(const char* /*name*/, std::string_view /*kind*/) {}
 };
 
 template <class Archive>
 void fields(Archive& archive, LayerOptions& layer) {
+  // A damaged file must not be able to overflow the stack.
+  thread_local std::size_t depth = 0;
+  const std::unique_ptr<std::size_t, void (*)(std::size_t*)> leave(
+      &++depth, [](std::size_t* own) { --*own; });
+  ArchiveReader::require(depth <= kDeepestLayer + 1, "its layers nest too deeply");
   KeyArchiver<Archive> keys{archive};
   visit_keys(layer, keys);
+}
+
+template <class Archive>
+void fields(Archive& archive, Augmentation& augment) {
+  KeyArchiver<Archive> keys{archive};
+  visit_keys(augment, keys);
+}
+
+template <class Archive>
+void fields(Archive& archive, Normalization& normalize) {
+  KeyArchiver<Archive> keys{archive};
+  visit_keys(normalize, keys);
 }
 
 template <class Archive>
@@ -33,6 +51,9 @@ void fields(Archive& archive, Architecture& architecture) {
   archive.field("huber_delta", architecture.huber_delta);
   archive.field("sparse", architecture.sparse);
   archive.field("tweedie_power", architecture.tweedie_power);
+  archive.field("frozen", architecture.frozen);
+  archive.field("augment", architecture.augment);
+  archive.field("normalize", architecture.normalize);
 }
 
 template <class Archive>

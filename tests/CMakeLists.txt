@@ -17,9 +17,9 @@ add_subdirectory(fuzz)
 
 # The suite that every backend must pass.
 add_library(backend_suite OBJECT
-  kernels/activation_test.cpp kernels/gemm_test.cpp kernels/loss_test.cpp kernels/rows_test.cpp
-  kernels/sparse_test.cpp kernels/vector_test.cpp kernels/window_test.cpp model/curvature_test.cpp
-  model/gradient_test.cpp optim/descent_test.cpp)
+  kernels/activation_test.cpp kernels/gemm_test.cpp kernels/loss_test.cpp kernels/norm_test.cpp
+  kernels/rows_test.cpp kernels/sparse_test.cpp kernels/vector_test.cpp kernels/window_test.cpp
+  model/curvature_test.cpp model/gradient_test.cpp optim/descent_test.cpp)
 target_link_libraries(backend_suite PUBLIC wolfepack_optim wolfepack_test_support)
 
 # wolfepack_tests(NAME LABEL SOURCES ... [LIBRARIES ...])
@@ -77,8 +77,8 @@ target_compile_definitions(cli_tests PRIVATE
   WOLFEPACK_BUILT_EXAMPLES="$<TARGET_FILE_DIR:train_network>")
 
 if(WOLFEPACK_PYTHON)
-  foreach(part cross_validation dask estimators export frames glm linear_cases linear_property minimize
-               scikit_learn_code)
+  foreach(part cross_validation dask estimators export frames glm images linear_cases linear_property
+               minimize resnet scikit_learn_code)
     add_test(NAME python.${part}
              COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${part}.py)
     set_tests_properties(python.${part} PROPERTIES LABELS python TIMEOUT 300

@@ -24,6 +24,53 @@ ImageShape checked(ImageShape shape, const std::string& name) {
          grouped(kMostPixels));
 }
 
+struct PlainPng {
+  /// The file without the chunks by which libpng would convert its values.
+  std::string file;
+  std::string exif;
+};
+
+PlainPng without_colour_space(std::string_view file) {
+  // A chunk is a length, a type, that many bytes and a checksum.
+  constexpr std::size_t kFrame = 12;
+  PlainPng plain{std::string(kPngMagic), {}};
+  for (file.remove_prefix(kPngMagic.size()); file.size() >= kFrame;) {
+    const std::size_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(file.data()));
+    const std::string_view chunk = file.substr(0, length + kFrame);
+    const std::string_view type = chunk.substr(4, 4);
+    if (type == "eXIf") plain.exif = std::string("Exif\0\0", 6).append(chunk.substr(8, length));
+    if (type != "gAMA" && type != "cHRM" && type != "iCCP") plain.file += chunk;
+    file.remove_prefix(chunk.size());
+  }
+  plain.file += file;
+  return plain;
+}
+
+/// JPEG stores the inks inverted, as Adobe's programs began to.
+std::vector<std::uint8_t> from_inks(const std::vector<std::uint8_t>& inks, std::uint64_t channels) {
+  std::vector<std::uint8_t> values;
+  for (std::size_t i = 0; i < inks.size(); i += 4) {
+    const auto light = [&](std::size_t k) {
+      return static_cast<std::uint8_t>((inks[i + k] * inks[i + 3] + 127) / 255);
+    };
+    if (channels == 3) {
+      values.insert(values.end(), {light(0), light(1), light(2)});
+    } else {
+      values.push_back((299 * light(0) + 587 * light(1) + 114 * light(2) + 500) / 1000);
+    }
+  }
+  return values;
+}
+
+/// Cameras and editors leave bytes between a JPEG's parts. The decoder tells only its first
+/// complaint, so whether the file is also cut short is seen from its last marker.
+bool has_only_stray_bytes(void* decoder, std::string_view file) {
+  return tjGetErrorCode(decoder) == TJERR_WARNING &&
+         std::string_view(tjGetErrorStr2(decoder)).find("extraneous bytes") !=
+             std::string_view::npos &&
+         file.find("\xff\xd9", file.rfind("\xff\xda")) != std::string_view::npos;
+}
+
 /// With no `channels`, only the header is read.
 Image read_png(std::string_view file, const std::string& name, std::uint64_t channels) {
   png_image png{};
@@ -65,12 +112,14 @@ Image read_jpeg(std::string_view file, const std::string& name, std::uint64_t ch
               {}};
   if (channels == 0) return image;
   image.shape.channels = channels;
-  image.values.resize(image.shape.values());
-  if (tjDecompress2(decoder.get(), bytes, file.size(), image.values.data(), width, 0, height,
-                    channels == 3 ? TJPF_RGB : TJPF_GRAY,
-                    TJFLAG_STOPONWARNING | TJFLAG_LIMITSCANS) != 0) {
+  const bool has_inks = colours == TJCS_CMYK || colours == TJCS_YCCK;
+  image.values.resize(image.shape.height * image.shape.width * (has_inks ? 4 : channels));
+  const int form = has_inks ? TJPF_CMYK : channels == 3 ? TJPF_RGB : TJPF_GRAY;
+  if (tjDecompress2(decoder.get(), bytes, file.size(), image.values.data(), width, 0, height, form,
+                    TJFLAG_LIMITSCANS) != 0 &&
+      !has_only_stray_bytes(decoder.get(), file))
     reject_image(name, tjGetErrorStr2(decoder.get()));
-  }
+  if (has_inks) image.values = from_inks(image.values, channels);
   return image;
 }
 
@@ -80,14 +129,19 @@ bool is_image_file(std::string_view start) {
   return start.starts_with(kPngMagic) || start.starts_with(kJpegMagic);
 }
 
-ImageShape probe_image(std::string_view file, const std::string& name) {
-  return decode_image(file, name, 0).shape;
+ImageShape probe_image(std::string_view file, const std::string& name, ReadingRules rules) {
+  return decode_image(file, name, 0, rules).shape;
 }
 
-Image decode_image(std::string_view file, const std::string& name, std::uint64_t channels) {
+Image decode_image(std::string_view file, const std::string& name, std::uint64_t channels,
+                   ReadingRules rules) {
   if (!is_image_file(file))
     reject_image(name, file.empty() ? "it is empty" : "it is neither PNG nor JPEG");
-  return (file.starts_with(kPngMagic) ? read_png : read_jpeg)(file, name, channels);
+  const bool is_png = file.starts_with(kPngMagic);
+  if (rules == ReadingRules::first) return (is_png ? read_png : read_jpeg)(file, name, channels);
+  if (!is_png) return upright(read_jpeg(file, name, channels), file);
+  const PlainPng plain = without_colour_space(file);
+  return upright(read_png(plain.file, name, channels), plain.exif);
 }
 
 }  // namespace wolfepack

@@ -40,7 +40,7 @@ void for_each_image(Range images, const Source& source, const Reading& reading,
   reading.progress(static_cast<double>(images.end) / static_cast<double>(source.files.size()));
 }
 
-ImageShape common_shape(const Source& source, const Reading& reading) {
+ImageShape common_shape(const Source& source, const Reading& reading, ReadingRules rules) {
   const auto& size = reading.options.image_size;
   ImageShape common{size.empty() ? 0 : size.front(), size.empty() ? 0 : size.back(), 0};
   for (std::uint64_t first = 0; first < source.files.size(); first += kMostBatchImages) {
@@ -48,7 +48,7 @@ ImageShape common_shape(const Source& source, const Reading& reading) {
         std::min<std::uint64_t>(kMostBatchImages, source.files.size() - first));
     for_each_image({first, first + shapes.size()}, source, reading,
                    [&](std::size_t i, std::string_view file) {
-                     shapes[i] = probe_image(file, source.files[first + i].name);
+                     shapes[i] = probe_image(file, source.files[first + i].name, rules);
                    });
     if (common.height == 0) common = shapes[0];
     for (std::size_t i = 0; i < shapes.size(); ++i) {
@@ -101,7 +101,7 @@ class ImageReader final : public Reader {
       settle_named_labels(schema, {classes.begin(), classes.end()}, needs.loss, source.name,
                           reading.note);
     }
-    const ImageShape shape = common_shape(source, reading);
+    const ImageShape shape = common_shape(source, reading, needs.rules);
     schema.shape = {shape.height, shape.width, shape.channels};
     return {schema, source.files.size() * shape.values()};
   }
@@ -124,8 +124,9 @@ class ImageReader final : public Reader {
       const Range images{first, std::min<std::uint64_t>(first + step, source.files.size())};
       const Buffer pixels = host_buffer(DType::u8, images.size() * shape.values());
       for_each_image(images, source, reading, [&](std::size_t i, std::string_view file) {
-        const Image image = resize(decode_image(file, source.files[first + i].name, shape.channels),
-                                   shape.height, shape.width);
+        const Image image =
+            resize(decode_image(file, source.files[first + i].name, shape.channels, schema.rules),
+                   shape.height, shape.width);
         std::memcpy(pixels.data + i * shape.values(), image.values.data(), shape.values());
       });
       sink({{pixels, images.size(), shape.values()},

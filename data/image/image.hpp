@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "data/schema.hpp"
+
 namespace wolfepack {
 
 inline constexpr std::uint64_t kMostPixels = 100'000'000;
@@ -28,9 +30,15 @@ bool is_image_file(std::string_view start);
 
 // These throw InputError, with `name`, for a file that is damaged or too large.
 
-ImageShape probe_image(std::string_view file, const std::string& name);
-/// What is transparent becomes white.
-Image decode_image(std::string_view file, const std::string& name, std::uint64_t channels);
+ImageShape probe_image(std::string_view file, const std::string& name, ReadingRules rules);
+/// What is transparent becomes white. After ReadingRules::first, an image is turned upright, and
+/// keeps the values that it stores whatever its gamma.
+Image decode_image(std::string_view file, const std::string& name, std::uint64_t channels,
+                   ReadingRules rules = kNewestReadingRules);
+
+/// Turns an image upright as its EXIF data says. `exif` is a JPEG file, or such data after its
+/// header. An image that has no values changes only its shape.
+Image upright(Image image, std::string_view exif);
 
 /// Resizes with a triangle filter, which widens when the image shrinks so that every pixel counts.
 Image resize(Image image, std::uint64_t height, std::uint64_t width);

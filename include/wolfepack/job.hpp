@@ -22,7 +22,18 @@ enum class Loss : std::uint8_t {
   tweedie,
   multilabel
 };
-enum class LayerType : std::uint8_t { dense, conv, max_pool, avg_pool, dropout, embedding };
+enum class LayerType : std::uint8_t {
+  dense,
+  conv,
+  max_pool,
+  avg_pool,
+  dropout,
+  embedding,
+  batch_norm,
+  layer_norm,
+  residual,
+  global_pool
+};
 enum class Pooling : std::uint8_t { mean, sum };
 enum class Method : std::uint8_t { lbfgs, sgd, adagrad, adam, bfgs, ssbroyden };
 enum class Mode : std::uint8_t { sync, async };
@@ -31,6 +42,20 @@ enum class ClassWeight : std::uint8_t { none, balanced };
 enum class Format : std::uint8_t { csv, tsv, libsvm, idx, npy, images };
 enum class Missing : std::uint8_t { mean, drop, error };
 enum class DateOrder : std::uint8_t { day_first, month_first };
+
+/// Changes that are made at random to images under SGD, Adagrad and Adam.
+struct Augmentation {
+  bool flip = false;
+  std::uint64_t shift = 0;
+  /// The height and width of what the network sees. At other times that is the images' middle.
+  std::vector<std::uint64_t> crop = {};
+};
+
+/// Each has a value for each channel, one for all, or none.
+struct Normalization {
+  std::vector<double> mean = {};
+  std::vector<double> std = {};
+};
 
 struct DataOptions {
   std::vector<std::filesystem::path> train;
@@ -77,6 +102,10 @@ struct DataOptions {
 
   /// In place of `train`: files, or patterns of them, that only the nodes read.
   std::vector<std::filesystem::path> shards = {};
+
+  // For networks with convolution or pooling.
+  Augmentation augment = {};
+  Normalization normalize = {};
 };
 
 /// A layer has only the fields that its type needs.
@@ -92,6 +121,11 @@ struct LayerOptions {
   std::uint64_t dim = 0;
   Pooling pool = Pooling::mean;
   std::optional<std::uint64_t> ids = std::nullopt;
+  /// The key `activation` of a normalisation or a residual, which have none by default.
+  Activation activation_after = Activation::none;
+  /// The two branches of a residual.
+  std::vector<LayerOptions> layers = {};
+  std::vector<LayerOptions> shortcut = {};
 };
 
 struct ModelOptions {
@@ -105,6 +139,8 @@ struct ModelOptions {
   std::vector<LayerOptions> layers;
   double tweedie_power = 1.5;
   std::optional<bool> standard_errors = std::nullopt;
+  /// How many of the first layers are not trained.
+  std::uint64_t freeze = 0;
 };
 
 /// A limit or tolerance of 0 is off.
@@ -133,6 +169,8 @@ struct StageOptions {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
+  std::uint64_t warmup_batches = 0;
+  double weight_decay = 0;
 };
 
 struct CheckpointOptions {

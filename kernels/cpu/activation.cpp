@@ -1,55 +1,23 @@
 // Bias and activation in one sweep, forward and backward.
 
-#include "core/names.hpp"
 #include "kernels/cpu/kernels.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/activation.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/math-inl.hpp"
+#include "kernels/cpu/activation-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace wolfepack::cpu::HWY_NAMESPACE {
 namespace {
-
-// Each function passes NaN on, so that a diverging trial is seen for what it is.
-
-template <Activation kActivation, class D>
-HWY_INLINE hn::Vec<D> value_of(D d, hn::Vec<D> x) {
-  if constexpr (kActivation == Activation::relu) return hn::IfThenZeroElse(x < hn::Zero(d), x);
-  if constexpr (kActivation == Activation::tanh) return tanh(d, x);
-  if constexpr (kActivation == Activation::sigmoid) return sigmoid(d, x);
-  if constexpr (kActivation == Activation::gelu) return x * normal_distribution(d, x);
-  if constexpr (kActivation == Activation::silu) return x * sigmoid(d, x);
-  return x;
-}
-
-/// `saved` is the input if keeps_input(), and otherwise the output.
-template <Activation kActivation, class D>
-HWY_INLINE hn::Vec<D> times_slope(D d, hn::Vec<D> saved, hn::Vec<D> delta) {
-  const auto one = hn::Set(d, 1);
-  if constexpr (kActivation == Activation::relu) {
-    return hn::IfThenElseZero(saved > hn::Zero(d), delta);
-  }
-  if constexpr (kActivation == Activation::tanh) return delta * hn::NegMulAdd(saved, saved, one);
-  if constexpr (kActivation == Activation::sigmoid) return delta * saved * (one - saved);
-  if constexpr (kActivation == Activation::gelu) {
-    return delta * hn::MulAdd(saved, normal_density(d, saved), normal_distribution(d, saved));
-  }
-  if constexpr (kActivation == Activation::silu) {
-    const auto gate = sigmoid(d, saved);
-    return delta * gate * hn::MulAdd(saved, one - gate, one);
-  }
-  return delta;
-}
 
 template <class T, Activation kActivation>
 struct Forward {
   static void run(ConstSpan bias, Matrix sums, Matrix out) {
     const Tag<T> d;
     for (std::size_t row = 0; row < out.rows; ++row) {
-      const auto offset = hn::Set(d, bias.as<T>()[row]);
+      const auto offset = hn::Set(d, bias.empty() ? T{0} : bias.as<T>()[row]);
       T* inputs = sums.as<T>() + row * sums.row_stride;
       T* outputs = out.as<T>() + row * out.row_stride;
       for (std::size_t at = 0; at < out.cols; at += kLanes<T>) {
@@ -77,22 +45,34 @@ struct Backward {
         if constexpr (kActivation != Activation::none) store(scaled, d, delta + at, count);
         total = total + scaled;
       }
-      bias_gradient.as<T>()[row] += sum_of_lanes(d, total);
+      if (!bias_gradient.empty()) bias_gradient.as<T>()[row] += sum_of_lanes(d, total);
     }
   }
 };
 
-template <template <class, Activation> class Kernel>
-auto instance(DType type, Activation activation) {
-  return with_real(type, [&]<class T>(T) {
-    return with_enumerator(activation, [](auto constant) { return &Kernel<T, constant()>::run; });
-  });
-}
+template <class T, Activation kActivation>
+struct OfSum {
+  static void run(ConstMatrix a, ConstMatrix b, Matrix out) {
+    const Tag<T> d;
+    for (std::size_t row = 0; row < out.rows; ++row) {
+      for (std::size_t at = 0; at < out.cols; at += kLanes<T>) {
+        const std::size_t count = out.cols - at;
+        auto x = load(d, a.as<T>() + row * a.row_stride + at, count);
+        if (b.rows > 0) x = x + load(d, b.as<T>() + row * b.row_stride + at, count);
+        store(value_of<kActivation>(d, x), d, out.as<T>() + row * out.row_stride + at, count);
+      }
+    }
+  }
+};
 
 }  // namespace
 
 void activate_kernel(Activation activation, ConstSpan bias, Matrix sums, Matrix out) {
   instance<Forward>(out.type, activation)(bias, sums, out);
+}
+
+void activate_sum_kernel(Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) {
+  instance<OfSum>(out.type, activation)(a, b, out);
 }
 
 void activate_backward_kernel(Activation activation, ConstMatrix saved, Matrix deltas,
@@ -107,10 +87,15 @@ HWY_AFTER_NAMESPACE();
 namespace wolfepack::cpu {
 
 HWY_EXPORT(activate_kernel);
+HWY_EXPORT(activate_sum_kernel);
 HWY_EXPORT(activate_backward_kernel);
 
 void activate(Activation activation, ConstSpan bias, Matrix sums, Matrix out) {
   HWY_DYNAMIC_DISPATCH(activate_kernel)(activation, bias, sums, out);
+}
+
+void activate_sum(Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) {
+  HWY_DYNAMIC_DISPATCH(activate_sum_kernel)(activation, a, b, out);
 }
 
 void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas,

@@ -7,6 +7,7 @@
 
 #include "core/host.hpp"
 #include "core/pool.hpp"
+#include "kernels/convolution.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/paths.hpp"
 #include "kernels/cpu/row_readers.hpp"
@@ -168,6 +169,10 @@ class CpuBackend final : public Backend {
     cpu::activate(activation, bias, sums, out);
   }
 
+  void activate_sum(Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) override {
+    cpu::activate_sum(activation, a, b, out);
+  }
+
   void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas,
                          Span bias_gradient) override {
     cpu::activate_backward(activation, saved, deltas, bias_gradient);
@@ -185,6 +190,59 @@ class CpuBackend final : public Backend {
           target[j] = source[j * from.col_stride] * static_cast<T>(mask.factor(i, j, to.rows));
       }
     });
+  }
+
+  void cut_plane(const Cutting& cutting, ConstMatrix images, Matrix plane) override {
+    with_real(plane.type, [&]<class T>(T) {
+      const auto scale = static_cast<T>(cutting.scale);
+      const auto offset = static_cast<T>(cutting.offset);
+      for (std::size_t row = 0; row < plane.cols; ++row) {
+        const Cutting::Place place = cutting.place_of(noise_, row);
+        const T* image = images.as<T>() + row * images.col_stride;
+        T* to = plane.as<T>() + row;
+        for (std::size_t y = 0; y < cutting.plane_height; ++y) {
+          for (std::size_t x = 0; x < cutting.plane_width; ++x, to += plane.row_stride) {
+            const std::uint64_t source = cutting.source_of(place, y, x);
+            *to = scale * (source == UINT64_MAX ? 0 : image[source * images.row_stride]) + offset;
+          }
+        }
+      }
+    });
+  }
+
+  void convolve(const ConvolutionTile& tile) override {
+    const std::size_t filters = tile.weights.rows;
+    if (!suits_winograd(tile.window, filters)) return convolve_by_patches(*this, tile);
+    winograd(tile, sums_of(tile), allocate(tile.output.type, winograd_values(tile, false)));
+    if (is_bare(tile)) return;
+    activate(tile.activation, tile.biases, by_channel(sums_of(tile), filters),
+             by_channel(tile.output, filters));
+  }
+
+  void convolve_backward(const ConvolutionTile& tile, const ConvolutionDeltas& deltas) override {
+    const std::size_t filters = tile.weights.rows;
+    if (!suits_winograd(tile.window, filters))
+      return convolve_backward_by_patches(*this, tile, deltas);
+    if (!is_bare(tile)) {
+      activate_backward(tile.activation, by_channel(sums_of(tile), filters),
+                        by_channel(deltas.output, filters), deltas.biases);
+    }
+    winograd_backward(tile, deltas, allocate(tile.output.type, winograd_values(tile, true)));
+  }
+
+  void normalize(const NormTile& tile, Matrix out) override { cpu::normalize(tile, out); }
+
+  void normalize_backward(const NormTile& tile, Matrix deltas, Matrix below,
+                          Span gradient) override {
+    cpu::normalize_backward(tile, deltas, below, gradient);
+  }
+
+  void average_planes(ConstMatrix planes, Matrix means) override {
+    cpu::average_planes(planes, means);
+  }
+
+  void spread_over_planes(ConstMatrix means, Matrix planes) override {
+    cpu::spread_over_planes(means, planes);
   }
 
   void unfold(const Window& window, Range pixels, ConstMatrix planes, Matrix patches) override {

@@ -53,9 +53,14 @@ struct PanelKernel {
     const Tag<T> d;
     std::array<hn::Vec<Tag<T>>, kRows * kVectors> sums;
     HWY_UNROLL(24)
-    for (auto& sum : sums) sum = hn::Zero(d);
+    for (std::size_t n = 0; n < sums.size(); ++n) {
+      sums[n] = hn::Zero(d);
+      __builtin_prefetch(block.c + n / kVectors * block.c_stride + n % kVectors * kLanes<T>);
+    }
     HWY_UNROLL(4)
     for (std::size_t k = 0; k < block.depth; ++k) {
+      // The next block's rows of A are fetched meanwhile, in turn.
+      __builtin_prefetch(block.a + (kRows + k % 8) * block.a_stride + k);
       std::array<hn::Vec<Tag<T>>, kVectors> b;
       HWY_UNROLL(4)
       for (std::size_t j = 0; j < kVectors; ++j) {

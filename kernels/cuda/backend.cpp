@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "core/pool.hpp"
+#include "kernels/convolution.hpp"
 #include "kernels/cuda/blas.hpp"
 #include "kernels/cuda/graphs.hpp"
 #include "kernels/cuda/kernels.hpp"
@@ -173,6 +174,10 @@ class CudaBackend final : public Backend {
     cuda::activate(stream_.use(), activation, bias, sums, out);
   }
 
+  void activate_sum(Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) override {
+    cuda::activate_sum(stream_.use(), activation, a, b, out);
+  }
+
   void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas,
                          Span bias_gradient) override {
     cuda::activate_backward(reducing(), activation, saved, deltas, bias_gradient);
@@ -182,6 +187,33 @@ class CudaBackend final : public Backend {
 
   void copy_masked(const Mask& mask, ConstMatrix from, Matrix to) override {
     cuda::copy_masked(stream_.use(), mask, noise(), from, to);
+  }
+
+  void cut_plane(const Cutting& cutting, ConstMatrix images, Matrix plane) override {
+    cuda::cut_plane(stream_.use(), cutting, noise(), images, plane);
+  }
+
+  void convolve(const ConvolutionTile& tile) override { convolve_by_patches(*this, tile); }
+
+  void convolve_backward(const ConvolutionTile& tile, const ConvolutionDeltas& deltas) override {
+    convolve_backward_by_patches(*this, tile, deltas);
+  }
+
+  void normalize(const NormTile& tile, Matrix out) override {
+    cuda::normalize(stream_.use(), tile, out);
+  }
+
+  void normalize_backward(const NormTile& tile, Matrix deltas, Matrix below,
+                          Span gradient) override {
+    cuda::normalize_backward(stream_.use(), tile, deltas, below, gradient);
+  }
+
+  void average_planes(ConstMatrix planes, Matrix means) override {
+    cuda::average_planes(stream_.use(), planes, means);
+  }
+
+  void spread_over_planes(ConstMatrix means, Matrix planes) override {
+    cuda::spread_over_planes(stream_.use(), means, planes);
   }
 
   void unfold(const Window& window, Range pixels, ConstMatrix planes, Matrix patches) override {

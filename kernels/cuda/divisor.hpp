@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "wolfepack/error.hpp"
+
 namespace wolfepack::cuda {
 
 /// Divides by a multiplication (Granlund and Montgomery 1994), since a GPU has no instruction for
@@ -33,5 +35,11 @@ class Divisor {
   std::uint32_t shift_;
   std::uint32_t factor_;
 };
+
+/// A count that a Divisor can take.
+inline std::uint32_t narrowed(std::uint64_t count) {
+  if (count > Divisor::kLargest) throw Error("a layer over images is too large for a GPU");
+  return static_cast<std::uint32_t>(count);
+}
 
 }  // namespace wolfepack::cuda

@@ -94,10 +94,19 @@ void unpack_rows(cudaStream_t stream, const Cursor* cursor, DType stored, std::s
                  ConstSpan centres, Matrix out);
 
 void activate(cudaStream_t stream, Activation activation, ConstSpan bias, Matrix sums, Matrix out);
+void activate_sum(cudaStream_t stream, Activation activation, ConstMatrix a, ConstMatrix b,
+                  Matrix out);
 void activate_backward(Reducing on, Activation activation, ConstMatrix saved, Matrix deltas,
                        Span bias_gradient);
 void copy_masked(cudaStream_t stream, const Mask& mask, const Noise* noise, ConstMatrix from,
                  Matrix to);
+void cut_plane(cudaStream_t stream, const Cutting& cutting, const Noise* noise, ConstMatrix images,
+               Matrix plane);
+void normalize(cudaStream_t stream, const NormTile& tile, Matrix out);
+void normalize_backward(cudaStream_t stream, const NormTile& tile, Matrix deltas, Matrix below,
+                        Span gradient);
+void average_planes(cudaStream_t stream, ConstMatrix planes, Matrix means);
+void spread_over_planes(cudaStream_t stream, ConstMatrix means, Matrix planes);
 void unfold(cudaStream_t stream, const Window& window, Range pixels, ConstMatrix planes,
             Matrix patches);
 void fold(cudaStream_t stream, const Window& window, Range pixels, ConstMatrix patches,

@@ -7,17 +7,11 @@
 
 #include "kernels/cuda/divisor.hpp"
 #include "kernels/cuda/launch.cuh"
-#include "wolfepack/error.hpp"
 
 namespace wolfepack::cuda {
 namespace {
 
 constexpr unsigned kLanesEach = 4;
-
-std::uint32_t narrowed(std::uint64_t count) {
-  if (count > Divisor::kLargest) throw Error("a convolution or pooling is too large for a GPU");
-  return static_cast<std::uint32_t>(count);
-}
 
 /// A pixel of one channel.
 struct Place {
@@ -154,13 +148,16 @@ __global__ void fold_kernel(Geometry window, std::uint32_t first_pixel, std::uin
   });
 }
 
-/// Calls `body` with the lines under the first `count` taps of a pooling window.
+/// Calls `body` with the lines under the first `count` taps of a pooling window, but for the
+/// padding.
 template <class Body>
 __device__ void for_each_pooled(const Geometry& window, Place pixel, std::uint32_t count,
                                 Body body) {
   Place tap{pixel.channel, 0, 0};
   for (std::uint32_t done = 0; done < count; ++done) {
-    body(window.in.line_of(window.source_of(tap, pixel)));
+    const Place source = window.source_of(tap, pixel);
+    if (source.y < window.in.height.value() && source.x < window.in.width.value())
+      body(window.in.line_of(source));
     if (++tap.x == window.size()) tap = {tap.channel, tap.y + 1, 0};
   }
 }

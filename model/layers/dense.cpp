@@ -11,7 +11,7 @@ class Dense final : public Layer {
       : sparse_(place.sparse),
         inputs_(place.input.values()),
         weights_{place.offset, options.units, sparse_ ? 0 : inputs_},
-        biases_{place.offset + weights_.size(), 1, options.units},
+        biases_{place.offset + weights_.size(), 1, place.needs_biases(options) ? options.units : 0},
         activation_(options.activation) {}
 
   Shape shape() const override { return {weights_.rows}; }
@@ -21,14 +21,14 @@ class Dense final : public Layer {
   }
 
   std::vector<ParameterBlock> parameters() const override {
-    return {{.name = "weight",
-             .slice = sparse_ ? MatrixSlice{0, inputs_, outputs()} : weights_,
-             .shape = {outputs(), inputs_},
-             .start = StartRule::weights,
-             .fan_in = inputs_,
-             .is_embedding_table = sparse_,
-             .is_transposed = sparse_},
-            biases_block(biases_, inputs_)};
+    return with_biases({.name = "weight",
+                        .slice = sparse_ ? MatrixSlice{0, inputs_, outputs()} : weights_,
+                        .shape = {outputs(), inputs_},
+                        .start = StartRule::weights,
+                        .fan_in = inputs_,
+                        .is_embedding_table = sparse_,
+                        .is_transposed = sparse_},
+                       biases_);
   }
 
   void forward(Backend& backend, const LayerTile& tile) const override {
@@ -37,15 +37,17 @@ class Dense final : public Layer {
     } else {
       backend.gemm(weights_.of(tile.weights.rest), tile.input, sums(tile), Write::overwrite);
     }
-    if (tile.leaves_biases) return;
+    if (tile.leaves_biases || biases_.size() == 0) return;
     backend.activate(activation_, tile.weights.rest.subspan(biases_.offset, outputs()), sums(tile),
                      tile.output);
   }
 
   void backward(Backend& backend, const LayerTile& tile, const LayerDeltas& deltas) const override {
     const Span gradient = deltas.gradients.rest;
-    backend.activate_backward(activation_, sums(tile), deltas.output,
-                              gradient.subspan(biases_.offset, outputs()));
+    if (biases_.size() > 0) {
+      backend.activate_backward(activation_, sums(tile), deltas.output,
+                                gradient.subspan(biases_.offset, outputs()));
+    }
     if (sparse_) return deltas.gradients.embedding->add(*tile.sparse, deltas.output.transposed());
     backend.gemm(deltas.output, tile.input.transposed(), weights_.of(gradient), Write::accumulate);
     if (deltas.input.rows == 0) return;

@@ -27,11 +27,13 @@ class GraphBuilder {
 
   virtual ~GraphBuilder() = default;
 
-  virtual std::string scalar(double value) = 0;
+  virtual std::string floats(const std::vector<std::uint64_t>& shape,
+                             const std::vector<double>& values) = 0;
   virtual std::string integers(const Integers& values) = 0;
   virtual std::string node(const std::string& operation, const std::vector<std::string>& inputs,
                            const Attributes& attributes = {}) = 0;
 
+  std::string scalar(double value) { return floats({}, {value}); }
   std::string activated(const std::string& x, Activation activation);
 };
 

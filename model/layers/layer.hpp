@@ -41,6 +41,13 @@ struct ParameterBlock {
   bool is_embedding_table = false;
   /// Whether the slice holds the transpose of `shape`.
   bool is_transposed = false;
+  /// Whether a batch norm follows, which makes the size of the weights matter only to the
+  /// optimiser.
+  bool feeds_norm = false;
+  /// Whether it holds running statistics, which follow the batches' own and have no gradient. Its
+  /// `fan_in` is then the values that each row of data adds to one of them.
+  bool is_running = false;
+  bool is_frozen = false;
 
   /// In a block of weights, the input that the value at `index` multiplies.
   std::uint64_t input_of(std::uint64_t index) const {
@@ -48,13 +55,17 @@ struct ParameterBlock {
   }
 };
 
-inline ParameterBlock biases_block(MatrixSlice slice, std::uint64_t fan_in) {
-  return {.name = "bias",
-          .slice = slice,
-          .shape = {slice.size()},
-          .start = StartRule::biases,
-          .fan_in = fan_in,
-          .penalised = false};
+/// The blocks of a layer that has weights, and biases unless that slice is empty.
+inline std::vector<ParameterBlock> with_biases(ParameterBlock weights, MatrixSlice biases) {
+  weights.feeds_norm = biases.size() == 0;
+  if (weights.feeds_norm) return {weights};
+  return {weights,
+          {.name = "bias",
+           .slice = biases,
+           .shape = {biases.size()},
+           .start = StartRule::biases,
+           .fan_in = weights.fan_in,
+           .penalised = false}};
 }
 
 /// The shape of one row of data.
@@ -80,6 +91,8 @@ struct LayerTile {
   std::uint64_t offset = 0;
   /// Set for the last layer, if the loss will add its biases.
   bool leaves_biases = false;
+  /// See Request::group_rows.
+  std::uint64_t group_rows = 0;
 };
 
 struct LayerDeltas {
@@ -88,6 +101,8 @@ struct LayerDeltas {
   /// Receives the derivatives by the input. It has no rows if nobody needs them.
   Matrix input;
   Gradients gradients;
+  /// It has Layer::spare_rows(), and holds nothing beyond the call.
+  Matrix spare = {};
 };
 
 /// A layer describes a computation and holds no numbers, so all replicas share it.
@@ -98,10 +113,20 @@ class Layer {
   virtual Shape shape() const = 0;
   std::uint64_t outputs() const { return shape().values(); }
   virtual std::uint64_t scratch_rows(Device /*device*/) const { return 0; }
+  virtual std::uint64_t spare_rows() const { return 0; }
   /// Whether `input` may be a transposed view. For any other layer, its rows are contiguous.
   virtual bool takes_any_strides() const { return false; }
   /// Whether it uses the backend's noise, which only stochastic optimisers provide.
   virtual bool is_random() const { return false; }
+
+  /// About how many it takes on the way forward for one row, apart from an embedding table's.
+  virtual std::uint64_t multiplies() const {
+    std::uint64_t total = 0;
+    // Most layers use each of their parameters once at each pixel.
+    for (const ParameterBlock& block : parameters())
+      total += block.is_embedding_table ? 0 : block.slice.size() * shape().height * shape().width;
+    return total;
+  }
 
   /// They lie side by side, from the offset that the layer was made with.
   virtual std::vector<ParameterBlock> parameters() const { return {}; }

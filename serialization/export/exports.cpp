@@ -52,6 +52,11 @@ Metadata metadata_of(const TrainedModel& model) {
   if (!schema.exposure.empty()) metadata["exposure"] = schema.exposure;
   if (schema.loss == Loss::tweedie)
     metadata["tweedie_power"] = compact_json(model.architecture.tweedie_power);
+  const auto& [mean, std] = model.architecture.normalize;
+  if (!mean.empty()) metadata["normalize.mean"] = compact_json(mean);
+  if (!std.empty()) metadata["normalize.std"] = compact_json(std);
+  if (const auto& crop = model.architecture.augment.crop; !crop.empty())
+    metadata["crop"] = compact_json(crop);
   return metadata;
 }
 

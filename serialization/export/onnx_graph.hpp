@@ -17,7 +17,10 @@ class OnnxGraph final : public GraphBuilder {
   std::string input(std::int64_t type, const std::vector<std::uint64_t>& row_shape,
                     const std::string& name = "input");
   std::string floats(const Tensor& tensor);
-  std::string scalar(double value) override { return floats({"", {}, {value}}); }
+  std::string floats(const std::vector<std::uint64_t>& shape,
+                     const std::vector<double>& values) override {
+    return floats({"", shape, values});
+  }
   std::string integers(const Integers& values) override;
   std::string node(const std::string& operation, const std::vector<std::string>& inputs,
                    const Attributes& attributes = {}) override;

@@ -84,6 +84,7 @@ SavedWeights decode_safetensors(std::string_view bytes, const std::string& name)
   try {
     const auto header = nlohmann::json::parse(bytes.substr(kLengthBytes, length));
     for (const auto& [key, entry] : header.items()) {
+      if (key.ends_with(".num_batches_tracked")) continue;  // PyTorch's batch norm counts them.
       if (key != "__metadata__") {
         saved.tensors.push_back(tensor_in(key, entry, bytes.substr(kLengthBytes + length), name));
       } else if (!entry.is_null()) {

@@ -64,6 +64,15 @@ TEST_F(OneStep, ABatchWaitsTwiceAndReplaysAGraphWithDropoutToo) {
   }
 }
 
+TEST_F(OneStep, SoDoesABatchOfAResidualNetwork) {
+  use_residual_network();
+  job.stages = {{.optimizer = Method::adam, .batch_size = 16, .weight_decay = 0.1}};
+  const StepCounts counts = count();
+  EXPECT_LE(counts.waits, 2);
+  EXPECT_EQ(counts.graph_launches, 1);
+  EXPECT_EQ(counts.uploads, 0);
+}
+
 TEST_F(OneStep, AnIterationOfLbfgsWaitsThreeTimes) {
   job.stages[0].history = 2;  // It is full in both runs, so they save as many vectors.
   const auto check = [&](const char* variant, std::size_t evaluators) {

@@ -75,6 +75,15 @@ TEST_F(ImageTest, AFolderIsDecodedResizedAndLabelled) {
   EXPECT_EQ(features_for(data.schema, file_of(png_of(flat(7)))), (Values{7, 7, 7}));
 }
 
+TEST_F(ImageTest, AModelOfTheFirstRulesStillSeesAPhotographUnturned) {
+  using namespace std::string_literals;
+  // EXIF data with one entry, an orientation of 6.
+  const auto exif = "\xff\xe1\0\42Exif\0\0MM\0*\0\0\0\10\0\1\1\22\0\3\0\0\0\1\0\6\0\0\0\0\0\0"s;
+  const std::string jpeg = jpeg_of(flat(9, {4, 2, 1})).insert(2, exif);
+  EXPECT_EQ(decode_image(jpeg, "a", 1).shape.height, 2);
+  EXPECT_EQ(decode_image(jpeg, "a", 1, ReadingRules::first).shape.height, 4);
+}
+
 TEST(Resize, InterpolatesAndAverages) {
   EXPECT_THAT(resize({{1, 2, 1}, {0, 200}}, 1, 4).values, ElementsAre(0, 50, 150, 200));
   EXPECT_THAT(resize({{4, 1, 1}, {0, 0, 210, 210}}, 2, 1).values, ElementsAre(30, 180));

@@ -1,5 +1,9 @@
-#include <algorithm>
+#include <gmock/gmock.h>
 
+#include <algorithm>
+#include <set>
+
+#include "kernels/convolution.hpp"
 #include "tests/support/backend_test.hpp"
 
 namespace wolfepack::test {
@@ -54,9 +58,95 @@ TEST_P(BackendTest, UnfoldAndFoldMatchTheReferenceInPieces) {
   }
 }
 
+struct Convolved {
+  Values output;
+  Values below;
+  Values gradient;
+};
+
+Convolved convolved(const Window& window, std::size_t lanes, const Values& weights,
+                    const Values& planes, const Values& deltas) {
+  const std::vector<int> sources = patch_sources(window, lanes);
+  const std::size_t plane = window.pixels() * lanes;
+  Convolved result{Values(deltas.size()), Values(planes.size()), Values(weights.size())};
+  for (std::size_t i = 0; i < deltas.size(); ++i) {
+    for (std::size_t tap = 0; tap < window.taps(); ++tap) {
+      const int source = sources[tap * plane + i % plane];
+      if (source < 0) continue;
+      const std::size_t weight = i / plane * window.taps() + tap;
+      result.output[i] += weights[weight] * planes[source];
+      result.below[source] += weights[weight] * deltas[i];
+      result.gradient[weight] += deltas[i] * planes[source];
+    }
+  }
+  return result;
+}
+
+TEST_P(BackendTest, ConvolutionMatchesTheReferenceByEveryRoute) {
+  constexpr std::size_t kFilters = 17;
+  constexpr std::size_t kColumns = 17;
+  const auto tile_of = [&](const Values& values) {
+    return upload(values).matrix(values.size() / kColumns, kColumns);
+  };
+  // On the host, the first two go by Winograd's way.
+  for (const Window& window : {Window{18, 7, 5, 3, 1, 1}, Window{16, 4, 5, 3, 1, 0},
+                               Window{16, 4, 3, 1, 2, 0}, Window{2, 8, 7, 7, 2, 3}}) {
+    const Values planes = seeded(window.channels * window.height * window.width * kColumns, 1);
+    const Values weights = seeded(kFilters * window.taps(), 2);
+    const Values deltas = seeded(kFilters * window.pixels() * kColumns, 3);
+    const std::size_t scratch =
+        convolution_scratch_rows(window, kFilters, Activation::none, backend().device());
+    const ConvolutionTile tile{window,
+                               upload(weights).matrix(kFilters, window.taps()),
+                               {},
+                               Activation::none,
+                               tile_of(planes),
+                               tile_of(deltas),
+                               tile_of(Values((scratch + 1) * kColumns))};
+    const ConvolutionDeltas back{tile_of(deltas),
+                                 tile_of(planes),
+                                 upload(Values(weights.size())).matrix(kFilters, window.taps()),
+                                 {}};
+    backend().convolve(tile);
+    backend().convolve_backward(tile, back);
+    const Convolved want = convolved(window, kColumns, weights, planes, deltas);
+    EXPECT_TRUE(all_near(download(tile.output), want.output, 128 * epsilon()));
+    EXPECT_TRUE(all_near(download(back.input), want.below, 128 * epsilon()));
+    EXPECT_TRUE(all_near(download(back.weights), want.gradient, 512 * epsilon()));
+  }
+}
+
+TEST_P(BackendTest, APlaneIsCutFromTheMiddleOrAtRandomWhereverTheTileStarts) {
+  constexpr std::size_t kImages = 300;
+  Values images;  // Each has one line of 5 pixels, whose second channel counts from 1.
+  for (const double value : {0, 1, 0, 2, 0, 3, 0, 4, 0, 5})
+    images.insert(images.end(), kImages, value);
+  const Matrix all = upload(images, 10, kImages, true);
+  const auto cut = [&](Noise noise, std::size_t first) {
+    const std::size_t count = kImages - first;
+    const Matrix plane = upload(Values(3 * count)).matrix(3, count);
+    backend().set_noise(noise);
+    backend().cut_plane({1, 5, 2, 1, 1, 3, 1, true, 2, 1, first}, all.col_block(first, count),
+                        plane);
+    const Values values = download(plane);
+    std::vector<Values> lines;
+    for (std::size_t i = 0; i < count; ++i)
+      lines.push_back({values[i], values[count + i], values[2 * count + i]});
+    return lines;
+  };
+  EXPECT_THAT(cut({}, 0), testing::Each(Values{5, 7, 9}));
+  const auto lines = cut({5, 100}, 0);
+  std::set<Values> want = {{1, 1, 1}};  // The line may also move up or down, out of sight.
+  for (const Values& line : {Values{1, 3, 5}, {3, 5, 7}, {5, 7, 9}, {7, 9, 11}, {9, 11, 1}})
+    want.insert({line, Values(line.rbegin(), line.rend())});
+  EXPECT_EQ(std::set(lines.begin(), lines.end()), want);
+  EXPECT_EQ(cut({5, 100}, 40), std::vector(lines.begin() + 40, lines.end()));
+  EXPECT_NE(cut({6, 100}, 0), lines);
+}
+
 TEST_P(BackendTest, PoolingMatchesTheReferenceAndTheFirstOfEqualsWins) {
   constexpr std::size_t kRowsOfData = 11;
-  for (const Window& window : std::span(kWindows).subspan(2)) {
+  for (const Window& window : kWindows) {
     for (const bool largest : {false, true}) {
       Values planes = seeded(window.channels * window.height * window.width * kRowsOfData, 1, 3);
       for (double& value : planes) value = std::floor(value);
@@ -69,12 +159,14 @@ TEST_P(BackendTest, PoolingMatchesTheReferenceAndTheFirstOfEqualsWins) {
         std::vector<int> places;
         for (std::size_t k = 0; k < window.area(); ++k)
           places.push_back(sources[(i / plane * window.area() + k) * plane + i % plane]);
+        std::erase(places, -1);
         if (largest)
           places = {
               *std::ranges::max_element(places, {}, [&](int place) { return planes[place]; })};
+        const double share = largest ? 1 : 1 / static_cast<double>(window.area());
         for (const int place : places) {
-          pooled[i] += planes[place] / static_cast<double>(places.size());
-          below[place] += deltas[i] / static_cast<double>(places.size());
+          pooled[i] += share * planes[place];
+          below[place] += share * deltas[i];
         }
       }
       const auto tile_of = [&](const Values& values) {

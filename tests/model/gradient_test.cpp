@@ -68,26 +68,75 @@ NetworkObjective weighted_objective(const Architecture& architecture, std::size_
           {0.1, architecture.outputs == 4 ? 3U : 0U, true, 0}};
 }
 
-TEST_P(BackendTest, EveryLayerAndLossPassesFiniteDifferences) {
+Architecture normalised_network(DType type, bool spatial) {
+  const auto with = [](LayerType kind, Activation activation) {
+    return LayerOptions{.type = kind, .activation_after = activation};
+  };
+  const auto mixing = [&](std::uint64_t width, std::uint64_t size, std::uint64_t stride) {
+    if (!spatial) return LayerOptions{LayerType::dense, width, Activation::none};
+    return LayerOptions{.type = LayerType::conv,
+                        .activation = Activation::none,
+                        .filters = width,
+                        .size = size,
+                        .stride = stride,
+                        .padding = size / 2};
+  };
+  LayerOptions plain = with(LayerType::residual, Activation::gelu);
+  plain.layers = {mixing(3, 1, 1), with(LayerType::layer_norm, Activation::tanh)};
+  LayerOptions outer = with(LayerType::residual, Activation::tanh);
+  outer.layers = {mixing(3, 3, 2), with(LayerType::batch_norm, Activation::silu), plain};
+  outer.shortcut = {mixing(3, 1, 2), with(LayerType::batch_norm, Activation::none)};
+  Architecture architecture = architecture_of(type, {mixing(2, 1, 1), outer}, Loss::squared, 1);
+  if (!spatial) return architecture;
+  architecture.input_shape = {4, 3, 2};
+  architecture.hidden.push_back(
+      {.type = LayerType::avg_pool, .size = 3, .stride = 1, .padding = 1});
+  architecture.hidden.push_back({.type = LayerType::global_pool});
+  architecture.augment = {.flip = true, .shift = 1};
+  return architecture;
+}
+
+void expect_finite_differences(Backend& backend, const Architecture& architecture,
+                               std::uint64_t group_rows) {
+  SCOPED_TRACE(describe(architecture) + " " + std::string(name_of(architecture.loss)));
+  const DType type = dtype_of(architecture.precision);
   // Float32 needs a long step, which crosses ReLU's kink in a few rows.
-  const double step = type() == DType::f32 ? 2e-3 : 1e-6;
-  const double tolerance = type() == DType::f32 ? 2e-3 : 1e-8;
-  for (const Architecture& architecture : every_layer_and_loss(type())) {
-    SCOPED_TRACE(describe(architecture) + " " + std::string(name_of(architecture.loss)));
-    const NetworkObjective objective = weighted_objective(architecture, 37);
-    DirectRun run(objective, backend());
-    const Values point = seeded(objective.parameter_count(), 5, 0.8);
-    Values differences;
-    for (std::size_t i = 0; i < point.size(); ++i) {
-      const auto moved_by = [&](double offset) {
-        Values moved = point;
-        moved[i] += offset;
-        return run.evaluate(host_buffer(type(), moved)).objective;
-      };
-      differences.push_back((moved_by(step) - moved_by(-step)) / (2 * step));
+  const double step = type == DType::f32 ? 2e-3 : 1e-6;
+  const double tolerance = type == DType::f32 ? 2e-3 : 1e-8;
+  const NetworkObjective objective = weighted_objective(architecture, 37);
+  DirectRun run(objective, backend);
+  run.group_rows = group_rows;
+  Values point = seeded(objective.parameter_count(), 5, 0.8);
+  std::vector<bool> is_running(point.size());
+  for (const ParameterBlock& block : objective.network().blocks()) {
+    for (std::size_t i = 0; block.is_running && i < block.slice.size(); ++i) {
+      is_running[block.slice.offset + i] = true;
+      point[block.slice.offset + i] += block.constant;
     }
-    const Evaluation exact = run.evaluate(host_buffer(type(), point));
-    EXPECT_TRUE(all_near(download(exact.gradient), differences, tolerance));
+  }
+  Values differences;
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    const auto moved_by = [&](double offset) {
+      Values moved = point;
+      moved[i] += offset;
+      return run.evaluate(host_buffer(type, moved)).objective;
+    };
+    differences.push_back(is_running[i] ? 0 : (moved_by(step) - moved_by(-step)) / (2 * step));
+  }
+  const Evaluation exact = run.evaluate(host_buffer(type, point));
+  EXPECT_TRUE(
+      all_near(to_doubles(moved_to(Device{}, backend, exact.gradient)), differences, tolerance));
+}
+
+TEST_P(BackendTest, EveryLayerAndLossPassesFiniteDifferences) {
+  for (const Architecture& architecture : every_layer_and_loss(type()))
+    expect_finite_differences(backend(), architecture, 0);
+}
+
+TEST_P(BackendTest, NormsAndResidualsPassFiniteDifferencesWithEitherStatistics) {
+  for (const bool spatial : {false, true}) {
+    for (const std::uint64_t group_rows : {0, 13})
+      expect_finite_differences(backend(), normalised_network(type(), spatial), group_rows);
   }
 }
 

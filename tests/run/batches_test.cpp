@@ -84,6 +84,24 @@ TEST_F(BatchesTest, SynchronousStagesGiveTheSameBytesOnAnyEvaluatorsAndAcrossARe
   }
 }
 
+TEST_F(BatchesTest, BatchNormGivesTheSameBytesOnAnyEvaluatorsAndAcrossAResume) {
+  use_residual_network();
+  const std::vector<StageOptions> stages = {{.optimizer = Method::adam,
+                                             .batch_size = 100,
+                                             .max_epochs = 2,
+                                             .warmup_batches = 13,
+                                             .weight_decay = 0.1},
+                                            {.max_iterations = 3}};
+  job.stages = stages;
+  const std::string want = train_on("cpu", 1).parameters_hash;
+  EXPECT_EQ(train_on("cpu", 5).parameters_hash, want);
+  job.stages = {stages[0]};
+  job.stages[0].max_evaluations = 11;
+  EXPECT_EQ(train_on("cpu", 3).stop_reason, StopReason::max_evaluations);
+  job.stages = stages;
+  EXPECT_EQ(train_on("cpu", 2, true).parameters_hash, want);
+}
+
 TEST_F(BatchesTest, AsynchronousEvaluatorsShareATableThatIsSavedAsTheyGo) {
   use_text_with_frequent_checkpoints();
   for (const std::uint64_t local_steps : {1, 4}) {

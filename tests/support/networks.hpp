@@ -68,6 +68,9 @@ class DirectRun {
 
   const Setup& setup() const { return setup_; }
 
+  /// For evaluate(); see Request::group_rows.
+  std::uint64_t group_rows = 0;
+
   Sum sum(Request request, const Point& point) {
     request.matrix_number = request.version = ++version_;
     return replica_->sum(request, point, cancel_).value();
@@ -81,6 +84,7 @@ class DirectRun {
     request.kind = kind;
     request.positions = {0, objective_.row_count(Split::train)};
     request.noise = 1;
+    request.group_rows = group_rows;
     return objective_.finish(backend_, request.kind, point, sum(request, point));
   }
 

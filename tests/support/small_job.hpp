@@ -50,6 +50,23 @@ class SmallJob {
     job.model.layers = {{.type = LayerType::embedding, .dim = 5}};
   }
 
+  /// Changes to a network with every kind of layer that a residual one has, on shifted images.
+  void use_residual_network() {
+    const LayerOptions conv{.type = LayerType::conv,
+                            .activation = Activation::none,
+                            .filters = 4,
+                            .size = 3,
+                            .padding = 1};
+    const LayerOptions norm{.type = LayerType::batch_norm, .activation_after = Activation::relu};
+    job.data.augment = {.flip = true, .shift = 1};
+    job.model.layers = {
+        conv,
+        norm,
+        {.type = LayerType::max_pool, .size = 3, .stride = 1, .padding = 1},
+        {.type = LayerType::residual, .layers = {conv, norm, {.type = LayerType::layer_norm}}},
+        {.type = LayerType::global_pool}};
+  }
+
   Summary train_on(const std::string& device, std::size_t evaluators, bool resume = false) const {
     TrainOptions options;
     options.out = folder_ / "run";

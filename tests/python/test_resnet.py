@@ -1,0 +1,175 @@
+"""Residual networks: their exports, fine-tuning, their optimiser's keys, and their mistakes."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import safetensors.numpy
+import wolfepack as wp
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import softmax
+
+EXAMPLE = tomllib.loads((Path(__file__).parents[2] / "examples/resnet18.toml").read_text())
+PIXELS = np.random.default_rng(0).integers(0, 256, (48, 10, 9, 3), np.uint8)
+NORM = {"type": "batch_norm", "activation": "relu"}
+
+
+def conv(filters, size=3, stride=1):
+    keys = {"filters": filters, "size": size, "stride": stride, "padding": size // 2}
+    return {"type": "conv", "activation": "none"} | keys
+
+
+def residual(layers, shortcut=()):
+    return {"type": "residual", "activation": "relu", "layers": layers, "shortcut": list(shortcut)}
+
+
+LAYERS = [
+    conv(16),
+    NORM,
+    {"type": "max_pool", "size": 3, "stride": 2, "padding": 1},
+    residual([conv(16), NORM, residual([{"type": "layer_norm", "activation": "gelu"}])]),
+    residual([conv(8, stride=2), NORM], [conv(8, 1, 2), {"type": "batch_norm"}]),
+    {"type": "avg_pool", "size": 3, "stride": 1, "padding": 1},
+    {"type": "global_pool"},
+]
+USUAL = {
+    "model.layers": LAYERS,
+    "data.normalize": {"mean": [0.4, 0.5, 0.6], "std": [0.25]},
+    "stage.0.optimizer": "adam",
+    "stage.0.batch_size": 24,
+    "stage.0.max_epochs": 5,
+}
+
+
+def trained(keys=None, rows=PIXELS, labels=None):
+    np.save("x.npy", rows)
+    np.save("y.npy", np.arange(len(rows)) % 3 if labels is None else labels)
+    Path("job.toml").write_text("data = { train = 'x.npy', train_labels = 'y.npy' }")
+    return wp.train("job.toml", USUAL | (keys or {}), out="run", overwrite=True)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_onnx_runtime_gives_our_predictions(precision):
+    model = trained({"data.augment": {"crop": [8, 8], "flip": True}, "precision": precision}).model
+    model.save("a.onnx")
+    planes = (PIXELS.transpose(0, 3, 1, 2) / 255).astype(np.float32)
+    (logits,) = onnxruntime.InferenceSession("a.onnx").run(["logits"], {"input": planes})
+    np.testing.assert_allclose(softmax(logits, axis=1), model.predict_proba(PIXELS), atol=1e-5)
+
+
+def test_the_saved_job_trains_the_same_network():
+    first = trained({"data.augment": {"shift": 2}})
+    assert wp.train("run/job.toml", out="again").parameters_hash == first.parameters_hash
+
+
+def test_lbfgs_keeps_the_running_statistics_and_reports_the_saved_models_loss():
+    result = trained({"stage.1.max_iterations": 5, "model.l2": 0})
+    chances = result.model.predict_proba(PIXELS)[np.arange(48), np.arange(48) % 3]
+    assert result.objective == pytest.approx(-np.log(chances).mean(), rel=1e-4)
+    before = trained({"model.l2": 0}).model.weights()
+    for name, values in result.model.weights().items():
+        assert np.array_equal(values, before[name]) == ("running" in name), name
+
+
+def test_running_statistics_come_to_those_of_the_data():
+    rows = np.random.default_rng(1).normal([3, -2], [2, 0.5], (64, 2)).astype(np.float32)
+    keys = {"model.layers": [NORM], "data.normalize": {}, "data.standardize": False}
+    weights = trained(
+        keys | {"stage.0.batch_size": 64, "stage.0.max_epochs": 150}, rows
+    ).model.weights()
+    np.testing.assert_allclose(weights["layers.0.running_mean"], rows.mean(0), rtol=1e-4)
+    np.testing.assert_allclose(weights["layers.0.running_var"], rows.var(0, ddof=1), rtol=1e-4)
+
+
+def test_a_warm_up_shortens_the_first_step_and_decay_shrinks_only_weights():
+    start = trained().model.weights()
+    safetensors.numpy.save_file(start, "a.safetensors")
+    one_step = {"model.start": "a.safetensors", "stage.0.optimizer": "sgd", "stage.0.max_epochs": 1}
+    one_step |= {"stage.0.batch_size": 48, "stage.0.learning_rate": 0.1}
+    plain, warm, decayed = (
+        trained(one_step | keys).model.weights()
+        for keys in ({}, {"stage.0.warmup_batches": 4}, {"stage.0.weight_decay": 2})
+    )
+    for name, values in start.items():
+        if "running" not in name:
+            np.testing.assert_allclose(warm[name] - values, (plain[name] - values) / 4, atol=1e-6)
+        shrinkage = 0.2 * values * (values.ndim > 1)
+        np.testing.assert_allclose(decayed[name], plain[name] - shrinkage, atol=1e-6)
+
+
+def test_frozen_layers_stay_as_they_start():
+    start = trained().model.weights()
+    safetensors.numpy.save_file(start, "a.safetensors")
+    keys = {"model.start": "a.safetensors", "model.freeze": 4, "stage.0.weight_decay": 0.1}
+    tuned = trained(keys | {"stage.1.max_iterations": 2}).model.weights()
+    for name, values in start.items():
+        assert np.array_equal(tuned[name], values) == (int(name.split(".")[1]) < 4), name
+
+
+def test_a_resnets_usual_names_get_a_new_output_layer_for_other_classes():
+    keys = {"model.layers": [conv(4), NORM, residual([conv(4), NORM]), {"type": "global_pool"}]}
+    start = trained(keys).model.weights()
+    usual = {"layers.0": "conv1", "layers.1": "bn1", "layers.4": "fc"}
+    usual |= {"layers.2.layers.0": "layer1.0.conv1", "layers.2.layers.1": "layer1.0.bn1"}
+    parts = {name: name.rsplit(".", 1) for name in start}
+    renamed = {f"{usual[layer]}.{own}": start[name] for name, (layer, own) in parts.items()}
+    safetensors.numpy.save_file(renamed, "a.safetensors")
+    keys |= {"model.start": "a.safetensors", "model.freeze": 4}
+    tuned = trained(keys, labels=np.arange(48) % 5).model.weights()
+    assert tuned["layers.4.weight"].shape == (5, 4)
+    for name in start.keys() - {"layers.4.weight", "layers.4.bias"}:
+        np.testing.assert_array_equal(tuned[name], start[name])
+
+
+def test_mistakes_are_named():
+    with pytest.raises(wp.InputError, match=r"model\.layers\.1 .*shortcut"):
+        trained({"model.layers": [conv(4), residual([conv(8)])]})
+    with pytest.raises(wp.InputError, match=r"layers\.2 is a batch_norm.*raise batch_size"):
+        trained({"model.layers": [conv(4), {"units": 3}, NORM], "stage.0.batch_size": 1})
+    weights = trained().model.weights()
+    del weights["layers.4.shortcut.1.running_var"]
+    safetensors.numpy.save_file(weights, "a.safetensors")
+    with pytest.raises(wp.InputError, match=r"have no layers\.4\.shortcut\.1\.running_var"):
+        trained({"model.start": "a.safetensors"})
+
+
+def windows(x, size, stride):
+    padded = np.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
+    return sliding_window_view(padded, (size, size), (1, 2))[:, ::stride, ::stride]
+
+
+def resnet18(weights, x):
+    """As torchvision defines it, with the channels last."""
+
+    def unit(x, conv, norm, stride=1):
+        filters = weights[f"{conv}.weight"]
+        x = np.tensordot(windows(x, filters.shape[3], stride), filters, ((3, 4, 5), (1, 2, 3)))
+        x = (x - weights[f"{norm}.running_mean"]) / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+        return x * weights[f"{norm}.weight"] + weights[f"{norm}.bias"]
+
+    x = windows(unit(x, "conv1", "bn1", 2).clip(0), 3, 2).max((4, 5))
+    for name in (f"layer{stage}.{block}." for stage in "1234" for block in "01"):
+        halves = name + "downsample.0.weight" in weights
+        y = unit(x, name + "conv1", name + "bn1", 1 + halves).clip(0)
+        shortcut = unit(x, name + "downsample.0", name + "downsample.1", 2) if halves else x
+        x = (unit(y, name + "conv2", name + "bn2") + shortcut).clip(0)
+    return x.mean((1, 2)) @ weights["fc.weight"].T + weights["fc.bias"]
+
+
+def test_the_published_resnet18_gives_its_logits():
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        file = hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    except Exception as error:  # The hub's client has no one class of errors.
+        pytest.skip(f"the weights cannot be fetched: {error}")
+    pixels = PIXELS[:2, :8, :8].repeat(28, axis=1).repeat(28, axis=2)
+    normalize = EXAMPLE["data"]["normalize"]
+    # With 1,000 targets the published output layer fits, and the one step is too small to count.
+    keys = {"model.layers": EXAMPLE["model"]["layers"], "model.start": file, "model.freeze": 12}
+    keys |= {"data.normalize": normalize, "stage.0.learning_rate": 1e-30, "stage.0.max_epochs": 1}
+    model = trained(keys, pixels, np.linspace(0, 1, 2000).reshape(2, 1000)).model
+    inputs = (pixels / 255 - normalize["mean"]) / normalize["std"]
+    want = resnet18(safetensors.numpy.load_file(file), inputs)
+    np.testing.assert_allclose(model.predict(pixels), want, atol=1e-4)
