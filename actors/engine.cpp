@@ -8,6 +8,7 @@
 #include "actors/crew.hpp"
 #include "actors/net/link.hpp"
 #include "actors/net/reception.hpp"
+#include "actors/solo.hpp"
 #include "kernels/add_sums.hpp"
 
 namespace wolfepack {
@@ -90,13 +91,15 @@ struct Engine::Actors {
 };
 
 Engine::Engine(const Objective& objective, const EngineOptions& options)
-    : actors_(std::make_unique<Actors>(objective, options)) {}
+    : actors_(options.is_solo ? nullptr : std::make_unique<Actors>(objective, options)),
+      solo_(options.is_solo ? std::make_unique<Solo>(objective, options) : nullptr) {}
 
 Engine::~Engine() = default;
 
-Backend& Engine::backend() { return actors_->crew.backend(); }
+Backend& Engine::backend() { return solo_ ? solo_->backend() : actors_->crew.backend(); }
 
 std::optional<Failure> Engine::drive(Program& program, const std::function<bool()>& poll) {
+  if (solo_) return solo_->drive(program, poll);
   const EngineOptions& options = actors_->options;
   // If the reducer dies without a word, the promise breaks, and the wait ends all the same.
   auto promise = std::make_shared<std::promise<std::optional<Failure>>>();
@@ -114,7 +117,8 @@ std::optional<Failure> Engine::drive(Program& program, const std::function<bool(
       if (poll() && !std::exchange(interrupted, true)) {
         caf::anon_send(reducer, payload(Interrupt{}));
       }
-    } while (ended.wait_for(std::chrono::milliseconds(25)) != std::future_status::ready);
+    } while (ended.wait_for(std::chrono::duration<double>(kPollSeconds)) !=
+             std::future_status::ready);
   } catch (...) {
     caf::anon_send(reducer, payload(Interrupt{}));
     ended.wait();
@@ -144,7 +148,7 @@ void Engine::admit_nodes() {
 }
 
 void Engine::dismiss_nodes(const Farewell& farewell) {
-  if (actors_->reception) actors_->reception->close(farewell);
+  if (actors_ && actors_->reception) actors_->reception->close(farewell);
 }
 
 }  // namespace wolfepack

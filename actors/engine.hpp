@@ -55,7 +55,14 @@ struct EngineOptions {
   std::optional<Admission> admission;
   /// The names of the objective's shards, if it is the nodes that hold them.
   std::vector<std::string> shards = {};
+  /// Whether the caller's thread does all the work. That needs one evaluator, on the host, and no
+  /// admission.
+  bool is_solo = false;
 };
+
+inline constexpr double kPollSeconds = 0.025;
+
+class Solo;
 
 /// The actors of one run. With node.hpp, this is all that other folders see of CAF.
 class Engine {
@@ -88,7 +95,9 @@ class Engine {
 
   std::optional<Failure> drive(Program& program, const std::function<bool()>& poll);
 
+  /// It has one of these.
   std::unique_ptr<Actors> actors_;
+  std::unique_ptr<Solo> solo_;
 };
 
 }  // namespace wolfepack

@@ -14,3 +14,7 @@ target_link_libraries(bench_transfer PRIVATE wolfepack_actors)
 add_executable(bench_gemm gemm.cpp)
 target_link_libraries(bench_gemm
   PRIVATE wolfepack_kernels benchmark::benchmark_main OpenBLAS::openblas oneDNN::dnnl)
+
+find_package(Ceres REQUIRED)
+add_executable(bench_fit fit.cpp)
+target_link_libraries(bench_fit PRIVATE wolfepack_run Ceres::ceres)

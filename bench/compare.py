@@ -10,6 +10,7 @@ from batches import asynchrony, embed, staleness
 from cluster import links, nodes, sharing
 from contenders import PROGRAMS, in_turn, our_step, ours, peer, run
 from dask_frames import dask_frames
+from fits import large_fit, likelihood, physics, small_calls
 from linear import linear, linear_shapes
 from parquet import parquet
 from processes import processes
@@ -129,6 +130,10 @@ def main() -> None:
         embed,
         asynchrony,
         staleness,
+        large_fit,
+        small_calls,
+        likelihood,
+        physics,
         reading,
         parquet,
         processes,

@@ -51,7 +51,7 @@ def resnet18(outputs: int) -> Any:
 
 
 def step_seconds(model: Any, images: Any, labels: Any, batch: int, steps: int, way: str) -> float:
-    """The median, after two steps that may compile. `images` are bytes, with their channels last."""
+    """The median, after two steps that may compile. `images` are bytes, with channels last."""
     model = model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.05, fused=True)
     forward = torch.compile(model) if way == "compiled" else model

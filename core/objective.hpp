@@ -32,6 +32,16 @@ class Replica {
                                  const CancelFlag& cancel) = 0;
 };
 
+/// A sum of squares near a point, where its residuals are about r + J s for a step s.
+struct Linearization {
+  /// R of [J r] = Q R, row by row. Its side is one more than the number of parameters.
+  std::vector<double> triangle;
+  /// From central differences: the norm of the residuals' second derivative in each parameter.
+  std::vector<double> bends;
+  /// If all the residuals come at once: r, and then J row by row.
+  std::vector<double> whole;
+};
+
 /// The answer to an optimiser's query. Which members are set follows from the query's kind.
 struct Evaluation {
   double objective = 0;
@@ -54,13 +64,19 @@ struct Evaluation {
 
   /// For RequestKind::curvature_matrix and RequestKind::information.
   std::shared_ptr<const Hessian> hessian = nullptr;
-  /// For the first of those and RequestKind::curvature_diagonal.
+  /// For the first of those and RequestKind::curvature_diagonal, and with a gradient that came
+  /// from differences.
   ConstBuffer diagonal = {};
   /// For RequestKind::curvature_diagonal: how far above its minimum the objective can be at most,
   /// by the strength of its penalties. It is infinite if they prove nothing.
   std::function<double()> gap_bound = {};
   /// For RequestKind::curvature_product.
   ConstBuffer product = {};
+
+  /// For RequestKind::neighbours: the objective at each place.
+  std::vector<double> neighbours = {};
+  /// For RequestKind::linearization.
+  std::shared_ptr<const Linearization> linearization = nullptr;
 };
 
 /// What an objective derives from its data before training. Its buffers are on the host.
@@ -149,6 +165,19 @@ struct ConvexStructure {
   bool shares_passes = false;
 };
 
+/// What an objective of the user's own tells its optimiser. It computes on the host.
+struct OwnStructure {
+  /// The parameters' typical sizes, if the user gave them.
+  std::vector<double> sizes = {};
+  /// If not 0, the gradient rule also needs every slope to be at most this.
+  double absolute_tolerance = 0;
+  bool has_derivatives = true;
+  /// The shortest step of a difference in each parameter, if the user gave them.
+  std::vector<double> least_steps = {};
+  /// Whether it is a sum of squares, and so answers RequestKind::linearization.
+  bool is_squares = false;
+};
+
 enum class ParameterRole : std::uint8_t {
   weight,
   /// Such as a bias or a frozen weight, which weight decay leaves alone.
@@ -172,6 +201,7 @@ struct ObjectiveParts {
   /// They cover the parameters in order, and an embedding table has one to itself. With none, all
   /// are weights.
   std::vector<ParameterRun> roles = {};
+  std::optional<OwnStructure> own = std::nullopt;
 
   Kinks kinks_at(const ConstBuffer& constants) const { return kinks ? kinks(constants) : Kinks{}; }
 };

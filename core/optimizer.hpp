@@ -22,6 +22,9 @@ struct DefaultLimits {
 inline constexpr DefaultLimits kJobLimits{1000, 1e-5};
 /// Stricter, since users of their own objectives want the parameters' digits, not only a low value.
 inline constexpr DefaultLimits kUserLimits{15'000, 1e-10};
+/// A step that gains less than 1e-16 of a sum of squares cannot be told from one that gains
+/// nothing.
+inline constexpr DefaultLimits kSquaresLimits{5000, 1e-8};
 
 constexpr bool is_stochastic(Method method) {
   return method == Method::sgd || method == Method::adagrad || method == Method::adam;

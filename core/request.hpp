@@ -26,6 +26,12 @@ enum class RequestKind : std::uint8_t {
   curvature_product,
   /// The expected Hessian and the squares of Pearson's residuals, which give standard errors.
   information,
+  /// The loss at the point, and with each parameter in turn moved to two places that
+  /// Point::direction lists. A place that is the parameter's own is skipped.
+  neighbours,
+  /// A sum of squares, with the triangular factor of its Jacobian and residuals. If the Jacobian
+  /// comes from differences, their places are given as for `neighbours`.
+  linearization,
 };
 
 enum class Split : std::uint8_t {
@@ -37,11 +43,14 @@ enum class Split : std::uint8_t {
 
 constexpr auto names_of(RequestKind /*tag*/) {
   return words("gradient", "loss", "data_statistics", "step_statistics", "curvature_matrix",
-               "curvature_diagonal", "curvature_product", "information");
+               "curvature_diagonal", "curvature_product", "information", "neighbours",
+               "linearization");
 }
 
 /// These may be asked at a point in f64, whatever the objective's type.
-constexpr bool is_curvature(RequestKind kind) { return kind >= RequestKind::curvature_matrix; }
+constexpr bool is_curvature(RequestKind kind) {
+  return kind >= RequestKind::curvature_matrix && kind <= RequestKind::information;
+}
 constexpr bool forms_hessian(RequestKind kind) {
   return kind == RequestKind::curvature_matrix || kind == RequestKind::information;
 }
@@ -90,7 +99,8 @@ struct Point {
   /// If set, the rows of the embedding table that the request touches. `parameters` then holds
   /// only what follows that table.
   std::optional<SparseRows> embedding_rows = std::nullopt;
-  /// The vector of a RequestKind::curvature_product. The product has its type and size.
+  /// The vector of a RequestKind::curvature_product. The product has its type and size. For
+  /// RequestKind::neighbours it has two places for each parameter.
   ConstBuffer direction = {};
   /// If not empty, the direction and the product have weights for only these sparse features, and
   /// then the biases. They are u32, ascending and on the host.

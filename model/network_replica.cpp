@@ -53,7 +53,9 @@ class NetworkReplica final : public Replica {
               backend_, network_, *linear_, shard.rows->of(Split::train), kept_curvature_bytes_);
         }
         return shard.curvature->sum(request, point, cancel);
-      case RequestKind::step_statistics: break;
+      case RequestKind::step_statistics:
+      case RequestKind::neighbours:
+      case RequestKind::linearization: break;
     }
     fail("this network has no {}", name_of(request.kind));
   }

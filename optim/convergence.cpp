@@ -41,6 +41,12 @@ void Convergence::record(double objective, double gradient_norm, double inverse_
   // Norms count from the last real decrease: one that was small by luck must not stall the rest.
   lowest_norm_ = lower ? gradient_norm : std::min(lowest_norm_, gradient_norm);
   if (lower) lowest_objective_ = objective;
+  seen_noise_ = std::min(seen_noise_, noise() / 16);
+}
+
+void Convergence::record_point(double square, bool is_level) {
+  point_square_ = square;
+  is_level_ = is_level;
 }
 
 void Convergence::start_again() {
@@ -51,8 +57,9 @@ void Convergence::start_again() {
 }
 
 bool Convergence::is_progress_from(double earlier) const {
-  const double share = std::max({gradient_tolerance_, objective_tolerance_, std::sqrt(epsilon_)});
-  return earlier - recent_.back() > share * magnitude() + epsilon_ * epsilon_ * std::abs(first_);
+  const double share = std::max(gradient_tolerance_, objective_tolerance_);
+  return earlier - recent_.back() >
+         std::max(share * scale_for(share), noise()) + epsilon_ * epsilon_ * std::abs(first_);
 }
 
 bool Convergence::is_at_floor() const {
@@ -64,7 +71,40 @@ double Convergence::magnitude() const {
   return std::max(std::abs(recent_.back()), epsilon_ * epsilon_ * std::abs(first_));
 }
 
-double Convergence::rounding() const { return 4 * epsilon_ * std::abs(recent_.back()); }
+/// About how much the objective would rise if the parameters moved by their own size.
+double Convergence::reach() const {
+  return inverse_curvature_ > 0 ? point_square_ / (2 * inverse_curvature_) : INFINITY;
+}
+
+/// What a tolerance is a share of. No tolerance becomes stricter than the default is on the
+/// objective's own size, which is already below its rounding.
+double Convergence::scale_for(double tolerance) const {
+  if (std::isinf(point_square_) || tolerance <= kUserLimits.gradient_tolerance) return magnitude();
+  return std::max(std::min({magnitude(), first_ - recent_.back(), reach()}),
+                  magnitude() * kUserLimits.gradient_tolerance / tolerance);
+}
+
+double Convergence::noise() const {
+  const double size = std::min(magnitude(), std::max(reach(), first_ - recent_.back()));
+  return std::sqrt(epsilon_) * size + 16 * epsilon_ * std::abs(recent_.back());
+}
+
+double Convergence::negligible_gain() const {
+  // The gradient rule estimates a gain of tol^2. An ordinary problem's flatter directions hold
+  // more, so this is looser. The last two terms are for a minimum of 0.
+  return std::max({std::pow(gradient_tolerance_, 1.5) * scale_for(gradient_tolerance_),
+                   objective_tolerance_ * scale_for(objective_tolerance_), 4 * rounding(),
+                   epsilon_ * epsilon_ * std::abs(first_),
+                   std::pow(epsilon_, 1.5) * std::min(std::abs(first_), reach())});
+}
+
+double Convergence::rounding() const {
+  return 4 * std::max(epsilon_ * std::abs(recent_.back()), seen_noise_);
+}
+
+void Convergence::note_unexplained(double change) {
+  if (std::abs(change) <= noise() / 16) seen_noise_ = std::max(seen_noise_, std::abs(change));
+}
 
 std::optional<double> Convergence::decrease_over(std::size_t iterations) const {
   if (recent_.size() <= iterations) return std::nullopt;
@@ -72,8 +112,9 @@ std::optional<double> Convergence::decrease_over(std::size_t iterations) const {
 }
 
 std::optional<Stop> Convergence::small_gradient() const {
-  if (inverse_curvature_ == 0) return std::nullopt;
-  const double threshold = gradient_tolerance_ * std::sqrt(2 * magnitude() / inverse_curvature_);
+  if (inverse_curvature_ == 0 || !is_level_) return std::nullopt;
+  const double threshold =
+      gradient_tolerance_ * std::sqrt(2 * scale_for(gradient_tolerance_) / inverse_curvature_);
   if (gradient_norm_ > threshold) return std::nullopt;
   return Stop{StopReason::gradient_tolerance,
               fmt::format("the gradient's norm, {:.3g}, is within the threshold of {:.3g}",
@@ -84,15 +125,16 @@ std::optional<Stop> Convergence::stop() const {
   if (recent_.empty()) return std::nullopt;
   if (gradient_norm_ == 0) return Stop{StopReason::gradient_tolerance, "the gradient is exactly 0"};
   const auto settled = decrease_over(kSettledIterations);
-  if (settled && *settled <= gradient_tolerance_ * magnitude()) {
+  if (settled && *settled <= gradient_tolerance_ * scale_for(gradient_tolerance_)) {
     if (auto stop = small_gradient()) return stop;
   }
   const auto decrease = decrease_over(kObjectiveIterations);
-  if (objective_tolerance_ > 0 && decrease && *decrease <= objective_tolerance_ * magnitude()) {
+  const double threshold = objective_tolerance_ * scale_for(objective_tolerance_);
+  if (objective_tolerance_ > 0 && decrease && *decrease <= threshold) {
     return Stop{StopReason::objective_tolerance,
                 fmt::format("the objective fell by {:.3g} in {} iterations, within the threshold "
                             "of {:.3g}",
-                            *decrease, kObjectiveIterations, objective_tolerance_ * magnitude())};
+                            *decrease, kObjectiveIterations, threshold)};
   }
   if (stalled_ < kStalledIterations) return std::nullopt;
   return Stop{StopReason::precision_limit,
@@ -109,15 +151,14 @@ Stop Convergence::explain(const LineSearch& failed) const {
                         failed.trials())};
   }
   if (auto stop = small_gradient()) return *stop;
-  // An objective that is computed with cancellation may lose half its digits, and one that has
-  // fallen to nearly 0 keeps the rounding of the terms that it started with.
-  const double noise = std::sqrt(epsilon_) * magnitude() + 16 * epsilon_ * std::abs(first_);
+  // An objective that has fallen to nearly 0 keeps the rounding of the terms that it started with.
+  const double hidden = noise() + 16 * epsilon_ * std::abs(first_);
   const double promised = failed.promised_decrease();
-  if (promised <= noise) {
+  if (promised <= hidden) {
     return {StopReason::precision_limit,
             fmt::format("no step lowers the objective: the gradient promises {:.3g} at most, "
                         "within the {:.3g} that rounding can hide",
-                        promised, noise)};
+                        promised, hidden)};
   }
   if (failed.ended_within_rounding()) {
     return {StopReason::precision_limit, "the best step is within the rounding of the parameters"};

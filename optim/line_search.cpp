@@ -45,8 +45,13 @@ bool opposite(double a, double b) { return (a < 0 && b > 0) || (a > 0 && b < 0);
 
 }  // namespace
 
-LineSearch::LineSearch(double slope, double rounding, bool scaled)
-    : slope_(slope), rounding_(rounding), scaled_(scaled), best_{0, 0, slope}, other_(best_) {}
+LineSearch::LineSearch(double slope, double rounding, bool scaled, double first_step)
+    : slope_(slope),
+      rounding_(rounding),
+      scaled_(scaled),
+      step_(first_step),
+      best_{0, 0, slope},
+      other_(best_) {}
 
 LineSearch::Verdict LineSearch::observe(double change, double slope) {
   ++trials_;

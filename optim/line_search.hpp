@@ -13,7 +13,7 @@ struct LinePoint {
 };
 
 /// Looks for a step that meets the strong Wolfe conditions (More and Thuente 1994, "Line search
-/// algorithms with guaranteed sufficient decrease"), starting at 1:
+/// algorithms with guaranteed sufficient decrease"), starting by default at 1:
 ///
 ///   change <= 1e-4 step slope(0)    and    |slope| <= 0.9 |slope(0)|
 ///
@@ -26,9 +26,10 @@ class LineSearch {
 
   LineSearch() = default;
   /// `slope` is negative. `scaled` says that step 1 comes from known curvature, not from a guess.
-  LineSearch(double slope, double rounding, bool scaled);
+  LineSearch(double slope, double rounding, bool scaled, double first_step = 1);
 
   double step() const { return step_; }
+  void set_rounding(double rounding) { rounding_ = rounding; }
   /// Takes the result at step(). If either number is not finite, the step is only shortened.
   Verdict observe(double change, double slope);
 

@@ -4,8 +4,10 @@
 
 #include "kernels/backend.hpp"
 #include "optim/descent.hpp"
+#include "optim/differenced.hpp"
 #include "optim/newton/checked.hpp"
-#include "optim/quasi_newton.hpp"
+#include "optim/squares/levenberg_marquardt.hpp"
+#include "optim/units.hpp"
 
 namespace wolfepack {
 namespace {
@@ -27,6 +29,16 @@ std::uint64_t quasi_newton_values(const StageOptions& stage, const Objective& ob
   return (2 * stage.history.value_or(kUsualHistory) + 7 + (stage.precondition ? 4 : 2)) * all;
 }
 
+std::unique_ptr<Optimizer> make_own(Backend& backend, const StageOptions& stage,
+                                    const QuasiNewtonProblem& problem, const ConstBuffer& start) {
+  const OwnStructure& own = problem.own.value();
+  if (own.is_squares) return make_levenberg_marquardt(backend, stage, start, own, problem.kinks);
+  const auto make = [&backend, stage, problem](const ConstBuffer& from) {
+    return make_unit_free(backend, stage, from, problem);
+  };
+  return own.has_derivatives ? make(start) : make_differenced(make, start, own, problem.kinks);
+}
+
 }  // namespace
 
 std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& stage,
@@ -37,10 +49,11 @@ std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& 
                              ScalingUse::always,
                              {on_device(backend, kinks.lower), on_device(backend, kinks.upper),
                               on_device(backend, kinks.l1)}};
-  if (setup.scaling.empty() && stage.precondition) problem.use = ScalingUse::from_sizes;
+  if (parts.own) return make_own(backend, stage, {{}, ScalingUse::always, kinks, parts.own}, start);
   // A plain norm would call a run converged once its largest columns are fitted.
   if (!setup.scaling.empty() && !stage.precondition) problem.use = ScalingUse::after_a_stall;
-  const auto quasi_newton = [&backend, stage, problem](const ConstBuffer& from) {
+  const auto quasi_newton = [&backend, stage,
+                             problem](const ConstBuffer& from) -> std::unique_ptr<Optimizer> {
     return make_quasi_newton(backend, stage, from, problem);
   };
   if (!parts.convex) return quasi_newton(start);

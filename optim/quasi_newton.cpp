@@ -6,7 +6,6 @@
 
 #include "core/errors.hpp"
 #include "core/names.hpp"
-#include "optim/convergence.hpp"
 #include "optim/history.hpp"
 #include "optim/line_search.hpp"
 #include "optim/scaled_curvature.hpp"
@@ -14,9 +13,8 @@
 namespace wolfepack {
 namespace {
 
-// A problem of a few parameters that takes this many iterations is crawling.
-constexpr std::uint64_t kCrawlIterations = 500;
-constexpr std::size_t kFewParameters = 50;
+// The first trial of a search moves the user's parameters by at most this many times their length.
+constexpr double kLongestStride = 2;
 
 std::unique_ptr<Curvature> make_curvature(Backend& backend, const StageOptions& options) {
   switch (options.optimizer) {
@@ -31,30 +29,20 @@ std::unique_ptr<Curvature> make_curvature(Backend& backend, const StageOptions& 
   fail("{} keeps no curvature", name_of(options.optimizer));
 }
 
-/// The sizes of the parameters as factors to scale by, or nothing if they are all alike.
-ConstBuffer sizes_of(Backend& backend, const ConstBuffer& point) {
-  constexpr double kLeastSpread = 100;
-  constexpr double kMostSpread = 1e15;
-  std::vector<double> sizes = to_doubles(on_host(backend, point));
-  for (double& size : sizes) size = std::abs(size);
-  const double largest = std::ranges::max(sizes);
-  for (double& size : sizes) size = size > largest / kMostSpread ? size / largest : 1;
-  if (std::ranges::min(sizes) * kLeastSpread > 1) return {};
-  return on_device(backend, host_buffer(point.type, sizes));
-}
-
 Scaling scaling_of_steps(const QuasiNewtonProblem& problem) {
   if (problem.use != ScalingUse::always) return {};
   return problem.kinks.empty() ? problem.scaling : problem.scaling.diagonal();
 }
 
-class QuasiNewton final : public Optimizer {
+class QuasiNewton final : public Rescalable {
  public:
   QuasiNewton(Backend& backend, const StageOptions& options, ConstBuffer start,
               QuasiNewtonProblem problem)
       : backend_(backend),
         epsilon_(epsilon_of(start.type)),
         use_(problem.use),
+        is_own_(problem.own.has_value()),
+        absolute_tolerance_(is_own_ ? problem.own->absolute_tolerance : 0),
         norm_scaler_(backend,
                      use_ == ScalingUse::after_a_stall ? problem.scaling.diagonal() : Scaling{}),
         iterate_{std::move(start)},
@@ -89,7 +77,14 @@ class QuasiNewton final : public Optimizer {
     const Evaluation result = with_l1();
     double slope = moving_slope ? moving_slope() : products[0];
     if (!std::isfinite(products[1])) slope = NAN;
-    const auto verdict = search_.observe(result.objective - iterate_.objective, slope);
+    const double change = result.objective - iterate_.objective;
+    // A sum of small residuals is far noisier than its rounding, but its slopes can still be
+    // followed.
+    if (is_own_ && std::abs(change) > 16 * search_.step() * std::max(-slope_, std::abs(slope))) {
+      convergence_.note_unexplained(change);
+      search_.set_rounding(convergence_.rounding());
+    }
+    const auto verdict = search_.observe(change, slope);
     if (verdict == LineSearch::Verdict::try_again) return false;
     direction_ = {};
     if (verdict == LineSearch::Verdict::give_up) {
@@ -98,7 +93,6 @@ class QuasiNewton final : public Optimizer {
     } else {
       accept(trial, result, products[1]);
     }
-    if (use_ == ScalingUse::from_sizes) reconsider_units();
     if (use_ == ScalingUse::after_a_stall) confirm_precision_limit();
     return verdict == LineSearch::Verdict::accept;
   }
@@ -149,6 +143,23 @@ class QuasiNewton final : public Optimizer {
     curvature_.restore(state, iterate_.point, {});
   }
 
+  void rescale(const ConstBuffer& units, double length) override {
+    if (const auto ending = stop(); ending && is_success(ending->reason))
+      objective_at_last_success_ = iterate_.objective;
+    curvature_.rescale(units, steepest_);
+    first_length_ = length;
+    start_square_ = curvature_.step_square(iterate_.point);
+    stuck_ = false;
+    search_ = {};
+    convergence_.start_again();
+  }
+
+  const ConstBuffer& units() const override { return curvature_.factors(); }
+  bool knows_curvature() const override { return curvature_.inverse_curvature() > 0; }
+  const ConstBuffer& gradient() const override { return gradient_; }
+  const ConstBuffer& steepest() const override { return steepest_; }
+  const Convergence& convergence() const override { return convergence_; }
+
  private:
   template <class Self, class Visitor>
   static void fields(Self& self, Visitor& visit) {
@@ -163,6 +174,7 @@ class QuasiNewton final : public Optimizer {
     visit.number("stuck", self.stuck_);
     visit.number("claimed_objective", self.objective_at_last_success_);
     visit.number("start_square", self.start_square_);
+    visit.number("first_length", self.first_length_);
     LineSearch::fields(self.search_, visit);
     Convergence::fields(self.convergence_, visit);
   }
@@ -185,8 +197,6 @@ class QuasiNewton final : public Optimizer {
     curvature_.turn_to(steepest_);
     // A checkpoint of format version 1 may have an iterate, but not its gradient.
     if (convergence_.has_started()) return false;
-    if (use_ == ScalingUse::from_sizes)
-      start_square_ = dot(backend_, iterate_.point, iterate_.point);
     record(result.objective, ask_norm_square(square)(), 0);
     return true;
   }
@@ -202,25 +212,6 @@ class QuasiNewton final : public Optimizer {
   void take_gradient(const ConstBuffer& gradient) {
     gradient_ = gradient;
     steepest_ = at_kinks(KinkStep::steepest, iterate_.point, gradient);
-  }
-
-  /// Where parameters differ by orders of magnitude, the stiffest sets the scale of the curvature,
-  /// and steps in the others can fall below rounding while they are still far from their optimum.
-  void reconsider_units() {
-    const auto ending = stop();
-    const bool claims = ending && is_success(ending->reason) && iterate_.gradient_norm > 0 &&
-                        convergence_.is_progress_from(objective_at_last_success_);
-    const bool crawls = !ending && !stuck_ && !curvature_.empty() &&
-                        iterate_.point.size <= kFewParameters &&
-                        iterate_.iteration % kCrawlIterations == 0;
-    if (!claims && !crawls) return;
-    const bool goes_back = claims && curvature_.is_rescaled();
-    const ConstBuffer sizes = goes_back ? ConstBuffer{} : sizes_of(backend_, iterate_.point);
-    if (!goes_back && sizes.empty()) return;
-    curvature_.rescale(sizes, steepest_);
-    if (claims) objective_at_last_success_ = iterate_.objective;
-    stuck_ = false;
-    convergence_.start_again();
   }
 
   void confirm_precision_limit() {
@@ -259,8 +250,17 @@ class QuasiNewton final : public Optimizer {
       slope_ = dot(backend_, direction_, steepest_);
       trial_ = {};
     }
-    search_ = LineSearch(slope_, convergence_.rounding(), scaled);
+    const double first = is_own_ ? first_step(scaled && descends) : 1;
+    search_ = LineSearch(slope_, convergence_.rounding(), scaled && first == 1, first);
     return descends;
+  }
+
+  /// A long step may leave the basin that the user started in.
+  double first_step(bool is_from_curvature) const {
+    if (!is_from_curvature) return first_length_;
+    const double share =
+        std::sqrt(curvature_.step_square(iterate_.point) / curvature_.step_square(direction_));
+    return share > 0 ? std::min(1.0, kLongestStride * share) : 1;
   }
 
   void accept(const ConstBuffer& point, const Evaluation& result, double gradient_square) {
@@ -284,8 +284,9 @@ class QuasiNewton final : public Optimizer {
     record(result.objective, norm_square(), inverse_curvature());
     // From a poor start, an objective such as exp(x) looks like 0 beside its starting value while
     // x is still taking large steps.
-    if (use_ == ScalingUse::from_sizes && convergence_.is_at_floor() &&
-        dot(backend_, s, s) > epsilon_ * std::max(start_square_, dot(backend_, point, point)))
+    if (is_own_ && convergence_.is_at_floor() &&
+        curvature_.step_square(s) >
+            epsilon_ * std::max(start_square_, curvature_.step_square(point)))
       convergence_.forget_start();
   }
 
@@ -302,6 +303,11 @@ class QuasiNewton final : public Optimizer {
     iterate_.objective = objective;
     iterate_.gradient_norm = std::sqrt(norm_square);
     convergence_.record(objective, iterate_.gradient_norm, inverse_curvature);
+    if (!is_own_) return;
+    const auto is_small = [&](double slope) { return std::abs(slope) <= absolute_tolerance_; };
+    convergence_.record_point(
+        curvature_.step_square(iterate_.point),
+        absolute_tolerance_ == 0 || std::ranges::all_of(to_doubles(steepest_), is_small));
   }
 
   Later<double> scaled_square(const ConstBuffer& gradient) {
@@ -312,6 +318,8 @@ class QuasiNewton final : public Optimizer {
   Backend& backend_;
   double epsilon_;
   ScalingUse use_;
+  bool is_own_;
+  double absolute_tolerance_;
   /// The identity, unless the stop rules use another scaling than the steps do.
   Scaler norm_scaler_;
   Iterate iterate_;
@@ -322,7 +330,9 @@ class QuasiNewton final : public Optimizer {
   double slope_ = 0;
   /// Set while the slope is on its way. `slope_` is then NaN, which tells a resume to ask again.
   Later<double> unchecked_slope_;
+  /// The point's squared length when the units were last set.
   double start_square_ = 0;
+  double first_length_ = 1;
   bool stuck_ = false;
   /// The objective when the units last changed, after a success in the old ones.
   double objective_at_last_success_ = INFINITY;
@@ -334,8 +344,8 @@ class QuasiNewton final : public Optimizer {
 
 }  // namespace
 
-std::unique_ptr<Optimizer> make_quasi_newton(Backend& backend, const StageOptions& options,
-                                             ConstBuffer start, QuasiNewtonProblem problem) {
+std::unique_ptr<Rescalable> make_quasi_newton(Backend& backend, const StageOptions& options,
+                                              ConstBuffer start, QuasiNewtonProblem problem) {
   return std::make_unique<QuasiNewton>(backend, options, std::move(start), std::move(problem));
 }
 

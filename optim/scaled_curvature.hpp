@@ -23,6 +23,14 @@ class ScaledCurvature {
   /// Forgets what it has learned, and goes on with a factor for each parameter, or with none.
   void rescale(const ConstBuffer& factors, const ConstBuffer& gradient);
 
+  /// The factors of rescale(), or nothing.
+  const ConstBuffer& factors() const { return factors_; }
+  /// The squared length of a step in scaled coordinates. The scaling must be diagonal.
+  double step_square(const ConstBuffer& step) const {
+    const ConstBuffer scaled = scaler_.scaled_step(step);
+    return dot(backend_, scaled, scaled);
+  }
+
   bool empty() const { return inner_->empty(); }
   double inverse_curvature() const { return inner_->inverse_curvature(); }
   void clear() { inner_->clear(); }

@@ -8,24 +8,10 @@
 
 #include "python/conversions.hpp"
 #include "python/frames.hpp"
+#include "python/own_objectives.hpp"
 
 namespace wolfepack::python {
 namespace {
-
-using Keys = std::vector<std::string>;
-
-/// `function` returns the loss, or the text of what went wrong.
-template <class T>
-RowSum<T> row_sum(nb::handle function, std::uint64_t rows, const std::string& id) {
-  const auto sum = [function](std::span<const T> x, std::uint64_t begin, std::uint64_t end,
-                              std::span<T> gradient) {
-    const nb::gil_scoped_acquire lock;
-    const nb::object answer = function(copied_array(x), begin, end, borrowed_array(gradient));
-    if (nb::isinstance<nb::str>(answer)) throw std::runtime_error(nb::cast<std::string>(answer));
-    return nb::cast<double>(answer);
-  };
-  return {sum, rows, id};
-}
 
 nb::dict dict_of_run(const Trained& trained) {
   nb::dict out = dict_of(trained);
@@ -62,52 +48,6 @@ nb::list train_along(const Keys& keys, const nb::dict& data,
        call.run([&] { return train_path(with_overrides({}, keys), in_memory, path, options); }))
     runs.append(dict_of_run(trained));
   return runs;
-}
-
-template <class T>
-nb::dict minimize_in(nb::handle function, const ArrayView& start, const Keys& keys,
-                     const nb::dict& given) {
-  UnlockedCall call;
-  MinimizeOptions options;
-  call.read(given, options);
-  const Job job = with_overrides({}, keys);
-  options.stages = job.stages;
-  options.checkpoint = job.checkpoint;
-  options.seed = job.seed;
-  options.portions = job.portions;
-  options.l1 = job.model.l1;
-  options.l2 = job.model.l2.value_or(0);
-  options.probes_nodes = !given.contains("only_forks");
-  options.lower = nb::cast<std::vector<double>>(given["lower"]);
-  options.upper = nb::cast<std::vector<double>>(given["upper"]);
-  const auto objective = row_sum<T>(function, nb::cast<std::uint64_t>(given["rows"]),
-                                    nb::cast<std::string>(given["objective_id"]));
-  const auto* first = static_cast<const T*>(start.values);
-  const Minimum<T> found = call.run(
-      [&] { return minimize(objective, std::vector(first, first + start.shape[0]), options); });
-  nb::dict out = dict_of(found);
-  out["x"] = copied_array<T>(found.x);
-  out["jac"] = found.gradient.empty() ? nb::none() : copied_array<T>(found.gradient);
-  out["continuation"] =
-      found.continuation ? nb::cast(OpaqueContinuation{found.continuation}) : nb::none();
-  return out;
-}
-
-nb::dict minimize_function(nb::handle function, nb::handle start, const Keys& keys,
-                           const nb::dict& given) {
-  const ArrayView view = view_of(start);
-  return (view.element == Element::float32 ? minimize_in<float>
-                                           : minimize_in<double>)(function, view, keys, given);
-}
-
-void serve_function(nb::handle function, const std::string& join, double retry_seconds,
-                    const std::optional<std::string>& id, const nb::dict& given) {
-  UnlockedCall call;
-  NodeOptions options{{}, join, retry_seconds};
-  call.read(given, options);
-  const ServedFunctions both{row_sum<float>(function, 1, "").sum,
-                             row_sum<double>(function, 1, "").sum, id.value_or("")};
-  call.run([&] { return function.is_none() ? serve(options) : serve(both, options), true; });
 }
 
 template <class Body>
@@ -159,18 +99,17 @@ void bind_model(nb::module_& module) {
 }  // namespace
 
 void bind(nb::module_& module) {
+  // Other libraries' references can keep a result alive until the interpreter has gone.
+  nb::set_leak_warnings(false);
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   const nb::exception<InputError> input_error(module, "InputError",
                                               nb::make_tuple(error, nb::handle(PyExc_ValueError)));
-  const nb::class_<OpaqueContinuation> continuation(module, "Continuation");
   bind_model(module);
   module.attr("version") = WOLFEPACK_VERSION;
   module.def("train", train_network, nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
   module.def("train_path", train_along);
   module.def("make_certificates", make_certificates);
-  module.def("minimize", minimize_function);
-  module.def("serve", serve_function, nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg());
+  bind_own_objectives(module);
 }
 
 }  // namespace wolfepack::python

@@ -27,12 +27,6 @@ ArrayView dense_view(nb::handle object) {
   return view;
 }
 
-template <class T>
-void take(const nb::dict& given, const char* key, T& value) {
-  if (given.contains(key) && !given[key].is_none() && !nb::try_cast(given[key], value))
-    throw InputError(std::string(key) + " cannot be " + nb::repr(given[key]).c_str());
-}
-
 /// The result is a borrowed reference, so that copying it does not need the interpreter's lock.
 nb::handle function_in(const nb::dict& given, const char* key) {
   return given.contains(key) && !given[key].is_none() ? nb::handle(given[key].ptr()) : nb::handle();

@@ -14,9 +14,19 @@ namespace wolfepack::python {
 
 namespace nb = nanobind;
 
+/// As the command's --set takes them.
+using Keys = std::vector<std::string>;
+
 struct OpaqueContinuation {
   Continuation value;
 };
+
+/// Leaves `value` as it is if the key is missing or None.
+template <class T>
+void take(const nb::dict& given, const char* key, T& value) {
+  if (given.contains(key) && !given[key].is_none() && !nb::try_cast(given[key], value))
+    throw InputError(std::string(key) + " cannot be " + nb::repr(given[key]).c_str());
+}
 
 /// Makes a view of None, an array, or a tuple of starts, indices, values and the count of columns.
 /// The object must outlive the view.

@@ -27,7 +27,8 @@ double difference_step(T x) {
 template <class T>
 std::vector<GradientError> check_gradient(const RowSum<T>& objective, const std::vector<T>& x) {
   constexpr double kEpsilon = std::numeric_limits<T>::epsilon();
-  if (!objective.sum) reject("the objective needs a function");
+  if (!objective.sum || !objective.has_gradient)
+    reject("the objective needs a function with a gradient");
   std::vector<T> gradient(x.size());
   const double value = objective.sum(x, 0, objective.rows, gradient);
   if (!std::isfinite(value))

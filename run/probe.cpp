@@ -5,12 +5,14 @@
 namespace wolfepack {
 namespace {
 
-/// The loss, and a few random projections of the gradient.
+/// The loss, and a few random projections of the gradient or the residuals.
 Fingerprint measure(const UserFunction& function, const UserTerms& terms, const Probe& probe) {
   constexpr std::uint64_t kProjections = 4;
   // A function of doubles may well compute in float32.
   const double rounding = terms.type == DType::f32 ? 1e-4 : 1e-5;
-  const Buffer gradient = host_buffer(terms.type, std::vector<double>(terms.outputs));
+  const std::uint64_t residuals = probe.rows.size() * terms.residuals_per_row;
+  const Buffer gradient =
+      host_buffer(terms.type, std::vector<double>(residuals > 0 ? residuals : terms.outputs));
   const double loss = function(probe.point, probe.rows, gradient);
   Fingerprint print{{loss}, {rounding * std::abs(loss)}};
   for (std::uint64_t key = 0; key < kProjections; ++key) {
@@ -34,8 +36,11 @@ Probe probe_for(const UserObjective& objective, ConstSpan start, const Kinks& bo
     point[i] += (point[i] == 0 ? 1 : std::abs(point[i])) * 0.005 * (1 + random_signed(0, i));
     if (!bounds.upper.empty()) point[i] = std::min(point[i], value_at(bounds.upper, i));
   }
-  return {host_buffer(start.type, point),
-          Range{0, objective.terms().rows}.part(0, objective.work_plan({}).portions)};
+  constexpr std::uint64_t kMostRowsOfResiduals = 4096;
+  const UserTerms& terms = objective.terms();
+  std::uint64_t rows = std::max<std::uint64_t>(terms.rows / objective.work_plan({}).portions, 1);
+  if (terms.residuals_per_row > 0) rows = std::min(rows, kMostRowsOfResiduals);
+  return {host_buffer(start.type, point), {0, rows}};
 }
 
 Fingerprint fingerprint_of(const UserFunction& function, const UserTerms& terms,

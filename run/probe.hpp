@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/net/fingerprint.hpp"
-#include "model/user_objective.hpp"
+#include "model/own/user_objective.hpp"
 
 // Without an objective_id, nothing else tells that a node has another function or other data.
 

@@ -139,9 +139,11 @@ std::vector<ConstBuffer> gather(const Welcome& welcome, const Job& job, const Tr
 }  // namespace
 
 std::string describe(const UserTerms& terms) {
-  return fmt::format("'{}' of {} in {} over {}", printable(terms.id),
-                     counted(terms.parameters, "parameter"), name_of(terms.type),
-                     counted(terms.rows, "row"));
+  return fmt::format(
+      "'{}' of {} in {} over {}{}{}", printable(terms.id), counted(terms.parameters, "parameter"),
+      name_of(terms.type), counted(terms.rows, "row"),
+      terms.residuals_per_row > 0 ? " of " + counted(terms.residuals_per_row, "residual") : "",
+      terms.has_derivatives() ? "" : " with no derivatives");
 }
 
 SplitArchive user_recipe(const UserTerms& terms, const std::optional<Probe>& probe,
@@ -170,7 +172,7 @@ NodeProblem follow_recipe(const Welcome& welcome, const Terms& terms, const Trai
       reject("the run minimises the objective {}, so its nodes must be programs that have it",
              describe(*user));
     const UserFunction function = own(*user);
-    NodeProblem problem{job, std::make_shared<UserObjective>(*user, function)};
+    NodeProblem problem{job, make_user_objective({*user, function})};
     if (recipe.probe) problem.fingerprint = fingerprint_of(function, *user, *recipe.probe);
     return problem;
   }

@@ -2,7 +2,7 @@
 
 #include "actors/node.hpp"
 #include "data/cache.hpp"
-#include "model/user_objective.hpp"
+#include "model/own/user_objective.hpp"
 #include "run/probe.hpp"
 #include "run/problem.hpp"
 

@@ -111,12 +111,27 @@ void Session::choose_portions(Task& task) const {
   task.job.portions = std::min(task.objective.row_count(Split::train), portions);
 }
 
+/// Whether the calling thread is the only evaluator, and no actor is started.
+bool Session::works_alone(const Task& task) const {
+  // A pass of this many multiplications takes about as long as a round through the actors.
+  constexpr std::uint64_t kLeastShared = 1 << 15;
+  if (admission_ || !placement_.device.is_host() || placement_.evaluators.empty()) return false;
+  if (task.objective.parts().own)
+    return placement_.evaluators.size() == 1 || task.job.portions == 1;
+  return !folder_ && options_.evaluators.value_or(1) == 1 &&
+         task.objective.work_plan({}).row_multiplies * task.objective.row_count(Split::train) <
+             kLeastShared;
+}
+
 EngineOptions Session::engine_options(const Task& task) {
+  const bool is_solo = works_alone(task);
+  if (is_solo) placement_.evaluators.resize(1);
   EngineOptions options{plan_crew(task.objective, task.job.stages, placement_, *task.job.portions),
                         {},
                         roster_,
                         admission_,
-                        shards_};
+                        shards_,
+                        is_solo};
   options.save = [this, &task](const Checkpoint& checkpoint) {
     task.check_data();
     // A resume takes the iterations before the checkpoint from the metrics.

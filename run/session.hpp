@@ -78,7 +78,7 @@ class Session {
                   std::vector<std::string> shards);
   /// Waits for as many nodes as the options say.
   std::set<std::string> shards_found_by_nodes();
-  /// Runs a pass on the nodes that were called, or within Task::deliver on the run's own.
+  /// Runs a pass on the nodes that were called, or within Task::deliver on the run's own workers.
   Sum ask_nodes(Pass pass);
   /// Tells the nodes that were called, if the run has not begun.
   void dismiss_nodes(const Farewell& farewell);
@@ -102,6 +102,7 @@ class Session {
   /// Under "auto", the device is the CPU until the size of the job is known.
   void choose_device(const Task& task);
   void choose_portions(Task& task) const;
+  bool works_alone(const Task& task) const;
   EngineOptions engine_options(const Task& task);
   TrainingPlan plan_for(const Task& task) const;
   void open_folder(const Task& task, const Trainer& trainer, std::span<const Iteration> earlier);

@@ -66,10 +66,10 @@ void choose_references(const Problem& problem, Uncertainty& found) {
   }
 }
 
-class Covariance {
+class InverseInformation {
  public:
-  Covariance(const TrainedModel& model, const Problem& problem, const Point& point,
-             const Evaluation& information)
+  InverseInformation(const TrainedModel& model, const Problem& problem, const Point& point,
+                     const Evaluation& information)
       : model_(model),
         problem_(problem),
         hessian_(*information.hessian),
@@ -269,7 +269,7 @@ Uncertainty uncertainty_of(const TrainedModel& model, const Problem& problem, co
     return found;
   }
   if (information) {
-    Covariance(model, problem, point, *information).fill_in(found);
+    InverseInformation(model, problem, point, *information).fill_in(found);
     return found;
   }
   const std::string reason = why_none(problem);

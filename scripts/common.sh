@@ -7,7 +7,7 @@ build_packages=(g++ cmake ninja-build libcaf-dev libcereal-dev libcli11-dev libe
   libfmt-dev libhwy-dev libpng-dev libprotozero-dev libssl-dev libtomlplusplus-dev libturbojpeg0-dev
   libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
 test_packages=(dataset-fashion-mnist iproute2 libgmock-dev libgtest-dev liblinear-tools)
-bench_packages=(dataset-fashion-mnist libbenchmark-dev libdnnl-dev libopenblas-serial-dev)
+bench_packages=(dataset-fashion-mnist libbenchmark-dev libceres-dev libdnnl-dev libopenblas-serial-dev)
 
 # Installs those of the named Debian packages that are missing.
 need_packages() {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/fit_options.hpp"
-#include "model/user_objective.hpp"
+#include "model/own/user_objective.hpp"
 #include "serialization/core_fields.hpp"
 #include "serialization/model_fields.hpp"
 
@@ -17,7 +17,8 @@ void fields(Archive& archive, FitOptions& options) {
 
 template <class Archive>
 void fields(Archive& archive, UserTerms& terms) {
-  archive(terms.type, terms.parameters, terms.outputs, terms.rows, terms.id, terms.l2);
+  archive(terms.type, terms.parameters, terms.outputs, terms.rows, terms.id, terms.l2,
+          terms.residuals_per_row, terms.loss, terms.loss_scale);
 }
 
 template <class Archive>

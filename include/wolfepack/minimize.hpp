@@ -21,7 +21,15 @@ struct RowSum {
   std::uint64_t rows = 1;
   /// A node or a resume with another id is refused. Nothing else tells that `sum` has changed.
   std::string id = {};
+  /// If false, `gradient` is empty, and slopes come from differences.
+  bool has_gradient = true;
 };
+
+/// Writes the residuals of the rows from `begin` up to `end`. Unless `jacobian` is empty, it also
+/// writes each residual's slope in each parameter, residual by residual.
+using ResidualFunction =
+    std::function<void(std::span<const double> x, std::uint64_t begin, std::uint64_t end,
+                       std::span<double> residuals, std::span<double> jacobian)>;
 
 /// A model that is fitted by a local and a global step, as in EM.
 struct Alternation {
@@ -48,6 +56,28 @@ struct MinimizeOptions : RunOptions {
   /// If the objective has no id, the trainer and each node first compute one portion twice, and a
   /// node whose result differs is refused. That is not needed for nodes that are forks.
   bool probes_nodes = true;
+
+  /// Empty, or each parameter's typical size. By default that is learned from the start and the
+  /// run.
+  std::vector<double> x_scale;
+  /// If not 0, `gradient_tolerance` also needs every slope to be at most this, as in SciPy.
+  double absolute_tolerance = 0;
+  /// Empty, or the shortest step of a difference in each parameter, for a function that is noisy.
+  std::vector<double> difference_steps;
+  /// Whether minimize() finds Minimum::covariance. It may then have up to 2,000 parameters.
+  bool errors = false;
+  /// If false, `continue_from` gives only its curvature, and the run begins at its own start.
+  bool continues_point = true;
+};
+
+/// A parameter that is listed here has an infinite variance, and NaN for its covariances.
+struct Covariance {
+  /// Row by row. It is empty if it was not found.
+  std::vector<double> values;
+  /// The others' errors are those with these held where they are.
+  std::vector<std::size_t> at_bound;
+  /// These can change, alone or together, with no effect on the objective.
+  std::vector<std::size_t> undetermined;
 };
 
 template <class T>
@@ -57,6 +87,8 @@ struct Minimum : Summary {
   /// At `x`, without the L1 term. Empty if the last stage has none.
   std::vector<T> gradient;
   Continuation continuation;
+  /// With `errors`, after a success: the inverse of the Hessian at `x`.
+  Covariance covariance = {};
 };
 
 // These return and throw as train() does. A start beyond the bounds is moved onto them.
@@ -71,14 +103,23 @@ Minimum<double> minimize(const Alternation& model, const std::vector<double>& st
 template <class T>
 void serve(const RowSum<T>& objective, const NodeOptions& options);
 
-/// For a node that takes the precision and the rows from the run. Either function may be empty.
+/// For a node that takes the precision and the rows from the run. Any function may be empty.
 struct ServedFunctions {
   decltype(RowSum<float>::sum) in_float;
   decltype(RowSum<double>::sum) in_double;
   std::string id = {};
+  /// Whether those two cope with an empty `gradient`, as a run without one needs.
+  bool may_skip_gradient = false;
+  /// For a run of least_squares().
+  ResidualFunction residuals = {};
 };
 
 void serve(const ServedFunctions& functions, const NodeOptions& options);
+
+/// What minimize() ended with, as bytes that later releases read too.
+std::string save_continuation(const Continuation& continuation);
+/// Throws InputError if the bytes are not of that kind.
+Continuation load_continuation(std::string_view bytes);
 
 struct GradientError {
   std::size_t coordinate = 0;

@@ -36,7 +36,7 @@ struct RunOptions : HostOptions {
   std::function<void(const std::string&)> on_listening;
   /// Is told each iteration soon after it, on the calling thread.
   std::function<void(const Iteration&)> on_iteration;
-  /// Is given each iteration and its parameters on another thread, while the run waits. Returning
+  /// Is given each iteration and its parameters on any thread, while the run waits. Returning
   /// true stops the run there, as `callback`.
   std::function<bool(const Iteration&, const ArrayView&)> callback;
 };

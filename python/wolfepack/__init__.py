@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from ._core import Error, InputError
 from ._core import version as __version__
-from ._minimize import minimize, serve
+from ._launch import serve
 from ._model import Model, load, train
 from ._options import Result
 
 if TYPE_CHECKING:
+    from ._least_squares import curve_fit, least_squares
     from ._linear import (
         ElasticNet,
         GammaRegressor,
@@ -19,8 +20,12 @@ if TYPE_CHECKING:
         TweedieRegressor,
     )
     from ._logistic import LogisticRegression, LogisticRegressionCV
+    from ._minimize import minimize
     from ._mlp import MLPClassifier, MLPRegressor
-    from ._torch import TorchObjective as TorchObjective  # Not in __all__: it needs PyTorch.
+
+    # Not in __all__: they need PyTorch.
+    from ._torch import TorchObjective as TorchObjective
+    from ._torch_optimizer import TorchOptimizer as TorchOptimizer
 
 __all__ = [
     "ElasticNet",
@@ -38,13 +43,15 @@ __all__ = [
     "Ridge",
     "TweedieRegressor",
     "__version__",
+    "curve_fit",
+    "least_squares",
     "load",
     "minimize",
     "serve",
     "train",
 ]
 
-# scikit-learn and PyTorch take seconds to import, so these wait until they are asked for.
+# SciPy, scikit-learn and PyTorch take seconds to import, so these wait until they are asked for.
 _LAZY = {
     "ElasticNet": "._linear",
     "GammaRegressor": "._linear",
@@ -57,6 +64,10 @@ _LAZY = {
     "MLPClassifier": "._mlp",
     "MLPRegressor": "._mlp",
     "TorchObjective": "._torch",
+    "TorchOptimizer": "._torch_optimizer",
+    "curve_fit": "._least_squares",
+    "least_squares": "._least_squares",
+    "minimize": "._minimize",
 }
 
 

@@ -1,17 +1,21 @@
-from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
 from numpy.typing import NDArray
 
+from ._objective import Objective
+
 _Path = str | PathLike[str]
-_Sum = Callable[[NDArray[Any], int, int, NDArray[Any]], float | str]
 
 version: str
 
 class Error(RuntimeError): ...
 class InputError(Error, ValueError): ...
-class Continuation: ...
+
+class Continuation:
+    @staticmethod
+    def load(saved: bytes, /) -> Continuation: ...
+    def save(self) -> bytes: ...
 
 class Model:
     @staticmethod
@@ -42,10 +46,13 @@ def train_path(
 ) -> list[dict[str, Any]]: ...
 def make_certificates(folder: _Path, /) -> None: ...
 def minimize(
-    function: _Sum, start: NDArray[Any], keys: list[str], options: dict[str, Any], /
+    objective: Objective, start: NDArray[Any], keys: list[str], options: dict[str, Any], /
+) -> dict[str, Any]: ...
+def least_squares(
+    objective: Objective, start: list[float], keys: list[str], options: dict[str, Any], /
 ) -> dict[str, Any]: ...
 def serve(
-    function: _Sum | None,
+    objective: Objective | None,
     join: str,
     retry_seconds: float,
     objective_id: str | None,

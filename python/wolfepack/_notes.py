@@ -14,7 +14,9 @@ _FLAGS = {
     r"--loss (\w+)": r'"\1"',
     r"--sweep (model\.[\w=]+)": r'sweep="\1"',
     r"--wait-for\b": "wait_for=",
-    r"--(label|sweep|folds|select)\b": r"\1=",
+    r"--time-limit\b": "time_limit=",
+    r"--(resume|overwrite|insecure)\b": r"\1=True",
+    r"--(label|sweep|folds|select|out|listen|tls|evaluators|device)\b": r"\1=",
 }
 
 

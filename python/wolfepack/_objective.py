@@ -1,172 +1,118 @@
-"""Calls a user's function for the library, here and in worker processes."""
+"""Calls a user's function for the library."""
 
-import multiprocessing
-import os
-import pickle
-import signal
-import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from . import _core
-from ._options import thread_limit
+Array = NDArray[Any]
 
 
-class WorkerError(Exception):
-    """Holds the traceback of an exception in a worker process."""
+def _fill(out: Array, values: Any, what: str, wanted: str) -> None:
+    if np.size(values) != out.size:
+        raise ValueError(f"{what} has {np.size(values)} values, but {wanted}")
+    if np.iscomplexobj(values):
+        raise TypeError(f"{what} must be real; give the real and imaginary parts apart")
+    out[:] = np.ravel(values)
+
+
+def is_pair(answer: object) -> bool:
+    return isinstance(answer, tuple | list) and len(answer) == 2
 
 
 class Objective:
-    """Calls the user's function and keeps its first exception: the library carries only text."""
+    """Keeps the function's first exception, since the library carries only text.
+
+    `jac` is a function, or None if any derivatives come from `fun` itself.
+    """
 
     def __init__(
         self,
         fun: Callable[..., Any],
-        jac: Callable[..., Any] | bool,
+        jac: Callable[..., Any] | None,
         args: tuple[Any, ...],
         *,
         has_rows: bool,
     ) -> None:
-        if jac is not True and not callable(jac):
-            raise ValueError(
-                "jac must be True, with fun returning the loss and its gradient, or a function"
-            )
+        if not callable(fun):
+            raise TypeError("fun must be a function")
         self.fun, self.jac, self.args, self.has_rows = fun, jac, args, has_rows
         self.raised: BaseException | None = None
         self.report: Callable[[BaseException, str], None] | None = None
+        self._first: tuple[bytes, Any] | None = None
 
-    def __call__(self, x: NDArray[Any], start: int, stop: int, out: NDArray[Any]) -> float | str:
+    def look_at(self, x: Array) -> Any:
+        """The answer for the first row, which shows its form. The run may use it again."""
+        answer = self.fun(x.copy(), *self._arguments(0, 1))
+        if not self.has_rows:
+            self._first = x.tobytes(), answer
+        return answer
+
+    def was_interrupted(self) -> bool:
+        return self.raised is not None and not isinstance(self.raised, Exception)
+
+    # The library calls these two. A traceback must not keep its memory, so each deletes its views.
+
+    def sum(self, x: Array, start: int, stop: int, gradient: Array | None) -> float | str:
         try:
-            loss, gradient = self.evaluate(x, *((start, stop) if self.has_rows else ()), *self.args)
-            if np.size(gradient) != out.size:
-                raise ValueError(
-                    f"the gradient has {np.size(gradient)} values, but x has {out.size}"
-                )
-            out[:] = np.ravel(gradient)
+            loss = self._answer(x, start, stop)
+            if gradient is None:
+                loss = loss[0] if is_pair(loss) else loss
+            elif self.jac:
+                slopes = self.jac(x, *self._arguments(start, stop))
+                _fill(gradient, slopes, "the gradient", f"x has {x.size}")
+            elif is_pair(loss):
+                _fill(gradient, loss[1], "the gradient", f"x has {x.size}")
+                loss = loss[0]
+            else:
+                raise TypeError("fun must return the loss and its gradient when jac is True")
+            if np.size(loss) != 1:
+                raise ValueError(f"the loss must be one number, but fun gave {np.size(loss)}")
             return float(np.asarray(loss).item())
         except BaseException as error:
-            if not self.has_rows and not isinstance(error, Exception):
-                raise  # This is the caller's thread, where it may be Ctrl-C.
-            text = traceback.format_exc().encode(errors="replace").decode()
-            if self.raised is None and self.report:
-                self.report(error, text)
-            self.raised = self.raised or error
-            return text
+            return self._keep(error)
         finally:
-            del out  # A traceback must not keep the library's memory.
+            gradient = None
 
-    def evaluate(self, x: NDArray[Any], *args: Any) -> tuple[Any, Any]:
-        if callable(self.jac):
-            return self.fun(x.copy(), *args), self.jac(x, *args)
-        answer = self.fun(x, *args)
-        if not isinstance(answer, tuple | list) or len(answer) != 2:
-            raise TypeError("fun must return the loss and its gradient, unless jac is a function")
-        return answer[0], answer[1]
-
-
-@contextmanager
-def one_thread_each() -> Iterator[None]:
-    """Limits the user's function to one thread, as more would fight for cores and alter sums."""
-    torch = sys.modules.get("torch")
-    threads = torch.get_num_threads() if torch else 0
-    if torch:
-        torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        if torch:
-            torch.set_num_threads(threads)
-
-
-def _work(
-    objective: Objective,
-    link: Connection,
-    parent: Connection,
-    objective_id: str,
-    options: dict[str, Any],
-    retry_seconds: float,
-    warn: bool,
-) -> None:
-    def report(error: BaseException, text: str) -> None:
-        with suppress(Exception):  # Its text still arrives, through the run.
-            message = pickle.dumps((error, text))
-            if len(message) < 50_000:  # A longer one would wait for a reader.
-                link.send_bytes(message)
-
-    parent.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    objective.report = report
-    with suppress(EOFError, _core.Error):
+    def residuals(
+        self, x: Array, start: int, stop: int, out: Array, jacobian: Array | None
+    ) -> float | str:
         try:
-            _core.serve(
-                objective, link.recv(), retry_seconds, objective_id, options | {"evaluators": 1}
-            )
-        except _core.InputError as error:
-            if warn:
-                print(f"wolfepack: a worker cannot join: {error}", file=sys.stderr, flush=True)
+            _fill(out, self._answer(x, start, stop), "fun's result", f"{out.size} are due")
+            if jacobian is not None and not np.isfinite(out).all():
+                jacobian[:] = np.nan  # The step has failed, and `jac` might raise here.
+            elif jacobian is not None:
+                jacobian[:] = self._jacobian(x, start, stop, out.size).ravel()
+            return 0.0
+        except BaseException as error:
+            return self._keep(error)
+        finally:
+            del out, jacobian
 
+    def _arguments(self, start: int, stop: int) -> tuple[Any, ...]:
+        return (start, stop, *self.args) if self.has_rows else self.args
 
-class Workers:
-    """Forked processes that join a run as nodes, and so share its memory."""
+    def _answer(self, x: Array, start: int, stop: int) -> Any:
+        first, self._first = self._first, None
+        if first and first[0] == x.tobytes():
+            return first[1]
+        return self.fun(x.copy() if self.jac else x, *self._arguments(start, stop))
 
-    def __init__(
-        self,
-        count: int,
-        objective: Objective,
-        objective_id: str,
-        options: dict[str, Any],
-        retry_seconds: float = 1,
-        *,
-        warn: bool = False,
-    ) -> None:
-        """With `warn`, each says why it cannot join; a parent that is a node tells that itself."""
-        context = multiprocessing.get_context("fork")
-        self.links: list[Connection] = []
-        self.processes = []
-        for _ in range(count):
-            near, far = context.Pipe()
-            self.links.append(near)
-            self.processes.append(
-                context.Process(
-                    target=_work,
-                    args=(objective, far, near, objective_id, options, retry_seconds, warn),
-                    daemon=True,
-                )
-            )
-            self.processes[-1].start()
-            far.close()
+    def _jacobian(self, x: Array, start: int, stop: int, count: int) -> Array:
+        if not self.jac:
+            raise TypeError("the run has a Jacobian, so this node needs jac too")
+        given = self.jac(x, *self._arguments(start, stop))
+        matrix = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
+        is_vector = matrix.ndim < 2 and 1 in (count, x.size)
+        if matrix.size != count * x.size or not (is_vector or matrix.shape[-1] == x.size):
+            raise ValueError(f"the Jacobian's shape is {matrix.shape}, not {(count, x.size)}")
+        return matrix
 
-    def tell(self, address: str) -> None:
-        for link in self.links:
-            with suppress(OSError):
-                link.send(address)
-
-    def raised(self) -> BaseException | None:
-        for link in self.links:
-            with suppress(Exception):
-                if link.poll():
-                    error: BaseException
-                    error, text = pickle.loads(link.recv_bytes())
-                    error.__cause__ = WorkerError(f"\n{text}")
-                    return error
-        return None
-
-    def close(self) -> None:
-        for process, link in zip(self.processes, self.links, strict=True):
-            process.kill()
-            process.join()
-            link.close()
-
-
-def default_processes() -> int:
-    if multiprocessing.current_process().daemon:
-        return 1  # A daemon process may not start others.
-    return thread_limit() or len(os.sched_getaffinity(0))
+    def _keep(self, error: BaseException) -> str:
+        text = traceback.format_exc().encode(errors="replace").decode()
+        if self.raised is None and self.report:
+            self.report(error, text)
+        self.raised = self.raised or error
+        return text

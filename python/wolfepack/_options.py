@@ -37,7 +37,8 @@ class Result(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy leaves out the curvature, which is the library's memory."""
-        return Result, ({**self, "continuation": None} if "continuation" in self else dict(self),)
+        copy = {**self, "continuation": None} if "continuation" in self else dict(self)
+        return type(self), (copy,)
 
 
 def toml_of(value: object) -> str:

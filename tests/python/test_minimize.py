@@ -68,11 +68,12 @@ def test_callbacks_precision_and_a_failed_run(capsys):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        ({"options": {"eps": 1}}, "eps"),
-        ({"method": "Powell"}, "powell"),
+        ({"options": {"adaptive": 1}}, "adaptive"),
+        ({"method": "CG"}, "^there is no method 'cg'"),
+        ({"history": -1}, "^history must"),
         ({"histroy": 3}, "history"),
         ({"evaluators": -1}, "evaluators cannot be -1"),
-        ({"jac": None}, "jac must"),
+        ({"jac": "exact"}, "jac must"),
         ({"bounds": [(1, 0)]}, "above its upper"),
     ],
 )
@@ -249,16 +250,50 @@ def test_scipy_can_drive_it_and_a_result_can_be_pickled():
         wp.minimize(optimize.rosen, [0, 0], jac=optimize.rosen_der, continue_from=copy)
 
 
-def test_a_torch_module_is_an_objective():
-    torch = pytest.importorskip("torch")
-    line = torch.nn.Linear(3, 1).double()
-    rows = torch.from_numpy(POINTS)
-    targets = rows @ torch.tensor([1.0, -2, 3]).double() + 4
-    objective = wp.TorchObjective(
-        line, lambda a, b: (line(rows[a:b])[:, 0] - targets[a:b]).square().sum()
-    )
-    objective.load(wp.minimize(objective, objective.x0, rows=50, method="ssbroyden").x)
-    np.testing.assert_allclose(objective.x0, [1, -2, 3, 4], atol=1e-7)
+def test_scipys_other_ways_to_call():
+    lower, upper = [-2, -2], [0.5, 2]
+    rosen = (optimize.rosen, [-1, 1])
+    options = {"maxls": 30, "iprint": -1, "eps": 1e-8, "maxfun": 1e4}
+    for result in (
+        wp.minimize(*rosen, bounds=zip(lower, upper, strict=True), options=options),
+        wp.minimize(*rosen, (), "L-BFGS-B", None, None, None, np.c_[lower, upper]),
+        optimize.minimize(*rosen, method=wp.minimize, bounds=np.c_[lower, upper], options={"maxiter": 100}),
+    ):
+        assert result.success and isinstance(result, optimize.OptimizeResult)
+        np.testing.assert_allclose(result.x, [0.5, 0.25], atol=1e-7)
+    assert optimize.minimize(*rosen, method=wp.minimize, options={"maxiter": 3}).nit == 3
+
+
+def test_workers_that_crash_are_warned_of():
+    parent, crashes = os.getpid(), multiprocessing.Value("i")
+
+    def crashing(x, start, stop):
+        if os.getpid() != parent:
+            crashes.value += 1
+            os.kill(os.getpid(), signal.SIGKILL)
+        return distances(x, start, stop)
+
+    def until_it_has(x):
+        threading.Event().wait(0.02 if crashes.value else 0.3)
+
+    with pytest.warns(UserWarning, match="1 of 1 worker processes died of SIGKILL"):
+        assert wp.minimize(crashing, np.ones(3), jac=True, rows=50, evaluators=2, callback=until_it_has).success
+
+
+def test_threads_share_the_rows_once_jax_has_run():
+    pytest.importorskip("jax")
+    script = """
+import jax
+jax.numpy.ones(3).sum().block_until_ready()
+callers = set()
+def noted(*arguments):
+    callers.add(threading.get_ident())
+    jax.numpy.ones(3).sum().block_until_ready()
+    return distances(*arguments)
+print(wp.minimize(noted, np.ones(3), jac=True, rows=50, evaluators=2).success, len(callers))
+"""
+    with start_script(script) as run:
+        assert run.communicate(timeout=60)[0] == "True 2\n"
 
 
 def test_a_checkpoint_of_format_version_1_resumes():

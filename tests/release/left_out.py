@@ -5,6 +5,8 @@
 # name, it means that case alone.
 LEFT_OUT = [
     ("test_estimators.py::test_what_is_not_supported_is_refused", "dual and saga are now taken"),
+    ("test_minimize.py::test_mistakes_are_refused[call0-eps]", "eps is now taken"),
+    ("test_minimize.py::test_mistakes_are_refused[call4-jac must]", "jac=None is now taken"),
 ]
 
 

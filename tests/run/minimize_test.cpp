@@ -5,7 +5,7 @@
 #include "core/names.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/functions.hpp"
-#include "wolfepack/minimize.hpp"
+#include "wolfepack/least_squares.hpp"
 
 namespace wolfepack::test {
 namespace {
@@ -236,6 +236,64 @@ TEST_F(NodeTest, AnExceptionOnANodeReachesTheCallerAndAnotherObjectiveIsRefused)
   const auto with_text = testing::ThrowsMessage<Error>(HasSubstr("bad cell"));
   EXPECT_THAT([&] { start_node(throwing).get(); }, with_text);
   EXPECT_THAT([&] { trainer.get(); }, with_text);
+}
+
+/// Two residuals in each row, of a line's points against a circle's.
+Residuals arcs(bool has_jacobian) {
+  const auto evaluate = [](std::span<const double> x, std::uint64_t begin, std::uint64_t end,
+                           std::span<double> residuals, std::span<double> jacobian) {
+    for (std::uint64_t row = begin; row < end; ++row) {
+      const double t = 1e-4 * static_cast<double>(row);
+      const std::size_t at = 2 * (row - begin);
+      residuals[at] = x[0] * std::cos(x[1] * t) - 2 * std::cos(t);
+      residuals[at + 1] = x[0] * std::sin(x[1] * t) - 2 * std::sin(t) + (row % 2 == 0 ? 0.1 : -0.1);
+      if (jacobian.empty()) continue;
+      std::ranges::copy(std::array{std::cos(x[1] * t), -x[0] * t * std::sin(x[1] * t),
+                                   std::sin(x[1] * t), x[0] * t * std::cos(x[1] * t)},
+                        &jacobian[2 * at]);
+    }
+  };
+  return {evaluate, 30'000, "arcs", has_jacobian, 2};
+}
+
+TEST_F(NodeTest, LeastSquaresGivesTheSameBytesOnThreadsAndOnANode) {
+  for (const bool has_jacobian : {true, false}) {
+    LeastSquaresOptions on_node{options};
+    on_node.portions = 3;
+    on_node.overwrite = true;
+    auto node = std::async(std::launch::async, [&] {
+      serve(arcs(has_jacobian), {{.evaluators = 2}, folder / "run", 20});
+    });
+    const Fit fit = least_squares(arcs(has_jacobian), {1, 1.2}, on_node);
+    node.get();
+    EXPECT_TRUE(fit.success) << fit.message;
+    EXPECT_TRUE(all_near(fit.x, {2, 1}, 1e-5));
+    // Half of the residuals are 0.1, and the first column of J has a norm of 1 in each row.
+    EXPECT_NEAR(fit.covariance.values.at(0), 0.005 / 30'000, 1e-10);
+    for (const std::size_t evaluators : {1, 3}) {
+      LeastSquaresOptions here;
+      here.portions = 3;
+      here.evaluators = evaluators;
+      EXPECT_EQ(least_squares(arcs(has_jacobian), {1, 1.2}, here).covariance.values,
+                fit.covariance.values);
+    }
+  }
+}
+
+TEST(Minimize, DifferencesAndErrorsWorkInFloat) {
+  RowSum<float> values = spread<float>(3);
+  values.has_gradient = false;
+  values.sum = [](std::span<const float> x, std::uint64_t begin, std::uint64_t end,
+                  std::span<float>) {
+    std::vector<float> unused(x.size());
+    return spread<float>(3).sum(x, begin, end, unused);
+  };
+  MinimizeOptions options;
+  options.errors = true;
+  const auto fit = minimize(values, {0, 9}, options);
+  EXPECT_TRUE(fit.success) << fit.message;
+  EXPECT_NEAR(fit.x[1], minimize(spread<float>(3), {0, 9}).x[1], 1e-3);
+  EXPECT_TRUE(all_near(fit.covariance.values, {1 / 101.0, 0, 0, 1 / 202.0}, 1e-5));
 }
 
 TEST(Minimize, APoorStartIsNoReasonToStopEarly) {

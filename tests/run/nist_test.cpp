@@ -10,7 +10,7 @@
 #include "core/host.hpp"
 #include "core/names.hpp"
 #include "tests/support/files.hpp"
-#include "wolfepack/minimize.hpp"
+#include "wolfepack/least_squares.hpp"
 
 namespace wolfepack::test {
 namespace {
@@ -90,6 +90,7 @@ std::map<std::string, Curve> curves() {
 struct Reference {
   std::array<Values, 2> starts;
   Values certified;
+  Values deviations;
   /// y, x, and maybe another x.
   std::vector<std::array<double, 3>> rows;
 };
@@ -110,6 +111,7 @@ Reference read_reference(const std::filesystem::path& file) {
                equals == "=") {
       for (const int i : {0, 1}) problem.starts.at(i).push_back(values.at(i));
       problem.certified.push_back(values[2]);
+      words >> problem.deviations.emplace_back();
     }
   }
   return problem;
@@ -138,7 +140,7 @@ RowSum<double> squares_of(const Curve& curve, const Reference& problem, bool of_
 TEST(Nist, MostStartsReachEveryParameterToFourDigits) {
   const auto folder = environment("WOLFEPACK_NIST_DATA");
   if (!folder) GTEST_SKIP() << "WOLFEPACK_NIST_DATA is not set";
-  for (const auto& [method, least] : {std::pair(Method::lbfgs, 42), {Method::ssbroyden, 48}}) {
+  for (const auto& [method, least] : {std::pair(Method::lbfgs, 48), {Method::ssbroyden, 48}}) {
     MinimizeOptions options;
     options.evaluators = 1;
     options.stages[0].optimizer = method;
@@ -156,6 +158,44 @@ TEST(Nist, MostStartsReachEveryParameterToFourDigits) {
     std::cout << name_of(method) << " solves " << solved << " of 54, and misses" << missed << '\n';
     EXPECT_GE(solved, least);
   }
+}
+
+Residuals residuals_of(const Curve& curve, const Reference& problem, bool of_logarithm) {
+  return {[&, of_logarithm](std::span<const double> b, std::uint64_t begin, std::uint64_t,
+                            std::span<double> residuals, std::span<double>) {
+            std::array<Complex, 10> point{};
+            std::ranges::copy(b, point.begin() + 1);
+            for (std::size_t i = 0; i < residuals.size(); ++i) {
+              const auto& [y, x, other_x] = problem.rows[begin + i];
+              const Complex error =
+                  curve(point.data(), x, other_x) - (of_logarithm ? std::log(y) : y);
+              residuals[i] = error.imag() == 0 ? error.real() : NAN;
+            }
+          },
+          problem.rows.size()};
+}
+
+TEST(Nist, LeastSquaresWithNoJacobianFindsTheParametersAndTheirDeviations) {
+  const auto folder = environment("WOLFEPACK_NIST_DATA");
+  if (!folder) GTEST_SKIP() << "WOLFEPACK_NIST_DATA is not set";
+  int solved = 0;
+  int with_deviations = 0;
+  for (const auto& [name, curve] : curves()) {
+    const Reference problem = read_reference(std::filesystem::path(*folder) / (name + ".dat"));
+    for (const Values& start : problem.starts) {
+      const Fit fit = least_squares(residuals_of(curve, problem, name == "Nelson"), start);
+      const bool right = all_near(fit.x, problem.certified, 1e-4, 0);
+      EXPECT_EQ(fit.success, right) << name << ": " << fit.message;
+      Values deviations;
+      for (std::size_t i = 0; i < fit.covariance.values.size(); i += start.size() + 1)
+        deviations.push_back(std::sqrt(fit.covariance.values[i]));
+      solved += right ? 1 : 0;
+      with_deviations += all_near(deviations, problem.deviations, 1e-3, 0) ? 1 : 0;
+    }
+  }
+  std::cout << "It solves " << solved << " of 54, and " << with_deviations << " with deviations\n";
+  EXPECT_GE(solved, 53);
+  EXPECT_GE(with_deviations, 50);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // What a run decides before it starts: its device, and whether it fits there.
 
-#include "model/user_objective.hpp"
+#include "model/own/user_objective.hpp"
 #include "run/devices.hpp"
 #include "run/memory.hpp"
 #include "tests/support/files.hpp"
@@ -10,10 +10,10 @@ namespace wolfepack::test {
 namespace {
 
 TEST(Memory, AHistoryThatDoesNotFitIsNamedWithOneThatDoes) {
-  const UserObjective objective({.parameters = 5'000'000}, {});
+  const auto objective = make_user_objective({{.parameters = 5'000'000}, {}});
   const MemoryFacts small{std::uint64_t{2} << 30, {}, 2, 64};
   const auto with_history = [&](std::uint64_t history) {
-    return [&, history] { budget_memory(objective, {{.history = history}}, small); };
+    return [&, history] { budget_memory(*objective, {{.history = history}}, small); };
   };
   EXPECT_THAT(with_history(100), rejects_with("need 8.2 GiB of memory, but 2.0 GiB is free; "
                                               "stage.0.history = 14 fits"));

@@ -1,0 +1,116 @@
+#include "model/own/linearizer.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/stencil.hpp"
+
+namespace wolfepack {
+namespace {
+
+// So many rows of a dozen columns stay in the nearest cache while they are reflected. It is not a
+// power of two, or the columns would compete for the same sets.
+constexpr std::size_t kFoldedRows = 496;
+
+struct Rho {
+  double value;
+  double slope;
+};
+
+Rho rho_of(RobustLoss loss, double z) {
+  switch (loss) {
+    case RobustLoss::linear: break;
+    case RobustLoss::soft_l1: return {2 * z / (std::sqrt(1 + z) + 1), 1 / std::sqrt(1 + z)};
+    case RobustLoss::huber: return z <= 1 ? Rho{z, 1} : Rho{2 * std::sqrt(z) - 1, 1 / std::sqrt(z)};
+    case RobustLoss::cauchy: return {std::log1p(z), 1 / (1 + z)};
+    case RobustLoss::arctan: return {std::isfinite(z) ? std::atan(z) : z, 1 / (1 + z * z)};
+  }
+  return {z, 1};
+}
+
+Rho rho_at(const UserTerms& terms, double residual) {
+  const double scaled = residual / terms.loss_scale;
+  return rho_of(terms.loss, scaled * scaled);
+}
+
+}  // namespace
+
+double cost_of(const UserTerms& terms, std::span<const double> residuals) {
+  const bool is_plain = terms.loss == RobustLoss::linear;
+  double total = 0;
+  // Short runs keep the rounding of a long sum small.
+  for (std::size_t first = 0; first < residuals.size(); first += kFoldedRows) {
+    double part = 0;
+    for (const double r : residuals.subspan(first, std::min(kFoldedRows, residuals.size() - first)))
+      part += is_plain ? r * r : rho_at(terms, r).value;
+    total += part;
+  }
+  return total / 2 * (is_plain ? 1 : terms.loss_scale * terms.loss_scale);
+}
+
+Linearizer::Linearizer(Backend& host, const UserTerms& terms, const Point& point, bool keeps_whole)
+    : host_(host),
+      terms_(terms),
+      point_(point),
+      keeps_whole_(keeps_whole),
+      triangle_(terms.parameters + 1),
+      bend_squares_(terms.parameters),
+      columns_(host.allocate(DType::f64, triangle_.side() * kFoldedRows)),
+      weights_(kFoldedRows, 1) {}
+
+double* Linearizer::column(std::size_t index) const {
+  return columns_.as<double>() + index * kFoldedRows;
+}
+
+void Linearizer::add(std::span<const double> tile) {
+  const std::size_t count = tile.size() / width(terms_);
+  const std::size_t parameters = terms_.parameters;
+  cost_ += cost_of(terms_, tile.first(count));
+  if (keeps_whole_) {
+    whole_.assign(tile.begin(), tile.begin() + static_cast<std::ptrdiff_t>(count));
+    whole_.resize(count * triangle_.side());
+  }
+  for (std::size_t first = 0; first < count; first += kFoldedRows) {
+    const Range rows{first, std::min(count, first + kFoldedRows)};
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (terms_.loss != RobustLoss::linear)
+        weights_[i] = std::sqrt(rho_at(terms_, tile[first + i]).slope);
+      column(parameters)[i] = weights_[i] * tile[first + i];
+    }
+    for (std::size_t j = 0; j < parameters; ++j) {
+      take_slopes(tile, rows, j);
+      for (std::size_t i = 0; keeps_whole_ && i < rows.size(); ++i)
+        whole_[count + (first + i) * parameters + j] = column(j)[i];
+    }
+    triangle_.add_rows(host_,
+                       columns_.matrix(triangle_.side(), kFoldedRows).col_block(0, rows.size()));
+  }
+}
+
+void Linearizer::take_slopes(std::span<const double> tile, Range rows, std::size_t parameter) {
+  const std::size_t count = tile.size() / width(terms_);
+  double* slopes = column(parameter);
+  if (terms_.has_derivatives()) {
+    const std::size_t stride = terms_.parameters;
+    const double* given = &tile[count + rows.begin * stride + parameter];
+    for (std::size_t i = 0; i < rows.size(); ++i) slopes[i] = weights_[i] * given[i * stride];
+    return;
+  }
+  // A stencil is linear in the changes, so its divisions are made once.
+  const Stencil stencil = Stencil::of(point_.parameters, point_.direction, parameter);
+  const std::array slope = {stencil.slope(1, 0), stencil.slope(0, 1)};
+  const std::array curvature = {stencil.curvature(1, 0), stencil.curvature(0, 1)};
+  const double* here = &tile[rows.begin];
+  const double* first = stencil.first == 0 ? here : here + (2 * parameter + 1) * count;
+  const double* second = stencil.second == 0 ? here : here + (2 * parameter + 2) * count;
+  double bend_square = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const std::array changes = {first[i] - here[i], second[i] - here[i]};
+    slopes[i] = weights_[i] * (slope[0] * changes[0] + slope[1] * changes[1]);
+    const double bend = weights_[i] * (curvature[0] * changes[0] + curvature[1] * changes[1]);
+    bend_square += bend * bend;
+  }
+  bend_squares_[parameter] += bend_square;
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "kernels/qr.hpp"
+#include "model/own/user_objective.hpp"
+
+namespace wolfepack {
+
+/// Half the sum of the squared residuals, or of their robust losses.
+double cost_of(const UserTerms& terms, std::span<const double> residuals);
+
+/// Takes residuals and their slopes a tile at a time, and keeps only their triangular factor. Under
+/// a robust loss rho, each row is weighted by the root of rho', as in reweighted least squares.
+class Linearizer {
+ public:
+  /// The terms and the point must outlive it. If `keeps_whole`, it is given one tile.
+  Linearizer(Backend& host, const UserTerms& terms, const Point& point, bool keeps_whole);
+
+  /// The values in a tile for each residual.
+  static std::size_t width(const UserTerms& terms) {
+    return 1 + (terms.has_derivatives() ? 1 : 2) * terms.parameters;
+  }
+
+  /// A tile holds the residuals. Their Jacobian follows, row by row, or else the residuals at each
+  /// of the point's places in turn. Those of a place that was skipped are not used.
+  void add(std::span<const double> tile);
+
+  double cost() const { return cost_; }
+  const Triangle& triangle() const { return triangle_; }
+  /// The squares of Linearization::bends.
+  const std::vector<double>& bend_squares() const { return bend_squares_; }
+  const std::vector<double>& whole() const { return whole_; }
+
+ private:
+  void take_slopes(std::span<const double> tile, Range rows, std::size_t parameter);
+  double* column(std::size_t index) const;
+
+  Backend& host_;
+  const UserTerms& terms_;
+  const Point& point_;
+  bool keeps_whole_;
+  double cost_ = 0;
+  Triangle triangle_;
+  std::vector<double> bend_squares_;
+  std::vector<double> whole_;
+  /// A few rows of [J r], column by column, and the weights of those rows.
+  Buffer columns_;
+  std::vector<double> weights_;
+};
+
+}  // namespace wolfepack

@@ -1,0 +1,151 @@
+// Triangular factors cannot be added, so each portion gives its own as an answer, and they are
+// merged in the portions' order. A single row is not cut up: its portions answer with the parts of
+// one tile, which the reducer factors.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core/errors.hpp"
+#include "model/own/linearizer.hpp"
+
+namespace wolfepack {
+namespace {
+
+// A tile fits in the second cache, and is long enough to hide the cost of a call into Python.
+constexpr std::uint64_t kTileValues = 1 << 16;
+constexpr std::uint64_t kLeastTileResiduals = 2048;
+// Of all the portions' factors, which the reducer holds at once.
+constexpr std::uint64_t kMostFactorValues = 1 << 24;
+
+std::string bytes_of_values(std::span<const double> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+std::vector<double> values_in(std::span<const std::string> answers, std::size_t count) {
+  std::string bytes;
+  for (const std::string& answer : answers) bytes += answer;
+  if (bytes.size() != count * sizeof(double)) fail("a worker's sum does not fit the objective");
+  std::vector<double> values(count);
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+std::uint64_t tile_rows(const UserTerms& terms) {
+  return divide_up(std::max(kLeastTileResiduals, kTileValues / (terms.parameters + 1)),
+                   terms.residuals_per_row);
+}
+
+class ResidualReplica final : public Replica {
+ public:
+  ResidualReplica(Backend& backend, const UserObjective& objective)
+      : backend_(backend), objective_(objective), terms_(objective.terms()) {}
+
+  std::optional<Sum> sum(const Request& request, const Point& point,
+                         const CancelFlag& cancel) override {
+    const auto [rows, points] = objective_.share_of(request);
+    const bool has_slopes = request.kind == RequestKind::linearization;
+    if (has_slopes && terms_.rows == 1) {
+      if (!fill_tile(point, rows, points, cancel)) return std::nullopt;
+      return Sum{.answers = {bytes_of_values(tile_)}};
+    }
+    if (points.begin > 0) return Sum{};
+    double cost = 0;
+    std::optional<Linearizer> linearizer;
+    if (has_slopes) linearizer.emplace(backend_, terms_, point, false);
+    for (auto first = rows.begin; first < rows.end; first += tile_rows(terms_)) {
+      const Range some{first, std::min(rows.end, first + tile_rows(terms_))};
+      if (cancel || (has_slopes && !fill_tile(point, some, points, cancel))) return std::nullopt;
+      if (has_slopes) {
+        linearizer->add(tile_);
+      } else {
+        tile_.resize(some.size() * terms_.residuals_per_row);
+        objective_.call(point.parameters, some, span_of(tile_));
+        cost += cost_of(terms_, tile_);
+      }
+    }
+    if (!has_slopes) return Sum{owning<double>({cost})};
+    return Sum{owning<double>({linearizer->cost()}),
+               owning(linearizer->bend_squares()),
+               {},
+               {bytes_of_values(linearizer->triangle().values())}};
+  }
+
+ private:
+  /// Fills the part of a Linearizer's tile that is for these points.
+  bool fill_tile(const Point& point, Range rows, Range points, const CancelFlag& cancel) {
+    const std::size_t count = rows.size() * terms_.residuals_per_row;
+    if (terms_.has_derivatives()) {
+      tile_.resize(count * Linearizer::width(terms_));
+      objective_.call(point.parameters, rows, span_of(tile_));
+      return true;
+    }
+    const std::size_t skipped = points.begin == 0 ? 0 : 2 * points.begin - 1;
+    tile_.resize(count * (2 * points.end - 1 - skipped));
+    const auto evaluate = [&](std::size_t part, ConstSpan x) {
+      objective_.call(x, rows, span_of(tile_).subspan((part - skipped) * count, count));
+    };
+    if (points.begin == 0) evaluate(0, point.parameters);
+    return UserObjective::for_each_neighbour(
+        point, points, cancel, [&](std::size_t place, ConstSpan x) { evaluate(place + 1, x); });
+  }
+
+  Backend& backend_;
+  const UserObjective& objective_;
+  const UserTerms& terms_;
+  std::vector<double> tile_;
+};
+
+class ResidualObjective final : public UserObjective {
+ public:
+  using UserObjective::UserObjective;
+
+  WorkPlan work_plan(Device device) const override {
+    WorkPlan plan = UserObjective::work_plan(device);
+    const std::uint64_t factor = (parameter_count() + 1) * (parameter_count() + 1);
+    const std::uint64_t tile = std::min(terms().rows, tile_rows(terms())) *
+                               terms().residuals_per_row * Linearizer::width(terms());
+    if (terms().rows > 1) plan.portions = std::min(plan.portions, kMostFactorValues / factor);
+    plan.replica_bytes = (2 * tile + factor) * sizeof(double);
+    plan.sum_bytes = factor * sizeof(double);
+    return plan;
+  }
+
+  std::unique_ptr<Replica> make_replica(Backend& backend) const override {
+    return std::make_unique<ResidualReplica>(backend, *this);
+  }
+
+  Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
+                    const Sum& total) const override {
+    if (kind != RequestKind::linearization) return {loss(total), {}};
+    if (terms().rows == 1) {
+      Linearizer linearizer(backend, terms(), point, true);
+      linearizer.add(
+          values_in(total.answers, terms().residuals_per_row * Linearizer::width(terms())));
+      return answer(linearizer.cost(), {linearizer.triangle().values(), linearizer.bend_squares(),
+                                        linearizer.whole()});
+    }
+    if (total.dense.size != parameter_count()) fail("a worker's sum does not fit the objective");
+    Triangle triangle(parameter_count() + 1);
+    for (const std::string& part : total.answers)
+      triangle.add(backend, Triangle(values_in({&part, 1}, triangle.values().size())));
+    return answer(loss(total), {triangle.values(), to_doubles(total.dense), {}});
+  }
+
+  double loss(const Sum& total) const override { return total.scalar(0); }
+
+ private:
+  /// The bends are still squared.
+  static Evaluation answer(double cost, Linearization found) {
+    for (double& bend : found.bends) bend = std::sqrt(bend);
+    return {.objective = cost, .linearization = std::make_shared<Linearization>(std::move(found))};
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const UserObjective> make_residual_objective(UserProblem problem) {
+  return std::make_shared<ResidualObjective>(std::move(problem));
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,116 @@
+#include <cmath>
+
+#include "core/errors.hpp"
+#include "kernels/backend.hpp"
+#include "model/own/user_objective.hpp"
+
+namespace wolfepack {
+namespace {
+
+class ScalarReplica final : public Replica {
+ public:
+  ScalarReplica(Backend& backend, const UserObjective& objective)
+      : backend_(backend), objective_(objective) {}
+
+  std::optional<Sum> sum(const Request& request, const Point& point,
+                         const CancelFlag& cancel) override {
+    const UserObjective::Share share = objective_.share_of(request);
+    Sum sum;
+    if (share.points.begin == 0) {
+      const Buffer out = outputs();
+      sum.scalars = owning<double>({objective_.call(point.parameters, share.rows, out),
+                                    static_cast<double>(share.rows.size())});
+      if (request.kind != RequestKind::loss) sum.dense = out;
+    }
+    if (request.kind != RequestKind::neighbours) return sum;
+    sum.dense = zeros(backend_, DType::f64, point.direction.size);
+    const auto evaluate = [&](std::size_t place, ConstSpan moved) {
+      sum.dense.as<double>()[place] = objective_.call(moved, share.rows, outputs());
+    };
+    if (!UserObjective::for_each_neighbour(point, share.points, cancel, evaluate))
+      return std::nullopt;
+    return sum;
+  }
+
+ private:
+  Buffer outputs() const {
+    const UserTerms& terms = objective_.terms();
+    return terms.has_derivatives() ? zeros(backend_, terms.type, terms.outputs) : Buffer{};
+  }
+
+  Backend& backend_;
+  const UserObjective& objective_;
+};
+
+class ScalarObjective final : public UserObjective {
+ public:
+  using UserObjective::UserObjective;
+
+  std::unique_ptr<Replica> make_replica(Backend& backend) const override {
+    return std::make_unique<ScalarReplica>(backend, *this);
+  }
+
+  Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
+                    const Sum& total) const override {
+    const double l2 = terms().l2;
+    const double objective =
+        loss(total) + (l2 > 0 ? l2 / 2 * dot(backend, point.parameters, point.parameters) : 0);
+    if (kind == RequestKind::loss) return {objective, {}};
+    const bool has_neighbours = kind == RequestKind::neighbours;
+    if (total.dense.size != (has_neighbours ? point.direction.size : terms().outputs) ||
+        total.dense.type != (has_neighbours ? DType::f64 : type()))
+      fail("a worker's sum does not fit the objective");
+    if (has_neighbours)
+      return {.objective = objective, .neighbours = neighbours(point, total, objective)};
+    if (kind == RequestKind::step_statistics)
+      return {.objective = objective, .statistics = total.dense};
+    // A copy, since the optimiser keeps it and a node may have only lent it.
+    const Buffer gradient =
+        l2 == 0 ? combination(backend, {{scale_of(total), total.dense}})
+                : combination(backend, {{scale_of(total), total.dense}, {l2, point.parameters}});
+    if (!kinks().lower.empty() || !kinks().upper.empty()) drop_idle_slopes(point, gradient);
+    return {objective, gradient};
+  }
+
+  /// A batch's total is scaled up to all the rows.
+  double loss(const Sum& total) const override { return total.scalar(0) * scale_of(total); }
+
+ private:
+  double scale_of(const Sum& total) const {
+    return static_cast<double>(terms().rows) / total.scalar(1);
+  }
+
+  std::vector<double> neighbours(const Point& point, const Sum& total, double objective) const {
+    std::vector<double> values = to_doubles(total.dense);
+    const double penalty = objective - loss(total);
+    for (std::size_t place = 0; place < values.size(); ++place) {
+      const double own = value_at(point.parameters, place / 2);
+      const double moved = value_at(point.direction, place);
+      const double more = terms().l2 / 2 * (moved - own) * (moved + own);
+      values[place] = moved == own ? objective : values[place] + penalty + more;
+    }
+    return values;
+  }
+
+  /// A slope that is not finite, as that of sqrt(x) at 0, does no harm if a bound holds it back.
+  void drop_idle_slopes(const Point& point, Span gradient) const {
+    with_real(type(), [&]<class T>(T) {
+      for (std::size_t i = 0; i < gradient.size; ++i) {
+        T& slope = gradient.as<T>()[i];
+        if (std::isfinite(slope)) continue;
+        const T x = point.parameters.as<T>()[i];
+        const bool at_lower = !kinks().lower.empty() && x <= kinks().lower.as<T>()[i];
+        const bool at_upper = !kinks().upper.empty() && x >= kinks().upper.as<T>()[i];
+        if ((at_lower && at_upper) || (at_lower && slope > 0) || (at_upper && slope < 0)) slope = 0;
+      }
+    });
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const UserObjective> make_scalar_objective(UserProblem problem) {
+  return std::make_shared<ScalarObjective>(std::move(problem));
+}
+
+}  // namespace wolfepack

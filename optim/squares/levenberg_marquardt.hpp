@@ -1,0 +1,25 @@
+#pragma once
+
+#include "core/optimizer.hpp"
+#include "kernels/backend.hpp"
+
+namespace wolfepack {
+
+/// For a sum of squares in f64, on the host. docs/methods.md describes it.
+std::unique_ptr<Optimizer> make_levenberg_marquardt(Backend& backend, const StageOptions& options,
+                                                    const ConstBuffer& start,
+                                                    const OwnStructure& structure,
+                                                    const Kinks& kinks);
+
+/// What its saved state knows of the iterate.
+struct SquaresEnd {
+  std::vector<double> triangle;
+  /// See ColumnNoise::doubts().
+  std::vector<double> doubts;
+  /// See Linearization::whole.
+  std::vector<double> whole;
+
+  static SquaresEnd of(const OptimizerState& state);
+};
+
+}  // namespace wolfepack

@@ -1,0 +1,167 @@
+"""Runs a user's function: in this process, in forks of it, or as a node of another's run."""
+
+import operator
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from difflib import get_close_matches
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._frames import open_parquet
+from ._notes import errors_in_python_words, warn, warn_of
+from ._objective import Array, Objective
+from ._options import (
+    HOST_OPTIONS,
+    RUN_OPTIONS,
+    PathLike,
+    assignments,
+    check_known,
+    progress_options,
+)
+from ._workers import Workers, can_fork, default_processes, in_a_fork, one_thread_each
+
+_JOB_KEYS = {
+    "seed": "seed",
+    "portions": "portions",
+    "l1": "model.l1",
+    "l2": "model.l2",
+    "checkpoint": "checkpoint",
+}
+_OWN_KEYWORDS = RUN_OPTIONS | _JOB_KEYS.keys() | {"progress"}
+# What the library is given: job keys, and options.
+Call = Callable[[list[str], dict[str, Any]], dict[str, Any]]
+
+
+@contextmanager
+def _errors_about_keywords() -> Iterator[None]:
+    """Here a job's keys are plain keywords."""
+    try:
+        with errors_in_python_words():
+            yield
+    except _core.InputError as error:
+        error.args = (re.sub(r"--set:? |\b(stage\.0|model)\.(?=[a-z])(?!wolf)", "", str(error)),)
+        raise
+
+
+class Launch:
+    """One run. `options` are for the library, and `keywords` are what else the caller gave."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        rows: int | None,
+        options: dict[str, Any],
+        keywords: dict[str, Any],
+    ) -> None:
+        if rows is not None and operator.index(rows) < 1:
+            raise ValueError("rows must be 1 or more")
+        for name in keywords.keys() - _OWN_KEYWORDS:  # The library suggests only a stage's keys.
+            if meant := get_close_matches(name, _OWN_KEYWORDS | {"x_scale", "errors"}, 1, 0.85):
+                raise _core.InputError(f"unknown keyword {name!r}; did you mean {meant[0]!r}?")
+        self.objective = objective
+        self.keywords = dict(keywords)
+        self.progress = self.keywords.pop("progress", False)
+        self.options = options | {"rows": rows or 1, "interrupted": objective.was_interrupted}
+        self.options |= {name: self.keywords.pop(name) for name in RUN_OPTIONS & keywords.keys()}
+        for name in ("tls", "wait_for"):
+            if self.options.get(name) and not self.options.get("listen"):
+                raise _core.InputError(f"{name} needs listen")
+        # A plain function may have side effects, so it stays in this process unless asked.
+        wanted = self.options.get("evaluators")
+        self.evaluators = wanted if wanted is not None else default_processes() if rows else 1
+
+    def look(self, x: Array, measure: Callable[[Any], int], otherwise: int) -> int:
+        """Measures the form of the function's answer, or says `otherwise` if it never runs here."""
+        if self.evaluators == 0:
+            return otherwise
+        if self.options.get("lower"):
+            x = np.clip(x, self.options["lower"], self.options["upper"]).astype(x.dtype)
+        if not self.objective.has_rows:
+            return measure(self.objective.look_at(x))
+        with one_thread_each():
+            forks = min(self.evaluators, self.options["rows"]) > 1 and can_fork()
+            found = in_a_fork(lambda: measure(self.objective.look_at(x))) if forks else None
+            return measure(self.objective.look_at(x)) if found is None else found
+
+    def run(self, call: Call, parameters: int) -> dict[str, Any]:
+        keys = {_JOB_KEYS.get(name, f"stage.0.{name}"): given for name, given in self.keywords.items()}
+        rows = self.options["rows"]
+        parts = parameters + 1 if rows == 1 and not self.options["has_derivatives"] else rows
+        with ExitStack() as stack:
+            stack.enter_context(_errors_about_keywords())
+            options = self.options | stack.enter_context(progress_options(self.progress, on_note=warn_of))
+            options["evaluators"] = min(self.evaluators, parts)
+            if self.objective.has_rows or options["evaluators"] > 1:
+                stack.enter_context(one_thread_each())
+            workers = self._fork(options, stack) if options["evaluators"] > 1 and can_fork() else None
+            try:
+                found = call(assignments(keys), options)
+            except _core.Error:
+                raised = self.objective.raised or (workers and workers.raised())
+                if not raised:
+                    raise
+            else:
+                if not (raised := self.objective.raised):
+                    if complaint := workers and workers.complaint():
+                        warn(complaint)
+                    return found
+        raise raised
+
+    def _fork(self, options: dict[str, Any], stack: ExitStack) -> Workers:
+        """This process stays one evaluator, and each of the others becomes a node."""
+        count, options["evaluators"] = options["evaluators"] - 1, 1
+        if not options.get("listen"):
+            # The caller asked for no port, so the host's other users must not get one.
+            folder = stack.enter_context(TemporaryDirectory(prefix="wolfepack-keys-"))
+            _core.make_certificates(folder)
+            options |= {"listen": "127.0.0.1:0", "tls": folder, "insecure": False}
+            options["probes_nodes"] = False
+        trust = {name: options.get(name) for name in ("tls", "insecure")}
+        workers = Workers(count, self.objective, options["objective_id"], trust, warn=True)
+        stack.callback(workers.close)
+        options["on_listening"] = workers.tell
+        if options.get("wait_for"):
+            options["wait_for"] += count
+        return workers
+
+
+def serve(
+    fun: Callable[..., Any] | None = None,
+    *,
+    join: PathLike,
+    args: tuple[Any, ...] = (),
+    jac: Callable[..., Any] | bool = True,
+    objective_id: str = "",
+    retry_seconds: float = 60,
+    progress: bool = False,
+    **options: Any,
+) -> None:
+    """Makes this host a node of a run with `rows`, or with no `fun` of a network's run."""
+    check_known(options, HOST_OPTIONS | {"peers"})
+    address = os.fspath(join)
+    with ExitStack() as stack:
+        options |= stack.enter_context(progress_options(progress))
+        if fun is None:
+            return _core.serve(
+                None, address, retry_seconds, None, options | {"open_parquet": open_parquet}
+            )
+        objective = Objective(fun, jac if callable(jac) else None, args, has_rows=True)
+        stack.enter_context(one_thread_each())
+        options["evaluators"] = options.get("evaluators") or default_processes()
+        if can_fork():
+            trust = {name: options.get(name) for name in ("tls", "insecure", "peers")}
+            count, options["evaluators"] = options["evaluators"] - 1, 1
+            workers = Workers(count, objective, objective_id, trust, retry_seconds)
+            stack.callback(workers.close)
+            workers.tell(address)
+        try:
+            return _core.serve(objective, address, retry_seconds, objective_id, options)
+        except _core.Error:
+            if objective.raised is None:
+                raise
+    raise objective.raised

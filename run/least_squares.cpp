@@ -1,0 +1,69 @@
+#include "wolfepack/least_squares.hpp"
+
+#include <cmath>
+
+#include "core/errors.hpp"
+#include "kernels/host_backend.hpp"
+#include "optim/box.hpp"
+#include "optim/covariance.hpp"
+#include "run/user_run.hpp"
+
+namespace wolfepack {
+namespace {
+
+UserTerms residual_terms(const Residuals& residuals, std::size_t parameters) {
+  if (residuals.rows == 0 || residuals.per_row == 0) reject("there must be at least one residual");
+  return {DType::f64,       parameters,   residuals.has_jacobian ? parameters : 0,
+          residuals.rows,   residuals.id, 0,
+          residuals.per_row};
+}
+
+void check_squares(const LeastSquaresOptions& options, std::size_t parameters) {
+  if (parameters > kMostWithCovariance) {
+    reject("least squares takes up to {} parameters, not {}; minimize takes any number",
+           grouped(kMostWithCovariance), grouped(parameters));
+  }
+  if (options.l1 != 0 || options.l2 != 0 || options.stages.size() != 1 ||
+      options.stages[0].optimizer != Method::lbfgs)
+    reject("least squares has one stage, and takes no penalty or optimizer");
+  if (!(options.loss_scale > 0) || std::isinf(options.loss_scale))
+    reject("the scale of the loss must be a finite number above 0");
+}
+
+/// Parameters that are fixed take no degree of freedom.
+double residual_variance(const UserProblem& problem, double objective) {
+  const Box box(problem.kinks);
+  double freedom = static_cast<double>(problem.terms.rows * problem.terms.residuals_per_row);
+  for (std::size_t i = 0; i < problem.start.size; ++i)
+    freedom -= box.lower(i) < box.upper(i) ? 1 : 0;
+  return freedom > 0 ? 2 * objective / freedom : INFINITY;
+}
+
+}  // namespace
+
+Fit least_squares(const Residuals& residuals, const std::vector<double>& start,
+                  const LeastSquaresOptions& options) {
+  check_squares(options, start.size());
+  UserTerms terms = residual_terms(residuals, start.size());
+  terms.loss = options.loss;
+  terms.loss_scale = options.loss_scale;
+  UserRun run({terms, erased(residuals.evaluate, residuals.per_row), owning(start)}, options);
+  Fit fit{run.run<double>({})};
+  if (!fit.continuation) return fit;
+  const SquaresEnd end = SquaresEnd::of(fit.continuation->optimizer);
+  if (end.triangle.empty()) return fit;
+  fit.covariance = covariance_of_squares(
+      *make_host_backend(), end, span_of(fit.x), run.problem().kinks,
+      options.absolute_errors ? 1 : residual_variance(run.problem(), fit.objective));
+  run.warn_of(fit.covariance);
+  const auto jacobian = end.whole.begin() + std::ssize(end.whole) / (std::ssize(start) + 1);
+  fit.residuals.assign(end.whole.begin(), jacobian);
+  fit.jacobian.assign(jacobian, end.whole.end());
+  return fit;
+}
+
+void serve(const Residuals& residuals, const NodeOptions& options) {
+  serve_user(options, residual_terms(residuals, 1), erased(residuals.evaluate, residuals.per_row));
+}
+
+}  // namespace wolfepack

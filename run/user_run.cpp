@@ -1,0 +1,227 @@
+#include "run/user_run.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/errors.hpp"
+#include "core/hash.hpp"
+#include "job/settings.hpp"
+#include "run/recipe.hpp"
+#include "run/serve.hpp"
+
+namespace wolfepack {
+namespace {
+
+template <class T>
+std::vector<T> vector_of(ConstSpan values) {
+  return {values.as<T>(), values.as<T>() + values.size};
+}
+
+/// Bounds are rounded inward, and the start is moved within them.
+template <class T>
+Kinks kinks_for(const MinimizeOptions& options, std::vector<T>& start) {
+  const auto rounded = [&](const std::vector<double>& bounds, double inward) {
+    if (!bounds.empty() && bounds.size() != start.size())
+      reject("there are {} parameters, but {} bounds", start.size(), bounds.size());
+    std::vector<T> values(bounds.begin(), bounds.end());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (std::isnan(values[i])) reject("a bound of parameter {} is NaN", i);
+      if ((bounds[i] - values[i]) * inward > 0)
+        values[i] = std::nextafter(values[i], static_cast<T>(inward * INFINITY));
+      if ((values[i] - start[i]) * inward > 0) start[i] = values[i];
+    }
+    return owning(std::move(values));
+  };
+  Kinks kinks{
+      rounded(options.lower, 1), rounded(options.upper, -1),
+      owning(std::vector<T>(options.l1 > 0 ? start.size() : 0, static_cast<T>(options.l1)))};
+  for (std::size_t i = 0; i < start.size(); ++i) {
+    if (!options.lower.empty() && !options.upper.empty() && options.lower[i] > options.upper[i]) {
+      reject("parameter {} has the lower bound {}, above its upper bound {}", i, options.lower[i],
+             options.upper[i]);
+    }
+    if (!std::isfinite(start[i])) reject("parameter {} starts at {}", i, start[i]);
+  }
+  return kinks;
+}
+
+OwnStructure structure_for(const MinimizeOptions& options, const UserTerms& terms) {
+  for (const auto& [name, values] :
+       {std::pair{"x_scale", &options.x_scale}, {"difference_steps", &options.difference_steps}}) {
+    if (!values->empty() && values->size() != terms.parameters)
+      reject("there are {} parameters, but {} has {} values", terms.parameters, name,
+             values->size());
+  }
+  if (!std::ranges::all_of(options.x_scale,
+                           [](double size) { return size > 0 && std::isfinite(size); }))
+    reject("x_scale must hold finite numbers above 0");
+  if (!std::ranges::all_of(options.difference_steps,
+                           [](double step) { return step >= 0 && std::isfinite(step); }))
+    reject("the steps of differences must be finite, and not negative");
+  if (!(options.absolute_tolerance >= 0)) reject("absolute_tolerance must be 0 or more");
+  return {options.x_scale, options.absolute_tolerance, terms.has_derivatives(),
+          options.difference_steps, terms.residuals_per_row > 0};
+}
+
+Job job_for(const MinimizeOptions& options, const UserTerms& terms) {
+  Job job{.seed = options.seed,
+          .precision = terms.type == DType::f32 ? Precision::float32 : Precision::float64,
+          .portions = options.portions,
+          .model = {.l2 = options.l2, .l1 = options.l1},
+          .stages = options.stages,
+          .checkpoint = options.checkpoint};
+  for (StageOptions& stage : job.stages) {
+    if (stage.patience > 0)
+      reject("patience needs validation rows, which an objective of your own does not have");
+    if (is_stochastic(stage.optimizer) && !(options.lower.empty() && options.upper.empty()))
+      reject("{} does not take bounds", name_of(stage.optimizer));
+    if (is_stochastic(stage.optimizer) && !terms.has_derivatives())
+      reject("{} needs the objective's own gradient", name_of(stage.optimizer));
+    fill_defaults(stage, terms.parameters,
+                  terms.residuals_per_row > 0 ? kSquaresLimits : kUserLimits);
+  }
+  return job;
+}
+
+/// What a resume must find unchanged.
+Settings contents_of(const UserProblem& problem) {
+  const auto hash_of = [](ConstSpan values) {
+    return hash_text(hash_bytes(values.data, values.bytes()));
+  };
+  const UserTerms& terms = problem.terms;
+  Settings contents = {
+      {"objective_id", fmt::format("'{}'", terms.id)},
+      {"row_count", std::to_string(terms.rows)},
+      {"parameter_count", std::to_string(terms.parameters)},
+      {"gradient_length", std::to_string(terms.outputs)},
+      {"bounds_hash", hash_of(problem.kinks.lower) + hash_of(problem.kinks.upper)}};
+  if (terms.residuals_per_row == 0) return contents;
+  contents["count_of_residuals_in_a_row"] = std::to_string(terms.residuals_per_row);
+  contents["loss"] = fmt::format("{} at a scale of {}", name_of(terms.loss), terms.loss_scale);
+  return contents;
+}
+
+template <class Options>
+Options on_the_host(Options options) {
+  if (options.device != "auto" && options.device != "cpu")
+    reject("an objective of your own is given memory on the host, so its device is the cpu");
+  options.device = "cpu";
+  return options;
+}
+
+}  // namespace
+
+UserRun::UserRun(UserProblem problem, const MinimizeOptions& options)
+    : options_(options), problem_(std::move(problem)) {
+  if (problem_.start.empty()) reject("there must be at least one parameter");
+  with_real(problem_.start.type, [&]<class T>(T) {
+    std::vector<T> start = vector_of<T>(problem_.start);
+    problem_.kinks = kinks_for(options, start);
+    problem_.start = owning(std::move(start));
+  });
+  problem_.structure = structure_for(options, problem_.terms);
+  job_ = job_for(options, problem_.terms);
+  objective_ = make_user_objective(problem_);
+}
+
+Task UserRun::make_task() const {
+  const UserTerms& terms = problem_.terms;
+  std::optional<Probe> probe;
+  if (terms.id.empty() && options_.probes_nodes && !options_.listen.empty())
+    probe = probe_for(*objective_, problem_.start, problem_.kinks);
+  Task task{*objective_,
+            job_,
+            {.contents = contents_of(problem_)},
+            std::bind_front(user_recipe, terms, probe),
+            options_.continue_from};
+  if (probe && options_.evaluators != 0)
+    task.fingerprint = fingerprint_of(problem_.function, terms, *probe);
+  if (!task.continue_from) return task;
+  if (!task.continue_from->setup.scaling.empty())
+    reject("an objective of your own cannot continue from a network's run");
+  if (!options_.continues_point) {
+    task.continue_from->check_fits(*objective_);
+    const auto moved = std::make_shared<RunEnd>(*task.continue_from);
+    moved->setup.start.parameters = problem_.start;
+    task.continue_from = moved;
+  }
+  return task;
+}
+
+template <class T>
+Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& deliver) {
+  Task task = make_task();
+  if (review) task.review = review;
+  task.deliver = [&](const Point& point, const std::optional<Evaluation>&, Summary& summary) {
+    summary.rows = problem_.terms.rows;
+    if (deliver) deliver(point, summary);
+    return ModelStory{};
+  };
+  Ending ending = session_.emplace(job_, on_the_host<RunOptions>(options_)).run(std::move(task));
+  Minimum<T> result{std::move(ending.summary),
+                    vector_of<T>(ending.parameters.empty() ? problem_.start : ending.parameters),
+                    {},
+                    ending.continuation};
+  if (result.continuation && result.continuation->optimizer.vectors.contains("gradient"))
+    result.gradient = vector_of<T>(result.continuation->optimizer.vectors.at("gradient")[0]);
+  return result;
+}
+
+template Minimum<float> UserRun::run(const decltype(Task::review)&, const Deliver&);
+template Minimum<double> UserRun::run(const decltype(Task::review)&, const Deliver&);
+
+Evaluation UserRun::ask(Backend& host, const Query& query) {
+  const std::uint64_t rows = objective_->row_count(Split::train);
+  const Point point{.parameters = query.point, .direction = query.direction};
+  const Sum total = session_->ask_nodes(
+      {{.kind = query.kind, .positions = {0, rows}},
+       point,
+       std::min(rows, job_.portions.value_or(objective_->work_plan({}).portions))});
+  return objective_->finish(host, query.kind, point, total);
+}
+
+void UserRun::warn_of(const Covariance& covariance) const {
+  const auto warn = [&](const std::vector<std::size_t>& parameters, const char* why) {
+    constexpr std::size_t kMostNamed = 20;
+    if (parameters.empty()) return;
+    const bool several = parameters.size() > 1;
+    session_->note()(fmt::format(
+        "Warning: parameter{} {}{} {} {}, so {} infinite", several ? "s" : "",
+        fmt::join(std::span(parameters).first(std::min(parameters.size(), kMostNamed)), ", "),
+        parameters.size() > kMostNamed ? " and more" : "", several ? "are" : "is", why,
+        several ? "their errors are" : "its error is"));
+  };
+  warn(covariance.at_bound, "at a bound");
+  warn(covariance.undetermined, "not determined by the data");
+}
+
+void serve_user(const NodeOptions& options,
+                const std::function<UserFunction(const UserTerms&)>& own) {
+  serve_with(on_the_host(options), own);
+}
+
+void serve_user(const NodeOptions& options, const UserTerms& own, const UserFunction& function) {
+  serve_user(options, [&](const UserTerms& terms) {
+    UserTerms here = own;
+    here.parameters = terms.parameters;
+    if (own.id != terms.id || own.rows != terms.rows || own.type != terms.type ||
+        own.residuals_per_row != terms.residuals_per_row ||
+        own.has_derivatives() != terms.has_derivatives())
+      reject("the run minimises {}, but this node has {}", describe(terms), describe(here));
+    return function;
+  });
+}
+
+UserFunction erased(const ResidualFunction& function, std::uint64_t per_row) {
+  if (!function) reject("least squares needs a function for its residuals");
+  return [=](ConstSpan x, Range rows, Span out) {
+    const std::span all(out.as<double>(), out.size);
+    const std::size_t count = rows.size() * per_row;
+    function({x.as<double>(), x.size}, rows.begin, rows.end, all.first(count), all.subspan(count));
+    return 0.0;
+  };
+}
+
+}  // namespace wolfepack
