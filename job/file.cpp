@@ -222,7 +222,7 @@ Job read_job(const fs::path& file, const std::vector<std::string>& overrides) {
 Job with_overrides(const Job& job, const std::vector<std::string>& overrides) {
   // Defaults are left out, since an override may choose an optimiser that they do not apply to.
   std::vector<std::string> all;
-  const std::vector<Setting> defaults = settings_of({});
+  static const std::vector<Setting> defaults = settings_of({});
   for (const Setting& setting : settings_of(job, Paths::as_given)) {
     const auto usual = std::ranges::find(defaults, setting.key, &Setting::key);
     if (!setting.text.empty() && (usual == defaults.end() || usual->text != setting.text))

@@ -91,6 +91,21 @@ nb::object text_of(const std::string& text) {
   return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
 }
 
+// This is quicker than an nb::ndarray, which counts for a cheap objective.
+nb::object array_over(std::span<const std::byte> memory, std::size_t value_bytes,
+                      bool is_writable) {
+  static PyObject* from_buffer = nullptr;
+  if (from_buffer == nullptr)
+    from_buffer = nb::getattr(nb::module_::import_("numpy"), "frombuffer").release().ptr();
+  static char nothing = 0;
+  char* start =
+      memory.empty() ? &nothing : const_cast<char*>(reinterpret_cast<const char*>(memory.data()));
+  const nb::object view = nb::steal(
+      PyMemoryView_FromMemory(start, std::ssize(memory), is_writable ? PyBUF_WRITE : PyBUF_READ));
+  if (!view) throw nb::python_error();
+  return nb::handle(from_buffer)(view, value_bytes == sizeof(float) ? "f" : "d");
+}
+
 nb::object array_of(const Tensor& tensor) {
   return copied_array<double>(tensor.values).attr("reshape")(tensor.shape);
 }

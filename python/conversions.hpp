@@ -38,11 +38,12 @@ TrainingData data_in(const nb::dict& given);
 /// Bytes that are not UTF-8 are replaced.
 nb::object text_of(const std::string& text);
 
-/// The array shares the given memory, and must not outlive it.
+/// An array of floats of that size. It shares the given memory, and must not outlive it.
+nb::object array_over(std::span<const std::byte> memory, std::size_t value_bytes, bool is_writable);
+
 template <class T>
 nb::object borrowed_array(std::span<T> values) {
-  return nb::cast(nb::ndarray<nb::numpy, T>(values.data(), {values.size()}),
-                  nb::rv_policy::reference);
+  return array_over(std::as_bytes(values), sizeof(T), !std::is_const_v<T>);
 }
 
 template <class T>

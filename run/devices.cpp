@@ -106,8 +106,8 @@ Placement place_run(const std::string& request, std::optional<std::size_t> evalu
       why_not_gpu = fmt::format(", since {}", reason.what());
     }
   }
-  Placement placement =
-      place_on({Device{}}, evaluators.value_or(std::min(usable_cores(), kMostEvaluators)), tf32);
+  Placement placement = place_on(
+      {Device{}}, evaluators ? *evaluators : std::min(usable_cores(), kMostEvaluators), tf32);
   placement.description += why_not_gpu;
   return placement;
 }

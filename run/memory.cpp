@@ -92,7 +92,7 @@ CrewOptions plan_crew(const Objective& objective, const std::vector<StageOptions
   CrewOptions crew;
   crew.on_one_gpu = !placement.device.is_host() && placement.free_bytes.size() == 1;
   // A wait that spins is the quicker, but only if its thread has a core to itself.
-  const bool sleeps = usable_cores() <= placement.evaluators.size();
+  const bool sleeps = !placement.device.is_host() && usable_cores() <= placement.evaluators.size();
   for (const Device device : placement.evaluators) {
     const cuda::Options on_gpu{placement.tf32, budgets.at(device.gpu).resident_data_bytes, sleeps};
     crew.evaluators.emplace_back([=] { return make_backend(device, on_gpu, {}); });

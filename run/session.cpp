@@ -324,7 +324,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
 Ending Session::run(Task task) {
   choose_device(task);
   choose_portions(task);
-  task.identity.job = job_text(task.job);
+  if (folder_) task.identity.job = job_text(task.job);
   if (checkpoint_) check_resumable(task.job, task.identity.contents, *checkpoint_, note_);
   end_call();
   Engine engine(task.objective, engine_options(task));

@@ -32,7 +32,15 @@ class CpuBackend final : public Backend {
 
   Device device() const override { return {}; }
   std::string kernel_path() const override { return path_; }
-  std::uint64_t free_memory() const override { return free_host_memory(); }
+  std::uint64_t free_memory() const override {
+    // Reading it takes a dozen files, which is too dear for each of many small runs.
+    constexpr double kFreshSeconds = 0.02;
+    thread_local std::optional<Stopwatch> age;
+    thread_local std::uint64_t bytes = 0;
+    if (age && age->seconds() < kFreshSeconds) return bytes;
+    age.emplace();
+    return bytes = free_host_memory();
+  }
   Buffer allocate(DType type, std::size_t size) override { return pool_.acquire(type, size); }
   void trim() override { pool_.trim(); }
   void wait() override {}

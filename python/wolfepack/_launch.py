@@ -33,6 +33,9 @@ _JOB_KEYS = {
     "checkpoint": "checkpoint",
 }
 _OWN_KEYWORDS = RUN_OPTIONS | _JOB_KEYS.keys() | {"progress"}
+# These are not checked for misspellings, which would slow every small call.
+_USUAL_STAGE_KEYS = {"optimizer", "history", "max_iterations", "max_evaluations"}
+_USUAL_STAGE_KEYS |= {"gradient_tolerance", "objective_tolerance"}
 # What the library is given: job keys, and options.
 Call = Callable[[list[str], dict[str, Any]], dict[str, Any]]
 
@@ -60,7 +63,8 @@ class Launch:
     ) -> None:
         if rows is not None and operator.index(rows) < 1:
             raise ValueError("rows must be 1 or more")
-        for name in keywords.keys() - _OWN_KEYWORDS:  # The library suggests only a stage's keys.
+        # The library suggests only a stage's keys.
+        for name in keywords.keys() - _OWN_KEYWORDS - _USUAL_STAGE_KEYS:
             if meant := get_close_matches(name, _OWN_KEYWORDS | {"x_scale", "errors"}, 1, 0.85):
                 raise _core.InputError(f"unknown keyword {name!r}; did you mean {meant[0]!r}?")
         self.objective = objective

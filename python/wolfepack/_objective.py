@@ -11,11 +11,19 @@ Array = NDArray[Any]
 
 
 def _fill(out: Array, values: Any, what: str, wanted: str) -> None:
-    if np.size(values) != out.size:
-        raise ValueError(f"{what} has {np.size(values)} values, but {wanted}")
-    if np.iscomplexobj(values):
+    array = np.asarray(values)
+    if array.size != out.size:
+        raise ValueError(f"{what} has {array.size} values, but {wanted.format(out.size)}")
+    if array.dtype.kind == "c":
         raise TypeError(f"{what} must be real; give the real and imaginary parts apart")
-    out[:] = np.ravel(values)
+    out[:] = array.ravel()
+
+
+def _number(loss: Any) -> float:
+    array = np.asarray(loss)
+    if array.size != 1:
+        raise ValueError(f"the loss must be one number, but fun gave {array.size}")
+    return float(array.item())
 
 
 def is_pair(answer: object) -> bool:
@@ -62,15 +70,13 @@ class Objective:
                 loss = loss[0] if is_pair(loss) else loss
             elif self.jac:
                 slopes = self.jac(x, *self._arguments(start, stop))
-                _fill(gradient, slopes, "the gradient", f"x has {x.size}")
+                _fill(gradient, slopes, "the gradient", "x has {}")
             elif is_pair(loss):
-                _fill(gradient, loss[1], "the gradient", f"x has {x.size}")
+                _fill(gradient, loss[1], "the gradient", "x has {}")
                 loss = loss[0]
             else:
                 raise TypeError("fun must return the loss and its gradient when jac is True")
-            if np.size(loss) != 1:
-                raise ValueError(f"the loss must be one number, but fun gave {np.size(loss)}")
-            return float(np.asarray(loss).item())
+            return float(loss) if isinstance(loss, float) else _number(loss)
         except BaseException as error:
             return self._keep(error)
         finally:
@@ -80,7 +86,7 @@ class Objective:
         self, x: Array, start: int, stop: int, out: Array, jacobian: Array | None
     ) -> float | str:
         try:
-            _fill(out, self._answer(x, start, stop), "fun's result", f"{out.size} are due")
+            _fill(out, self._answer(x, start, stop), "fun's result", "{} are due")
             if jacobian is not None and not np.isfinite(out).all():
                 jacobian[:] = np.nan  # The step has failed, and `jac` might raise here.
             elif jacobian is not None:
