@@ -42,6 +42,7 @@ class QuasiNewton final : public Rescalable {
         epsilon_(epsilon_of(start.type)),
         use_(problem.use),
         is_own_(problem.own.has_value()),
+        self_scaled_(options.optimizer == Method::ssbroyden),
         absolute_tolerance_(is_own_ ? problem.own->absolute_tolerance : 0),
         norm_scaler_(backend,
                      use_ == ScalingUse::after_a_stall ? problem.scaling.diagonal() : Scaling{}),
@@ -174,6 +175,7 @@ class QuasiNewton final : public Rescalable {
     visit.number("stuck", self.stuck_);
     visit.number("claimed_objective", self.objective_at_last_success_);
     visit.number("start_square", self.start_square_);
+    visit.number("last_decrease", self.last_decrease_);
     visit.number("first_length", self.first_length_);
     LineSearch::fields(self.search_, visit);
     Convergence::fields(self.convergence_, visit);
@@ -251,7 +253,8 @@ class QuasiNewton final : public Rescalable {
       trial_ = {};
     }
     const double first = is_own_ ? first_step(scaled && descends) : 1;
-    search_ = LineSearch(slope_, convergence_.rounding(), scaled && first == 1, first);
+    search_ = LineSearch(slope_, convergence_.rounding(), scaled && first == 1,
+                         std::min(first, likely_step(scaled && descends)));
     return descends;
   }
 
@@ -263,12 +266,20 @@ class QuasiNewton final : public Rescalable {
     return share > 0 ? std::min(1.0, kLongestStride * share) : 1;
   }
 
+  /// Self-scaling often makes the full step too long. This one would repeat the last decrease
+  /// (Nocedal and Wright, equation 3.60), which saves a trial in most iterations.
+  double likely_step(bool is_from_curvature) const {
+    const bool applies = is_own_ && self_scaled_ && is_from_curvature && last_decrease_ > convergence_.rounding();
+    return applies ? 2.02 * last_decrease_ / -slope_ : 1;
+  }
+
   void accept(const ConstBuffer& point, const Evaluation& result, double gradient_square) {
     const ConstBuffer s = combination(backend_, {{1, point}, {-1, iterate_.point}});
     const ConstBuffer y =
         at_kinks(KinkStep::moved_only, point,
                  combination(backend_, {{1, result.gradient}, {-1, gradient_}}), s);
     iterate_.point = point;
+    last_decrease_ = iterate_.objective - result.objective;
     iterate_.step = search_.step();
     ++iterate_.iteration;
     take_gradient(result.gradient);
@@ -319,6 +330,7 @@ class QuasiNewton final : public Rescalable {
   double epsilon_;
   ScalingUse use_;
   bool is_own_;
+  bool self_scaled_;
   double absolute_tolerance_;
   /// The identity, unless the stop rules use another scaling than the steps do.
   Scaler norm_scaler_;
@@ -333,6 +345,7 @@ class QuasiNewton final : public Rescalable {
   /// The point's squared length when the units were last set.
   double start_square_ = 0;
   double first_length_ = 1;
+  double last_decrease_ = 0;
   bool stuck_ = false;
   /// The objective when the units last changed, after a success in the old ones.
   double objective_at_last_success_ = INFINITY;
