@@ -2,6 +2,7 @@
 
 #include <caf/all.hpp>
 
+#include <array>
 #include <chrono>
 #include <future>
 
@@ -43,7 +44,21 @@ void Admission::expect_back(const std::vector<WorkerSummary>& workers) {
   wait_seconds = kRejoiningSeconds;
 }
 
+void fail_for_want_of_a_thread(const std::system_error& error) {
+  fail(
+      "the host cannot start another thread ({}); use fewer evaluators, or raise `ulimit -u` or "
+      "`ulimit -v`",
+      error.what());
+}
+
 Config::Config(Threads threads, bool networked) {
+  try {
+    // A thread keeps its stack until it is joined.
+    std::array<std::jthread, 5> trials;
+    for (std::jthread& trial : trials) trial = std::jthread([] {});
+  } catch (const std::system_error& error) {
+    fail_for_want_of_a_thread(error);
+  }
   // parse() is never called, since it would read caf-application.ini from the working folder.
   // Work stealing polls. With every busy actor detached, one sleeping scheduler thread is enough.
   set("scheduler.policy", threads == Threads::own ? caf::atom("sharing") : caf::atom("testing"));

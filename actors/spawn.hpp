@@ -1,5 +1,6 @@
 #pragma once
 
+#include <system_error>
 #include <thread>
 
 #include <caf/actor_system.hpp>
@@ -16,6 +17,10 @@ namespace wolfepack {
 /// Actors have threads of their own, unless a test wants to choose who runs next.
 enum class Threads : std::uint8_t { own, scheduler };
 
+[[noreturn]] void fail_for_want_of_a_thread(const std::system_error& error);
+
+/// CAF aborts if it cannot start its own few threads, so this first tries whether the host has
+/// room.
 struct Config : caf::actor_system_config {
   Config(Threads threads, bool networked);
 };
@@ -62,8 +67,15 @@ void await_message(auto* self) {
 
 template <class Function, class... Arguments>
 auto spawn(caf::actor_system& system, Threads threads, Function function, Arguments... arguments) {
-  return threads == Threads::own ? system.spawn<caf::detached>(function, std::move(arguments)...)
-                                 : system.spawn(function, std::move(arguments)...);
+  if (threads == Threads::scheduler) return system.spawn(function, std::move(arguments)...);
+  try {
+    return system.spawn<caf::detached>(function, std::move(arguments)...);
+  } catch (const std::system_error& error) {
+    // CAF has already counted the actor and its thread, and would wait for them for ever.
+    system.registry().dec_running();
+    system.dec_detached_threads();
+    fail_for_want_of_a_thread(error);
+  }
 }
 
 }  // namespace wolfepack

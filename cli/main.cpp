@@ -8,6 +8,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/signals.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "run/devices.hpp"
@@ -307,6 +308,7 @@ int main(int argc, char** argv) {
   // A file that outgrows its size limit should fail with a message, like one on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGBUS, cli::on_bus_error);
+  cli::report_fatal_exceptions();
   cli::allow_more_files();
   try {
     return cli::run(argc, argv);

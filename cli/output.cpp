@@ -17,6 +17,11 @@ void print_result(std::string_view text) {
   }
 }
 
+void print_remark(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
 void print_note(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 bool notes_go_to_terminal() { return isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb"; }

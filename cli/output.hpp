@@ -7,6 +7,8 @@ namespace wolfepack::cli {
 
 /// Writes to standard output. Throws Error if that fails, so that no result is silently cut short.
 void print_result(std::string_view text);
+/// Writes to standard output, for a command whose result is in files. A reader may have gone.
+void print_remark(std::string_view text);
 /// Writes to standard error. A closed terminal does not stop a run.
 void print_note(std::string_view text);
 

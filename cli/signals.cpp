@@ -4,7 +4,10 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
+#include <exception>
+#include <new>
 
 namespace wolfepack::cli {
 namespace {
@@ -14,12 +17,31 @@ std::atomic<bool> watched = false;
 std::atomic<unsigned> grace = 0;
 
 void on_signal(int number) {
-  if (number != SIGALRM) caught = number;
+  const bool is_first = number != SIGALRM && caught.exchange(number) == 0;
   if (number == SIGALRM || !watched) std::_Exit(interrupted_status());
-  alarm(grace);
+  if (is_first) alarm(grace);
+}
+
+/// It allocates nothing, since memory may be what has run out.
+[[noreturn]] void on_terminate() {
+  const char* reason = "an internal error";
+  const std::exception_ptr thrown = std::current_exception();
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    reason = "it ran out of memory";
+  } catch (const std::exception& error) {
+    reason = error.what();
+  } catch (...) {
+    reason = "an exception of unknown type";
+  }
+  std::fprintf(stderr, "error: wolfepack cannot go on: %s\n", reason);
+  std::_Exit(1);
 }
 
 }  // namespace
+
+void report_fatal_exceptions() { std::set_terminate(on_terminate); }
 
 void catch_signals(unsigned grace_seconds) {
   grace = grace_seconds;
@@ -30,7 +52,7 @@ void catch_signals(unsigned grace_seconds) {
   sigaction(SIGTERM, &action, nullptr);
   const bool under_nohup = std::signal(SIGHUP, SIG_IGN) == SIG_IGN;
   if (!under_nohup) sigaction(SIGHUP, &action, nullptr);
-  if (grace_seconds > 0) sigaction(SIGALRM, &action, nullptr);
+  sigaction(SIGALRM, &action, nullptr);
   // A reader of the progress that goes away must not end the run.
   std::signal(SIGPIPE, SIG_IGN);
 }

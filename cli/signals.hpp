@@ -3,11 +3,15 @@
 namespace wolfepack::cli {
 
 /// SIGINT, SIGTERM and SIGHUP end the process at once until was_interrupted() is first asked, since
-/// until then there is nothing to save. From then on they are only recorded. With `grace_seconds`,
-/// the process still ends that long after one.
-void catch_signals(unsigned grace_seconds = 0);
+/// until then there is nothing to save. From then on they are only recorded, but the process still
+/// ends `grace_seconds` after the first.
+void catch_signals(unsigned grace_seconds);
 bool was_interrupted();
 /// 128 + the signal's number, or 0 if none came.
 int interrupted_status();
+
+/// An exception that nothing can catch, as when CAF runs out of memory, then gives a message and
+/// status 1.
+void report_fatal_exceptions();
 
 }  // namespace wolfepack::cli

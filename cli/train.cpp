@@ -87,7 +87,10 @@ std::string result_text(const Trained& summary, const RunFiles& files) {
 }  // namespace
 
 int train_command(TrainArguments arguments) {
-  catch_signals();
+  // Time enough to save many gigabytes. Files appear whole, so even a save that is cut off spoils
+  // none.
+  constexpr unsigned kGraceSeconds = 300;
+  catch_signals(kGraceSeconds);
   const Job job = arguments.job.empty()
                       ? quick_job(arguments.quick, arguments.overrides, arguments.options)
                       : read_job(arguments.job, arguments.overrides);
@@ -127,7 +130,7 @@ int train_command(TrainArguments arguments) {
         fmt::format("Stopped (time_limit): {}; to continue, repeat the command with --resume\n",
                     summary.message));
   } else if (!arguments.quiet) {
-    print_result(result_text(summary, files));
+    print_remark(result_text(summary, files));
   }
   return summary.stop_reason == StopReason::interrupted ? interrupted_status() : 0;
 }

@@ -64,18 +64,24 @@ std::size_t usable_cores() {
   return std::max<std::uint64_t>(cores, 1);
 }
 
+std::uint64_t free_in_cgroup(const fs::path& folder) {
+  std::uint64_t limit = UINT64_MAX;
+  // Beyond memory.high a process is not killed, but is slowed to a crawl.
+  for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"})
+    limit = std::min(limit, read_number(folder / file).value_or(limit));
+  if (limit == UINT64_MAX) return limit;
+  // The kernel drops cached files to make room, but not shared memory. Version 1 says "total_".
+  const auto count = [&](const char* key) { return read_number(folder / "memory.stat", key); };
+  const auto in_version_1 = count("total_rss");
+  return left_of(limit, in_version_1 ? *in_version_1 + count("total_shmem").value_or(0)
+                                     : count("anon").value_or(0) + count("shmem").value_or(0));
+}
+
 std::uint64_t free_host_memory() {
   constexpr std::uint64_t kUnknown = std::uint64_t{1} << 40;
   std::uint64_t bytes = read_number("/proc/meminfo", "MemAvailable:").value_or(kUnknown) * 1024;
   for (const auto& folder : cgroup_folders("memory")) {
-    // Only anonymous memory counts as used: the kernel drops cached files to make room.
-    for (const auto& [file, key] :
-         {std::pair{"memory.max", "anon"}, std::pair{"memory.limit_in_bytes", "total_rss"}}) {
-      if (const auto limit = read_number(folder / file)) {
-        const auto used = read_number(folder / "memory.stat", key).value_or(0);
-        bytes = std::min(bytes, left_of(*limit, used));
-      }
-    }
+    bytes = std::min(bytes, free_in_cgroup(folder));
   }
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,8 @@ std::size_t usable_cores();
 /// The bytes that the process can still take: the least of what the host has available and what
 /// its cgroup and address-space limits leave.
 std::uint64_t free_host_memory();
+/// What the limits in one cgroup's folder leave, in version 2 or 1.
+std::uint64_t free_in_cgroup(const std::filesystem::path& folder);
 /// As by `ulimit -v`, under which memory that is only mapped counts too.
 bool is_address_space_limited();
 /// Gives the system what the allocator has kept of freed memory.

@@ -77,6 +77,9 @@ void for_each_svm_line(const TextBlock& block, const std::string& name, bool lab
   std::uint64_t number = block.first_line;
   try {
     for (std::string_view rest = block.text; !rest.empty(); ++number) {
+      const std::size_t blank_lines = std::min(rest.find_first_not_of('\n'), rest.size() - 1);
+      number += blank_lines;
+      rest.remove_prefix(blank_lines);
       const std::string_view text = take_line(rest);
       if (text.empty()) continue;
       parse_line(text, line);

@@ -1,5 +1,7 @@
 #include "data/text_file.hpp"
 
+#include <algorithm>
+
 #include "core/errors.hpp"
 #include "core/host.hpp"
 #include "data/first_rules.hpp"
@@ -12,10 +14,15 @@ namespace {
 constexpr std::size_t kTextBlockBytes = 256 << 10;
 
 std::uint64_t count_lines(std::string_view text) {
+  // Pieces of a fixed length are vectorised, so the time does not depend on the lines' lengths.
+  constexpr std::size_t kPiece = 128;
   std::uint64_t lines = 0;
-  for (auto at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1))
-    ++lines;
-  return lines;
+  for (; text.size() >= kPiece; text.remove_prefix(kPiece)) {
+    std::uint8_t in_piece = 0;
+    for (std::size_t i = 0; i < kPiece; ++i) in_piece += text[i] == '\n' ? 1 : 0;
+    lines += in_piece;
+  }
+  return lines + std::ranges::count(text, '\n');
 }
 
 }  // namespace

@@ -180,7 +180,28 @@ toml::node& child_of(toml::node& parent, const std::string& part, bool next_is_i
   return index < list->size() ? (*list)[index] : list->emplace_back<toml::table>();
 }
 
+constexpr std::size_t kMostParts = 64;
+
+/// The parser nests a table for each part of a key, and would run out of stack.
+void check_key_depth(std::string_view text, const std::string& where) {
+  std::size_t dots = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"' || letter == '\'') {
+      std::size_t end = at + 1;
+      while (end < text.size() && text[end] != letter && text[end] != '\n')
+        end += letter == '"' && text[end] == '\\' ? 2 : 1;
+      if (end < text.size() && text[end] == letter) at = end;
+    }
+    if (letter == '#') at = std::min(text.find('\n', at), text.size()) - 1;
+    if (letter == ',' || letter == '=' || letter == '\n') dots = 0;
+    if (letter == '.' && ++dots == kMostParts)
+      reject("{}: a key may have up to {} dotted parts", where, kMostParts);
+  }
+}
+
 void apply_override(toml::table& root, const std::string& assignment) {
+  check_key_depth(assignment, "--set");
   const std::size_t equals = assignment.find('=');
   if (equals == std::string::npos || equals == 0) {
     reject("--set takes KEY=VALUE, such as model.l2=1e-3, not '{}'", printable(assignment));
@@ -190,6 +211,7 @@ void apply_override(toml::table& root, const std::string& assignment) {
   std::vector<std::string> parts;
   std::istringstream words(key);
   for (std::string part; std::getline(words, part, '.');) parts.push_back(part);
+  if (parts.size() > kMostParts) reject("--set: a key may have up to {} dotted parts", kMostParts);
   if (parts.empty()) reject("--set has no key in '{}'", printable(assignment));
 
   toml::node* node = &root;
@@ -234,6 +256,7 @@ Job with_overrides(const Job& job, const std::vector<std::string>& overrides) {
 
 Job parse_job(std::string_view text, const fs::path& file,
               const std::vector<std::string>& overrides) {
+  check_key_depth(text, file.string());
   toml::table root;
   try {
     root = toml::parse(text, file.string());

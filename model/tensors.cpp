@@ -88,7 +88,10 @@ const Tensor& checked_tensor(const std::vector<Tensor>& tensors, const std::stri
                              const ParameterBlock& block) {
   const auto found = std::ranges::find(tensors, name, &Tensor::name);
   const std::string ours = name == block.name ? "" : fmt::format(" ({} here)", block.name);
-  if (found == tensors.end()) reject("the starting weights have no {}{}", name, ours);
+  if (found == tensors.end()) {
+    reject("the starting weights have no {}{}{}", name, ours,
+           tensors.empty() ? "" : "; their names are like " + printable(tensors.front().name));
+  }
   if (found->shape != block.shape || found->values.size() != block.slice.size()) {
     reject("the starting {}{} is {}, but this model's is {}", name, ours, shape_text(found->shape),
            shape_text(block.shape));
@@ -157,8 +160,8 @@ Buffer parameters_for(const TrainedModel& model, const std::vector<Tensor>& tens
     if (std::ranges::count(names, tensor.name) > 0 || tensor.name == kInputShifts ||
         tensor.name == kInputScales)
       continue;
-    reject("the starting weights have {}, such as {}, but this model has {}",
-           counted(tensors.size(), "tensor"), printable(tensor.name), blocks.size());
+    reject("the starting weights have {}, but this model has {}, and no place for {}",
+           counted(tensors.size(), "tensor"), blocks.size(), printable(tensor.name));
   }
   change_units(model, ordered, -1);
   const Buffer parameters = host_buffer(network.type(), network.parameter_count());

@@ -48,8 +48,7 @@ class Descent final : public Optimizer {
     if (!finite_) return false;
 
     const auto rows = static_cast<double>(result.batch_rows);
-    const double batches =
-        options_.local_steps > 1 ? rows / static_cast<double>(options_.batch_size) : 1;
+    const double batches = batches_in(result);
     const double kept = std::pow(1 - rate() * options_.weight_decay, batches);
     DescentRule rule = next_rule();
     ++steps_;
@@ -135,10 +134,16 @@ class Descent final : public Optimizer {
     visit.number("descent.square_sum", self.square_sum_);
   }
 
+  /// An update holds several if the worker took local steps.
+  double batches_in(const Evaluation& result) const {
+    if (options_.local_steps == 1) return 1;
+    return static_cast<double>(result.batch_rows) / static_cast<double>(options_.batch_size);
+  }
+
   /// The parameters before the step along the gradient: the weights have decayed to the share
-  /// `kept`, and the running statistics have moved towards the batch's.
+  /// `kept`, and the running statistics have moved towards the batch's, by 0.1 for each batch.
   Buffer before_step(const Evaluation& result, double kept) const {
-    constexpr double kMomentum = 0.1;
+    const double momentum = 1 - std::pow(0.9, batches_in(result));
     if (kept == 1 && result.statistics.empty()) return combination(backend_, {{1, rest_}});
     const Buffer next = backend_.allocate(rest_.type, rest_.size);
     const std::uint64_t all = roles_.back().places.end;
@@ -150,8 +155,8 @@ class Descent final : public Optimizer {
       if (all - places.begin > rest_.size) continue;
       std::vector<Term> terms = {{role == ParameterRole::weight ? kept : 1, part(rest_)}};
       if (role == ParameterRole::running) {
-        terms = {{1 - kMomentum, part(rest_)},
-                 {kMomentum / static_cast<double>(result.batch_rows), part(result.statistics)}};
+        terms = {{1 - momentum, part(rest_)},
+                 {momentum / static_cast<double>(result.batch_rows), part(result.statistics)}};
       }
       backend_.combine(terms, part(next));
     }

@@ -45,6 +45,7 @@ void RunSeries::begin() {
 
 Trained RunSeries::run(const Problem& problem, const std::function<Start(bool)>& start, Use use,
                        bool is_last) {
+  if (folder_) folder_->check_still_ours();
   RunOptions own = options_;
   own.out = files_of(runs_).folder;
   if (options_.time_limit > 0)

@@ -72,6 +72,26 @@ void note_solvers(const Problem& problem, const Note& note) {
   }
 }
 
+/// Settings that are allowed, but are seldom what was meant.
+void note_likely_mistakes(const Problem& problem, const Note& note) {
+  const Job& job = problem.job;
+  if (problem.objective->network().most_group_rows() > 0 && job.model.start.empty() &&
+      !is_stochastic(job.stages.front().optimizer)) {
+    note(
+        fmt::format("Note: under {}, batch norm keeps its starting mean and variance; to take them "
+                    "from the data, put a stage of adam first",
+                    name_of(job.stages.front().optimizer)));
+  }
+  if (job.model.freeze > 0 && job.model.start.empty())
+    note(
+        "Note: model.freeze is set but model.start is not, so those layers may keep random "
+        "weights");
+  if (std::ranges::any_of(job.data.normalize.mean, [](double mean) { return mean > 1; }))
+    note(
+        "Note: data.normalize.mean is above 1, but pixels that are bytes are first scaled to [0, "
+        "1]");
+}
+
 void note_problem(const Problem& problem, const Note& note) {
   const NetworkObjective& objective = *problem.objective;
   const Schema& schema = problem.schema;
@@ -89,6 +109,7 @@ void note_problem(const Problem& problem, const Note& note) {
                        : fmt::format(" with the exposure '{}'", printable(schema.exposure)),
                    objective.options().l2));
   note_solvers(problem, note);
+  note_likely_mistakes(problem, note);
   note_outlier_rows(problem, note);
   note_separation(problem, note);
 }

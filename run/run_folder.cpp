@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -84,7 +85,20 @@ RunFolder::RunFolder(fs::path path) : RunFiles{std::move(path)} {
   }
 }
 
+bool RunFolder::is_still_ours() const {
+  struct stat held {};
+  struct stat named {};
+  return fstat(lock_->descriptor(), &held) == 0 && stat(lock_->path().c_str(), &named) == 0 &&
+         held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
+void RunFolder::check_still_ours() const {
+  if (!is_still_ours())
+    fail("the folder {} was removed or replaced while the run was using it", folder.string());
+}
+
 RunFolder::~RunFolder() {
+  if (!is_still_ours()) return;
   if (published_) unlink(address().c_str());
   if (!made_ || holds_a_run()) return;
   unlink(lock_->path().c_str());
@@ -92,6 +106,7 @@ RunFolder::~RunFolder() {
 }
 
 void RunFolder::clear() const {
+  check_still_ours();
   remove_run(*this);
   std::error_code ignored;
   for (int i = 0; fs::is_directory(sweep_folder() / std::to_string(i), ignored); ++i)
@@ -99,6 +114,7 @@ void RunFolder::clear() const {
 }
 
 void RunFolder::begin(std::string_view job_text) {
+  check_still_ours();
   std::error_code error;
   fs::create_directory(checkpoint_folder(), error);
   errno = error.value();
@@ -112,6 +128,7 @@ void RunFolder::begin(std::string_view job_text) {
 }
 
 void RunFolder::publish_address(const std::string& text) {
+  check_still_ours();
   write_file(address(), text + "\n");
   published_ = true;
 }

@@ -40,6 +40,8 @@ class RunFolder : public RunFiles {
   /// Withdraws the address. Removes a folder that it made, if no run began there.
   ~RunFolder();
 
+  /// Throws Error if the folder has been removed, since another run may now be using its name.
+  void check_still_ours() const;
   /// Removes an earlier run's files, and nothing else.
   void clear() const;
   /// Makes ready for a run, and writes its job.
@@ -47,6 +49,8 @@ class RunFolder : public RunFiles {
   void publish_address(const std::string& text);
 
  private:
+  bool is_still_ours() const;
+
   bool made_ = false;
   bool published_ = false;
   std::optional<File> lock_;

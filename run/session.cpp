@@ -134,6 +134,7 @@ EngineOptions Session::engine_options(const Task& task) {
                         is_solo};
   options.save = [this, &task](const Checkpoint& checkpoint) {
     task.check_data();
+    folder_->check_still_ours();
     // A resume takes the iterations before the checkpoint from the metrics.
     write_metrics();
     metrics_->sync();
@@ -266,6 +267,7 @@ void Session::deliver_events() {
 
 void Session::write_report() {
   if (!folder_) return;
+  folder_->check_still_ours();
   story_.workers = roster_->workers();
   write_file(folder_->report(), report_html(story_));
   since_reported_ = {};
@@ -315,6 +317,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
       !is_stochastic(task.job.stages[progress.stage].optimizer)) {
     ending.summary.message += "; if the values are extreme, try float64";
   }
+  if (folder_) folder_->check_still_ours();
   if (folder_) write_file(folder_->summary(), json_text(ending.summary));
   story_.summary = ending.summary;
   write_report();

@@ -66,7 +66,7 @@ class Session {
   Session(const Job& job, RunOptions options, std::optional<Series> series = std::nullopt);
 
   /// Null if the run has none.
-  const RunFiles* folder() const { return folder_ ? &*folder_ : nullptr; }
+  const RunFolder* folder() const { return folder_ ? &*folder_ : nullptr; }
   const Note& note() const { return note_; }
   /// Null unless run() will resume, and so needs no starting weights.
   const RunIdentity* resumed() const { return checkpoint_ ? &checkpoint_->identity : nullptr; }

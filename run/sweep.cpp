@@ -252,6 +252,7 @@ class Sweeper {
     }
     const RunFolder* folder = series_.folder();
     if (folder == nullptr) return kept;
+    folder->check_still_ours();
     const RunFiles part = series_.files_of(run);
     for (const fs::path& file : {part.model(), part.job(), part.metrics()})
       write_file(folder->folder / file.filename(), as_text(read_file(file)));

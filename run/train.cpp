@@ -193,7 +193,10 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
     if (trained->architecture.precision != problem.job.precision)
       session.note()(
           "The model is kept in float64, since rounding its weights to float32 would lose the fit");
-    if (session.folder() != nullptr) save_model(session.folder()->model(), *trained);
+    if (const RunFolder* folder = session.folder()) {
+      folder->check_still_ours();
+      save_model(folder->model(), *trained);
+    }
     ModelStory story;
     if_rows_answer("the scores", [&] { story = judge(*trained, problem, use, session, summary); });
     return story;

@@ -77,11 +77,13 @@ target_compile_definitions(cli_tests PRIVATE
   WOLFEPACK_BUILT_EXAMPLES="$<TARGET_FILE_DIR:train_network>")
 
 if(WOLFEPACK_PYTHON)
-  foreach(part cross_validation dask estimators export fitting frames glm images linear_cases linear_property
+  add_library(failing_host MODULE faults/failing_host.cpp)
+  foreach(part cross_validation dask estimators export fitting frames glm host images linear_cases linear_property
                minimize resnet scikit_learn_code torch units)
     add_test(NAME python.${part}
              COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${part}.py)
     set_tests_properties(python.${part} PROPERTIES LABELS python TIMEOUT 300
-                         ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+                         ENVIRONMENT
+      "PYTHONPATH=${PROJECT_BINARY_DIR}/python;WOLFEPACK_FAILING_HOST=$<TARGET_FILE:failing_host>")
   endforeach()
 endif()

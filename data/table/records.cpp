@@ -57,7 +57,11 @@ std::size_t whole_records(std::string_view text, Dialect dialect) {
 }
 
 bool Records::next() {
-  while (!rest_.empty()) {
+  while (true) {
+    const std::size_t blank_lines = std::min(rest_.find_first_not_of('\n'), rest_.size());
+    next_line_ += blank_lines;
+    rest_.remove_prefix(blank_lines);
+    if (rest_.empty()) break;
     cells_.clear();
     garbled_ = false;
     line_ = next_line_++;

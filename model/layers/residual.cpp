@@ -27,7 +27,7 @@ class Residual final : public Layer {
       return;
     reject("{} cannot add its layers' {} to its {} {}; {}", place.key, text_of(own),
            shortcut_ ? "shortcut's" : "input's", text_of(other),
-           shortcut_ ? "give both the same filters and stride"
+           shortcut_ ? "give both the same filters and stride, and pad each window by half its size"
                      : "pad its convolutions, or give it a shortcut that changes the shape alike");
   }
 

@@ -34,6 +34,11 @@ Window checked_window(const LayerOptions& options, const LayerPlace& place) {
   return window;
 }
 
+/// A dense layer's output is planes of one pixel here, but has no such axes in ONNX.
+std::string as_planes(GraphBuilder& graph, const std::string& x, std::uint64_t pixels) {
+  return pixels > 1 ? x : graph.node("Reshape", {x, graph.integers({0, 0, 1, 1})});
+}
+
 GraphBuilder::Attributes attributes_of(const Window& window) {
   const auto each = [](std::size_t count, std::uint64_t value) {
     return GraphBuilder::Integers(count, static_cast<std::int64_t>(value));
@@ -86,6 +91,7 @@ class Convolution final : public Layer {
   }
 
   std::string add_to(GraphBuilder& graph, std::vector<std::string> inputs) const override {
+    inputs[0] = as_planes(graph, inputs[0], window_.height * window_.width);
     return graph.activated(graph.node("Conv", inputs, attributes_of(window_)), activation_);
   }
 
@@ -105,7 +111,8 @@ class Convolution final : public Layer {
 
 class GlobalPool final : public Layer {
  public:
-  explicit GlobalPool(std::uint64_t channels) : channels_(channels) {}
+  explicit GlobalPool(Shape input)
+      : channels_(input.channels), pixels_(input.height * input.width) {}
 
   Shape shape() const override { return {channels_}; }
 
@@ -121,11 +128,12 @@ class GlobalPool final : public Layer {
   std::string description() const override { return "global_pool"; }
 
   std::string add_to(GraphBuilder& graph, std::vector<std::string> inputs) const override {
-    return graph.node("GlobalAveragePool", inputs);
+    return graph.node("GlobalAveragePool", {as_planes(graph, inputs[0], pixels_)});
   }
 
  private:
   std::uint64_t channels_;
+  std::uint64_t pixels_;
 };
 
 class Pool final : public Layer {
@@ -150,6 +158,7 @@ class Pool final : public Layer {
   }
 
   std::string add_to(GraphBuilder& graph, std::vector<std::string> inputs) const override {
+    inputs[0] = as_planes(graph, inputs[0], window_.height * window_.width);
     GraphBuilder::Attributes attributes = attributes_of(window_);
     if (!largest_) attributes.single["count_include_pad"] = 1;
     return graph.node(largest_ ? "MaxPool" : "AveragePool", inputs, attributes);
@@ -163,7 +172,7 @@ class Pool final : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> make_global_pool(const LayerOptions& /*options*/, const LayerPlace& place) {
-  return std::make_unique<GlobalPool>(place.input.channels);
+  return std::make_unique<GlobalPool>(place.input);
 }
 
 std::unique_ptr<Layer> make_convolution(const LayerOptions& options, const LayerPlace& place) {

@@ -1,7 +1,6 @@
 """Processes that are forked to share a user's function."""
 
 import multiprocessing
-import os
 import pickle
 import signal
 import sys
@@ -43,7 +42,10 @@ def one_thread_each() -> Iterator[None]:
 def default_processes() -> int:
     if multiprocessing.current_process().daemon:
         return 1  # A daemon process may not start others.
-    return thread_limit() or len(os.sched_getaffinity(0))
+    from joblib import cpu_count  # It knows the cgroup's quota too, but is slow to import.
+
+    cores = int(cpu_count())
+    return min(thread_limit() or cores, cores)
 
 
 def can_fork() -> bool:

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "core/files.hpp"
+#include "core/host.hpp"
 #include "core/pool.hpp"
 #include "core/text.hpp"
 #include "tests/support/files.hpp"
@@ -20,6 +21,18 @@ TEST(RowOrder, IsAPermutationThatDependsOnSeedAndEpoch) {
                       first_of(RowOrder::shuffled(0, 1)), first_of(RowOrder::shuffled(1, 0))})
                 .size(),
             4);
+}
+
+TEST(Host, ACgroupsThrottleAndSharedMemoryAreNotFree) {
+  const TempFolder folder;
+  write_file(folder / "memory.max", "max\n");
+  write_file(folder / "memory.stat", "anon 100\nfile 5000\nshmem 30\n");
+  EXPECT_EQ(free_in_cgroup(folder.path()), UINT64_MAX);
+  write_file(folder / "memory.high", "1000\n");
+  EXPECT_EQ(free_in_cgroup(folder.path()), 870);
+  write_file(folder / "memory.limit_in_bytes", "500\n");
+  write_file(folder / "memory.stat", "shmem 1\ntotal_rss 200\ntotal_shmem 50\n");
+  EXPECT_EQ(free_in_cgroup(folder.path()), 250);
 }
 
 TEST(Range, PartsCoverItEvenlyWithoutOverflow) {

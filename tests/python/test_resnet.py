@@ -51,8 +51,10 @@ def trained(keys=None, rows=PIXELS, labels=None):
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])
-def test_onnx_runtime_gives_our_predictions(precision):
-    model = trained({"data.augment": {"crop": [8, 8], "flip": True}, "precision": precision}).model
+@pytest.mark.parametrize("layers", [LAYERS, [{"units": 5}, conv(4), {"units": 3}, LAYERS[-1]]])
+def test_onnx_runtime_gives_our_predictions(precision, layers):
+    keys = {"data.augment": {"crop": [8, 8], "flip": True}, "model.layers": layers}
+    model = trained(keys | {"precision": precision}).model
     model.save("a.onnx")
     planes = (PIXELS.transpose(0, 3, 1, 2) / 255).astype(np.float32)
     (logits,) = onnxruntime.InferenceSession("a.onnx").run(["logits"], {"input": planes})
@@ -81,6 +83,14 @@ def test_running_statistics_come_to_those_of_the_data():
     ).model.weights()
     np.testing.assert_allclose(weights["layers.0.running_mean"], rows.mean(0), rtol=1e-4)
     np.testing.assert_allclose(weights["layers.0.running_var"], rows.var(0, ddof=1), rtol=1e-4)
+
+
+def test_running_statistics_move_for_each_local_step():
+    rows = np.random.default_rng(1).normal(0, 3, (128, 2)).astype(np.float32)
+    keys = {"model.layers": [NORM], "data.normalize": {}, "data.standardize": False}
+    keys |= {"stage.0.optimizer": "sgd", "stage.0.batch_size": 16, "stage.0.max_epochs": 3}
+    one, eight = (trained(keys | {"stage.0.local_steps": k}, rows).model.weights() for k in (1, 8))
+    np.testing.assert_allclose(eight["layers.0.running_var"], one["layers.0.running_var"], rtol=0.1)
 
 
 def test_a_warm_up_shortens_the_first_step_and_decay_shrinks_only_weights():
