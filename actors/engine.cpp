@@ -52,13 +52,6 @@ void fail_for_want_of_a_thread(const std::system_error& error) {
 }
 
 Config::Config(Threads threads, bool networked) {
-  try {
-    // A thread keeps its stack until it is joined.
-    std::array<std::jthread, 5> trials;
-    for (std::jthread& trial : trials) trial = std::jthread([] {});
-  } catch (const std::system_error& error) {
-    fail_for_want_of_a_thread(error);
-  }
   // parse() is never called, since it would read caf-application.ini from the working folder.
   // Work stealing polls. With every busy actor detached, one sleeping scheduler thread is enough.
   set("scheduler.policy", threads == Threads::own ? caf::atom("sharing") : caf::atom("testing"));
@@ -66,6 +59,20 @@ Config::Config(Threads threads, bool networked) {
   set("logger.file-verbosity", caf::atom("quiet"));
   set("logger.console-verbosity", caf::atom("quiet"));
   if (networked) add_network(*this);
+}
+
+// CAF's constructor crashes if it unwinds. So there is a trial first, and should it fail all the
+// same, it does so on a thread that catches nothing, where it ends in std::terminate.
+std::unique_ptr<caf::actor_system> start_system(Config& config) try {
+  {
+    std::array<std::jthread, 6> trials;  // A thread keeps its stack until it is joined.
+    for (std::jthread& trial : trials) trial = std::jthread([] {});
+  }
+  std::unique_ptr<caf::actor_system> system;
+  std::thread([&] { system = std::make_unique<caf::actor_system>(config); }).join();
+  return system;
+} catch (const std::system_error& error) {
+  fail_for_want_of_a_thread(error);
 }
 
 struct Engine::Actors {
@@ -98,7 +105,8 @@ struct Engine::Actors {
 
   EngineOptions options;
   Config config;
-  caf::actor_system system{config};
+  std::unique_ptr<caf::actor_system> started = start_system(config);
+  caf::actor_system& system = *started;
   Crew crew;
   Checkpointer checkpointer;
   Reducer reducer;

@@ -26,7 +26,8 @@ struct Loaders::Actors {
   }
 
   Config config{Threads::own, false};
-  caf::actor_system system{config};
+  std::unique_ptr<caf::actor_system> started = start_system(config);
+  caf::actor_system& system = *started;
   std::vector<Loader> all;
 };
 

@@ -198,7 +198,8 @@ class TrainerConnection {
   Endpoint own_end_;
   PreparedNode prepared_;  // It must outlive the system, which waits for the evaluators.
   Config config_{Threads::own, true};
-  caf::actor_system system_{config_};
+  std::unique_ptr<caf::actor_system> started_ = start_system(config_);
+  caf::actor_system& system_ = *started_;
   caf::scoped_actor self_{system_};
   LinkMemory memory_;
   Link link_;

@@ -282,8 +282,8 @@ class ReducerState {
   std::optional<Failure> failure_;
 };
 
-Reducer::behavior_type reducer(Reducer::pointer self, ReducerParts parts) {
-  const auto state = std::make_shared<ReducerState>(self, std::move(parts));
+Reducer::behavior_type reducer(Reducer::pointer self, const std::shared_ptr<ReducerParts>& parts) {
+  const auto state = std::make_shared<ReducerState>(self, std::move(*parts));
   // The behaviour owns the state. These handlers outlive it, so they must not.
   ReducerState* const raw = state.get();
   self->set_down_handler(
@@ -302,7 +302,13 @@ Reducer::behavior_type reducer(Reducer::pointer self, ReducerParts parts) {
 }  // namespace
 
 Reducer spawn_reducer(caf::actor_system& system, Threads threads, ReducerParts parts) {
-  return spawn(system, threads, reducer, std::move(parts));
+  const auto held = std::make_shared<ReducerParts>(std::move(parts));
+  try {
+    return spawn(system, threads, reducer, held);
+  } catch (const Error&) {
+    *held = {};  // An actor that never began is never freed, and would keep the others alive.
+    throw;
+  }
 }
 
 }  // namespace wolfepack

@@ -19,11 +19,12 @@ enum class Threads : std::uint8_t { own, scheduler };
 
 [[noreturn]] void fail_for_want_of_a_thread(const std::system_error& error);
 
-/// CAF aborts if it cannot start its own few threads, so this first tries whether the host has
-/// room.
 struct Config : caf::actor_system_config {
   Config(Threads threads, bool networked);
 };
+
+/// Throws Error if the host has no room for the system's own threads. `config` must outlive it.
+std::unique_ptr<caf::actor_system> start_system(Config& config);
 
 struct ReducerParts {
   Program* program = nullptr;

@@ -7,8 +7,8 @@
 #include <functional>
 
 #include "cli/commands.hpp"
+#include "cli/last_resort.hpp"
 #include "cli/output.hpp"
-#include "cli/signals.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "run/devices.hpp"

@@ -4,10 +4,7 @@
 
 #include <atomic>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
-#include <exception>
-#include <new>
 
 namespace wolfepack::cli {
 namespace {
@@ -22,26 +19,7 @@ void on_signal(int number) {
   if (is_first) alarm(grace);
 }
 
-/// It allocates nothing, since memory may be what has run out.
-[[noreturn]] void on_terminate() {
-  const char* reason = "an internal error";
-  const std::exception_ptr thrown = std::current_exception();
-  try {
-    if (thrown) std::rethrow_exception(thrown);
-  } catch (const std::bad_alloc&) {
-    reason = "it ran out of memory";
-  } catch (const std::exception& error) {
-    reason = error.what();
-  } catch (...) {
-    reason = "an exception of unknown type";
-  }
-  std::fprintf(stderr, "error: wolfepack cannot go on: %s\n", reason);
-  std::_Exit(1);
-}
-
 }  // namespace
-
-void report_fatal_exceptions() { std::set_terminate(on_terminate); }
 
 void catch_signals(unsigned grace_seconds) {
   grace = grace_seconds;

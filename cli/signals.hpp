@@ -10,8 +10,4 @@ bool was_interrupted();
 /// 128 + the signal's number, or 0 if none came.
 int interrupted_status();
 
-/// An exception that nothing can catch, as when CAF runs out of memory, then gives a message and
-/// status 1.
-void report_fatal_exceptions();
-
 }  // namespace wolfepack::cli

@@ -1,10 +1,9 @@
 #include "optim/covariance.hpp"
 
-#include <numeric>
+#include <array>
 
 #include "kernels/qr.hpp"
 #include "kernels/triangular.hpp"
-#include "optim/difference_steps.hpp"
 #include "optim/squares/linear_model.hpp"
 
 namespace wolfepack {
@@ -68,110 +67,42 @@ std::vector<double> gram_of(Backend& host, const std::vector<double>& rows, std:
   return gram;
 }
 
-class HessianByDifferences {
- public:
-  explicit HessianByDifferences(const Surroundings& around)
-      : around_(around),
-        point_(around.point),
-        epsilon_(epsilon_of(point_.type)),
-        steps_(around.start, around.structure, around.kinks),
-        curvatures_(point_.size),
-        noise_(point_.size, 8 * std::sqrt(epsilon_)) {
-    std::uint64_t tries = 1;
-    while (try_steps() && tries < DifferenceSteps::kMostRepeats) ++tries;
-  }
-
-  /// By second differences of the objective.
-  const std::vector<double>& curvatures() const { return curvatures_; }
-  /// Each value's error on the diagonal, as a share of it.
-  const std::vector<double>& noise() const { return noise_; }
-
-  /// Over these parameters, and divided by the roots of their curvatures on both sides.
-  std::vector<double> scaled(const std::vector<std::size_t>& free) {
-    const std::size_t side = free.size();
-    const std::vector<double> here = gradient_at(to_doubles(point_));
-    std::vector<double> matrix(side * side);
-    for (std::size_t a = 0; a < side; ++a) {
-      const std::size_t i = free[a];
-      const auto gradient_from = [&](std::size_t place) {
-        std::vector<double> x = to_doubles(point_);
-        x[i] = value_at(places_, place);
-        return gradient_at(x);
-      };
-      const std::vector<double> first = gradient_from(2 * i);
-      const std::vector<double> second = gradient_from(2 * i + 1);
-      const Stencil stencil = Stencil::of(point_, places_, i);
-      for (std::size_t b = 0; b < side; ++b) {
-        const std::size_t j = free[b];
-        matrix[a * side + b] = stencil.slope(first[j] - here[j], second[j] - here[j]) /
-                               std::sqrt(curvatures_[i]) / std::sqrt(curvatures_[j]);
-      }
+/// Each parameter's error stands for a direction, along which the objective must rise at least as
+/// the covariance says. Noise or a kink in the objective would otherwise give errors far too small.
+void verify(Covariance& found, const Surroundings& around, double bend) {
+  const std::vector<double> x = to_doubles(around.point);
+  const std::size_t size = x.size();
+  const Box box(around.kinks);
+  const auto objective_at = [&](const std::vector<double>& point) {
+    return around.ask({RequestKind::loss, host_buffer(around.point.type, point)}).objective;
+  };
+  const double here = objective_at(x);
+  std::vector<std::size_t> wrong;
+  for (std::size_t i = 0; i < size; ++i) {
+    const double variance = found.values[i * size + i];
+    if (std::isinf(variance)) continue;
+    std::array sides = {x, x};
+    bool is_inside = true;
+    for (std::size_t j = 0; j < size; ++j) {
+      if (std::isinf(found.values[j * size + j])) continue;
+      const double move = found.values[i * size + j] * std::sqrt(bend / variance);
+      sides[0][j] += move;
+      sides[1][j] -= move;
+      is_inside = is_inside && !box.touches(j, sides[0][j]) && !box.touches(j, sides[1][j]);
     }
-    // The two halves were found apart, so they show the error too.
-    for (std::size_t a = 0; a < side; ++a) {
-      for (std::size_t b = 0; b < a; ++b) {
-        const double gap = std::abs(matrix[a * side + b] - matrix[b * side + a]);
-        for (const std::size_t k : {a, b}) noise_[free[k]] = std::max(noise_[free[k]], gap);
-        matrix[b * side + a] = matrix[a * side + b] =
-            std::midpoint(matrix[a * side + b], matrix[b * side + a]);
-      }
-    }
-    return matrix;
+    if (!is_inside) continue;
+    const double seen = (objective_at(sides[0]) - here) + (objective_at(sides[1]) - here);
+    if (seen < bend / 1.5) wrong.push_back(i);
   }
-
- private:
-  /// A second difference must stand far above the objective's rounding, and further if the gradient
-  /// is a difference too. Returns whether any step was far off.
-  bool try_steps() {
-    places_ = steps_.places(point_, true);
-    const Evaluation result = around_.ask({RequestKind::neighbours, point_, places_});
-    const bool is_exact = around_.structure.has_derivatives;
-    const double size =
-        std::abs(result.objective) + std::pow(epsilon_, 0.25) * std::abs(around_.first_objective);
-    const double least_bend = std::pow(epsilon_, is_exact ? 0.6 : 0.5) * size;
-    bool was_far_off = false;
-    for (std::size_t i = 0; i < point_.size; ++i) {
-      const Differences seen = Differences::of(point_, places_, result, i);
-      if (seen.step == 0) continue;
-      const double bend = std::abs(seen.curvature) * seen.step * seen.step;
-      const double rounding = 8 * epsilon_ * std::abs(result.objective);
-      const double least = seen.step * std::sqrt(least_bend / bend);
-      const StepBand band = !std::isfinite(bend) ? StepBand::after_non_finite(seen.step)
-                            : bend <= rounding   ? StepBand::after_no_effect(seen.step)
-                                               : StepBand{least, least > 0 ? 4 * least : INFINITY};
-      steps_.adapt(i, value_at(point_, i), band);
-      curvatures_[i] = bend > rounding ? seen.curvature : 0;
-      if (!is_exact) noise_[i] = std::max(8 * std::sqrt(epsilon_), rounding / bend);
+  for (const std::size_t i : wrong) {
+    for (std::size_t j = 0; j < size; ++j) {
+      if (j != i) found.values[i * size + j] = found.values[j * size + i] = NAN;
     }
-    const ConstBuffer next = steps_.places(point_, true);
-    for (std::size_t i = 0; i < point_.size; ++i) {
-      const double change =
-          Stencil::of(point_, next, i).first / Stencil::of(point_, places_, i).first;
-      was_far_off = was_far_off || std::abs(std::log2(std::abs(change))) > 1;
-    }
-    return was_far_off;
+    found.values[i * size + i] = INFINITY;
+    found.undetermined.push_back(i);
   }
-
-  std::vector<double> gradient_at(const std::vector<double>& x) const {
-    const ConstBuffer point = host_buffer(point_.type, x);
-    if (around_.structure.has_derivatives)
-      return to_doubles(around_.ask({RequestKind::gradient, point}).gradient);
-    const ConstBuffer places = steps_.places(point, true);
-    const Evaluation result = around_.ask({RequestKind::neighbours, point, places});
-    std::vector<double> gradient(x.size());
-    for (std::size_t i = 0; i < x.size(); ++i)
-      gradient[i] = Differences::of(point, places, result, i).slope;
-    return gradient;
-  }
-
-  const Surroundings& around_;
-  ConstBuffer point_;
-  double epsilon_;
-  DifferenceSteps steps_;
-  ConstBuffer places_;
-  std::vector<double> curvatures_;
-  std::vector<double> noise_;
-};
+  std::ranges::sort(found.undetermined);
+}
 
 }  // namespace
 
@@ -218,6 +149,7 @@ Covariance covariance_from_hessian(Backend& host, const Surroundings& around) {
     return gram_of(host, factor, side);
   };
   fill_in(found, free, around.point.size, inverse_with, 1);
+  verify(found, around, 9 * hessian.largest_bend());
   return found;
 }
 

@@ -1,6 +1,7 @@
 #include "optim/difference_steps.hpp"
 
 #include <array>
+#include <ranges>
 
 #include "optim/state.hpp"
 
@@ -45,23 +46,39 @@ double DifferenceSteps::step_at(std::size_t parameter, double x) const {
   const double epsilon = epsilon_of(type_);
   const double size = sizes_[parameter] > 0 ? sizes_[parameter]
                       : x != 0              ? std::abs(x)
-                                            : ceilings_[parameter] / kCeilingShare;
+                                            : size_of(parameter);
   const double wanted = std::max(std::cbrt(epsilon) * size, least_[parameter]);
   const double ceiling = std::max(ceilings_[parameter], kCeilingShare * std::abs(x));
-  return std::max({std::min({wanted, most_[parameter], ceiling}), 16 * epsilon * std::abs(x),
-                   floors_[parameter]});
+  return std::max(std::min({wanted, most_[parameter], ceiling}), floor_at(parameter, x));
+}
+
+double DifferenceSteps::floor_at(std::size_t parameter, double x) const {
+  return std::max({16 * epsilon_of(type_) * std::abs(x), floors_[parameter],
+                   least_share_ * size_of(parameter)});
+}
+
+double DifferenceSteps::size_of(std::size_t parameter) const {
+  return ceilings_[parameter] / kCeilingShare;
 }
 
 ConstBuffer DifferenceSteps::places(ConstSpan point, bool central) const {
+  std::vector<double> steps;
+  for (std::size_t i = 0; i < point.size; ++i) {
+    const double x = value_at(point, i);
+    // A one-sided difference has the larger truncation, so it takes a shorter step.
+    steps.push_back(central ? step_at(i, x) : std::max(step_at(i, x) / 100, floor_at(i, x)));
+  }
+  return places_at(point, steps, central);
+}
+
+ConstBuffer DifferenceSteps::places_at(ConstSpan point, std::span<const double> steps,
+                                       bool central) const {
   std::vector<double> all;
   for (std::size_t i = 0; i < point.size; ++i) {
     const double x = value_at(point, i);
     const double above = box_.upper(i) - x;
     const double below = x - box_.lower(i);
-    // A one-sided difference has the larger truncation, so it takes a shorter step.
-    const double step =
-        central ? step_at(i, x)
-                : std::max({step_at(i, x) / 100, floors_[i], 16 * epsilon_of(type_) * std::abs(x)});
+    const double step = steps[i];
     std::array places = {x + step, central ? x - step : x};
     if (step > above || (central && step > below)) {
       const double inward = above >= below ? std::min(step, above / 2) : -std::min(step, below / 2);
@@ -91,10 +108,14 @@ bool DifferenceSteps::adapt(std::size_t parameter, double x, StepBand band) {
 std::size_t DifferenceSteps::effective() const { return std::ranges::count(has_had_effect_, 1); }
 
 bool DifferenceSteps::search_wider() {
-  if (effective() == ceilings_.size() || widenings_ == kMostRepeats) return false;
+  if (effective() == ceilings_.size() || widenings_ == 2 * kMostRepeats) return false;
   ++widenings_;
+  // Tiny ones go first: such an amplitude also hides the effect of its partners.
+  const auto is_tiny = [&](std::size_t i) { return !has_had_effect(i) && size_of(i) < 1e-3; };
+  const bool has_tiny =
+      std::ranges::any_of(std::views::iota(std::size_t{0}, ceilings_.size()), is_tiny);
   for (std::size_t i = 0; i < ceilings_.size(); ++i) {
-    if (!has_had_effect(i)) least_[i] = ceilings_[i] *= 1e3;
+    if (has_tiny ? is_tiny(i) : !has_had_effect(i)) least_[i] = ceilings_[i] *= 1e3;
   }
   return true;
 }

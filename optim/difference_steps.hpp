@@ -40,6 +40,15 @@ class DifferenceSteps {
 
   /// Two places for each parameter, within the bounds. Unless `central`, the second is not used.
   ConstBuffer places(ConstSpan point, bool central) const;
+  /// The same, for steps that the caller chooses.
+  ConstBuffer places_at(ConstSpan point, std::span<const double> steps, bool central) const;
+  double step_at(std::size_t parameter, double x) const;
+  /// The largest that the parameter has been, or 1 if it began at 0.
+  double size_of(std::size_t parameter) const;
+  /// For a noisy function: from now on no step is shorter than this share of its parameter's size.
+  void coarsen(double share) { least_share_ = std::max(least_share_, share); }
+  bool is_coarse() const { return least_share_ > 0; }
+
   /// Returns whether the step at `x` was so far outside the band that it should be taken again.
   bool adapt(std::size_t parameter, double x, StepBand band);
   /// Lets the steps of parameters that have never had a clear effect grow further. A start of 0
@@ -56,12 +65,13 @@ class DifferenceSteps {
     visit.list("steps.ceilings", self.ceilings_);
     visit.list("steps.has_had_effect", self.has_had_effect_);
     visit.number("steps.widenings", self.widenings_);
+    visit.number("steps.least_share", self.least_share_);
   }
   /// Throws InputError if restored fields do not fit.
   void check() const;
 
  private:
-  double step_at(std::size_t parameter, double x) const;
+  double floor_at(std::size_t parameter, double x) const;
 
   DType type_;
   Box box_;
@@ -75,6 +85,7 @@ class DifferenceSteps {
   std::vector<double> ceilings_;
   std::vector<double> has_had_effect_;
   std::uint64_t widenings_ = 0;
+  double least_share_ = 0;
 };
 
 }  // namespace wolfepack

@@ -36,7 +36,8 @@ std::unique_ptr<Optimizer> make_own(Backend& backend, const StageOptions& stage,
   const auto make = [&backend, stage, problem](const ConstBuffer& from) {
     return make_unit_free(backend, stage, from, problem);
   };
-  return own.has_derivatives ? make(start) : make_differenced(make, start, own, problem.kinks);
+  return own.has_derivatives ? make(start)
+                             : make_differenced(make, stage, start, own, problem.kinks);
 }
 
 }  // namespace

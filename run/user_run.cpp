@@ -193,8 +193,8 @@ void UserRun::warn_of(const Covariance& covariance) const {
         parameters.size() > kMostNamed ? " and more" : "", several ? "are" : "is", why,
         several ? "their errors are" : "its error is"));
   };
-  warn(covariance.at_bound, "at a bound");
-  warn(covariance.undetermined, "not determined by the data");
+  warn(covariance.at_bound, "at a bound or fixed");
+  warn(covariance.undetermined, "not determined by the data, as far as differences can show");
 }
 
 void serve_user(const NodeOptions& options,

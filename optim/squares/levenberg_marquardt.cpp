@@ -36,6 +36,93 @@ class LevenbergMarquardt final : public Optimizer {
   }
 
   bool observe(const Evaluation& result) override {
+    const bool iterated = take(result);
+    if (model_) coarsen_if_failing();
+    return iterated;
+  }
+
+  const Iterate& iterate() const override { return iterate_; }
+
+  std::optional<Stop> stop() const override {
+    if (is_stuck_ && !model_) {
+      return Stop{StopReason::non_finite,
+                  "the residuals or their slopes are not finite at the starting point"};
+    }
+    if (!model_ || is_checking() || ask_ == Ask::model_with_one_doubled) return std::nullopt;
+    return is_stuck_ ? explain() : rules_.stop(view());
+  }
+
+  OptimizerState save() const override {
+    OptimizerState state;
+    StateWriter writer(state);
+    fields(*this, writer);
+    writer.list("squares.triangle", model_ ? model_->triangle().values() : std::vector<double>());
+    writer.vector("gradient", model_ ? owning(model_->gradient()) : Buffer());
+    return state;
+  }
+
+  void restore(OptimizerState state) override {
+    const std::size_t size = trial_.size;
+    StateReader reader(state, backend_, trial_);
+    fields(*this, reader);
+    std::vector<double> triangle;
+    reader.list("squares.triangle", triangle);
+    steps_.check();
+    rules_.check(size);
+    StateReader::require(
+        !iterate_.point.empty() && !trial_.empty() && largest_norms_.size() == size &&
+            doubled_ <= size && (doubled_ < size || ask_ != Ask::model_with_one_doubled) &&
+            (triangle.empty()
+                 ? ask_ == Ask::model_of_iterate
+                 : triangle.size() == (size + 1) * (size + 1) && doubts_.size() == size),
+        "squares.triangle");
+    if (!triangle.empty()) model_.emplace(backend_, std::move(triangle));
+  }
+
+ private:
+  enum class Ask : std::uint8_t {
+    model_of_iterate,
+    cost_of_trial,
+    model_of_trial,
+    model_with_one_doubled
+  };
+
+  template <class Self, class Visitor>
+  static void fields(Self& self, Visitor& visit) {
+    visit.vector("point", self.iterate_.point);
+    visit.number("iteration", self.iterate_.iteration);
+    visit.number("objective", self.iterate_.objective);
+    visit.number("gradient_norm", self.iterate_.gradient_norm);
+    visit.number("step", self.iterate_.step);
+    visit.vector("squares.trial", self.trial_);
+    visit.number("squares.ask", self.ask_);
+    visit.list("squares.doubts", self.doubts_);
+    visit.list("squares.whole", self.whole_);
+    visit.list("squares.largest_norms", self.largest_norms_);
+    visit.number("squares.first_objective", self.first_objective_);
+    visit.number("squares.doubled", self.doubled_);
+    visit.number("squares.rounding", self.rounding_);
+    visit.number("squares.best_gain", self.best_gain_);
+    visit.number("squares.radius", self.radius_);
+    visit.number("squares.length", self.length_);
+    visit.number("squares.promised", self.promised_);
+    visit.number("squares.repeats", self.repeats_);
+    visit.number("squares.is_central", self.is_central_);
+    visit.number("squares.model_is_central", self.model_is_central_);
+    visit.number("squares.is_fresh", self.is_fresh_);
+    visit.number("squares.is_stuck", self.is_stuck_);
+    visit.number("squares.saw_non_finite", self.saw_non_finite_);
+    DifferenceSteps::fields(self.steps_, visit);
+    SquaresRules::fields(self.rules_, visit);
+  }
+
+  SquaresView view() const {
+    return {*model_,    iterate_.point, iterate_.objective, first_objective_,
+            best_gain_, rounding_,      largest_norms_,     doubts_};
+  }
+
+  bool take(const Evaluation& result) {
+    if (ask_ == Ask::model_with_one_doubled) return observe_doubled(*result.linearization);
     const double ratio = (iterate_.objective - result.objective) / promised_;
     if (ask_ != Ask::model_of_iterate && !(ratio > kLeastRatio)) return reject(result.objective);
     if (ask_ == Ask::cost_of_trial) {
@@ -66,79 +153,6 @@ class LevenbergMarquardt final : public Optimizer {
     return is_first || has_moved;
   }
 
-  const Iterate& iterate() const override { return iterate_; }
-
-  std::optional<Stop> stop() const override {
-    if (is_stuck_ && !model_) {
-      return Stop{StopReason::non_finite,
-                  "the residuals or their slopes are not finite at the starting point"};
-    }
-    if (!model_ || is_checking()) return std::nullopt;
-    return is_stuck_ ? rules_.explain(view(), saw_non_finite_) : rules_.stop(view());
-  }
-
-  OptimizerState save() const override {
-    OptimizerState state;
-    StateWriter writer(state);
-    fields(*this, writer);
-    writer.list("squares.triangle", model_ ? model_->triangle().values() : std::vector<double>());
-    writer.vector("gradient", model_ ? owning(model_->gradient()) : Buffer());
-    return state;
-  }
-
-  void restore(OptimizerState state) override {
-    const std::size_t size = trial_.size;
-    StateReader reader(state, backend_, trial_);
-    fields(*this, reader);
-    std::vector<double> triangle;
-    reader.list("squares.triangle", triangle);
-    steps_.check();
-    rules_.check(size);
-    StateReader::require(
-        !iterate_.point.empty() && !trial_.empty() && largest_norms_.size() == size &&
-            (triangle.empty()
-                 ? ask_ == Ask::model_of_iterate
-                 : triangle.size() == (size + 1) * (size + 1) && doubts_.size() == size),
-        "squares.triangle");
-    if (!triangle.empty()) model_.emplace(backend_, std::move(triangle));
-  }
-
- private:
-  enum class Ask : std::uint8_t { model_of_iterate, cost_of_trial, model_of_trial };
-
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
-    visit.vector("point", self.iterate_.point);
-    visit.number("iteration", self.iterate_.iteration);
-    visit.number("objective", self.iterate_.objective);
-    visit.number("gradient_norm", self.iterate_.gradient_norm);
-    visit.number("step", self.iterate_.step);
-    visit.vector("squares.trial", self.trial_);
-    visit.number("squares.ask", self.ask_);
-    visit.list("squares.doubts", self.doubts_);
-    visit.list("squares.whole", self.whole_);
-    visit.list("squares.largest_norms", self.largest_norms_);
-    visit.number("squares.first_objective", self.first_objective_);
-    visit.number("squares.rounding", self.rounding_);
-    visit.number("squares.best_gain", self.best_gain_);
-    visit.number("squares.radius", self.radius_);
-    visit.number("squares.length", self.length_);
-    visit.number("squares.promised", self.promised_);
-    visit.number("squares.repeats", self.repeats_);
-    visit.number("squares.is_central", self.is_central_);
-    visit.number("squares.model_is_central", self.model_is_central_);
-    visit.number("squares.is_fresh", self.is_fresh_);
-    visit.number("squares.is_stuck", self.is_stuck_);
-    visit.number("squares.saw_non_finite", self.saw_non_finite_);
-    DifferenceSteps::fields(self.steps_, visit);
-    SquaresRules::fields(self.rules_, visit);
-  }
-
-  SquaresView view() const {
-    return {*model_,    iterate_.point, iterate_.objective, first_objective_,
-            best_gain_, rounding_,      largest_norms_};
-  }
-
   /// Whether a stop waits for better differences at the iterate.
   bool is_checking() const { return ask_ == Ask::model_of_iterate; }
 
@@ -148,6 +162,10 @@ class LevenbergMarquardt final : public Optimizer {
     for (std::size_t i = 0; i < trial_.size; ++i) {
       if (box_.lower(i) < box_.upper(i) && steps_.adapt(i, value_at(trial_, i), noise.band_for(i)))
         was_far_off = true;
+      // A start that is shorter than a step that shows any effect says nothing of the size.
+      if (model.norms()[i] > 0 &&
+          steps_.step_at(i, value_at(trial_, i)) > rules_.size_of(i, value_at(trial_, i)))
+        rules_.forget_size(i);
     }
     return was_far_off && ++repeats_ < (model_ ? 3 : DifferenceSteps::kMostRepeats);
   }
@@ -180,7 +198,8 @@ class LevenbergMarquardt final : public Optimizer {
   }
 
   /// Steps are measured by how far each parameter alone has been able to move the residuals. One
-  /// with little effect could then run off to a plateau, so at first none may move beyond its size.
+  /// with little effect could then run off to a plateau, so within the first radius none may move
+  /// beyond its size.
   std::vector<double> weights() const {
     std::vector<double> weights = largest_norms_;
     const double length = std::sqrt(2 * iterate_.objective);
@@ -201,16 +220,66 @@ class LevenbergMarquardt final : public Optimizer {
     iterate_.gradient_norm = std::sqrt(2 * std::max(best_gain_, 0.0));
     if (is_first || is_checking()) radius_ = kFirstRadius * std::sqrt(2 * iterate_.objective);
     is_stuck_ = false;
+    if (!is_first || !double_next()) go_on();
+  }
+
+  void go_on() {
     plan_step(false);
     if (!is_checking() && rules_.stop(view())) check_differences();
   }
 
+  /// A parameter whose whole size has little effect may only be a stand-in for 0, and must then not
+  /// be held to that size. Its column then stays as it is when it is doubled. Returns false if no
+  /// such parameter is left to try.
+  bool double_next() {
+    constexpr std::size_t kMostTried = 50;
+    std::vector<double> x = to_doubles(iterate_.point);
+    for (; doubled_ < x.size() && x.size() <= kMostTried; ++doubled_) {
+      const double effect = model_->norms()[doubled_] * rules_.size_of(doubled_, x[doubled_]);
+      const double place = box_.clamp(doubled_, 2 * x[doubled_]);
+      if (effect == 0 || effect > 0.01 * std::sqrt(2 * iterate_.objective) ||
+          place != 2 * x[doubled_])
+        continue;
+      x[doubled_] = place;
+      trial_ = owning(std::move(x));
+      ask_ = Ask::model_with_one_doubled;
+      return true;
+    }
+    return false;
+  }
+
+  bool observe_doubled(const Linearization& there) {
+    const double change =
+        LinearModel(backend_, there.triangle).norms()[doubled_] / model_->norms()[doubled_];
+    if (std::abs(change - 1) < 0.02) rules_.forget_size(doubled_);
+    ++doubled_;
+    if (!double_next()) go_on();
+    return false;
+  }
+
+  Stop explain() const { return rules_.explain(view(), saw_non_finite_, steps_.is_coarse()); }
+
   /// Asks again at the iterate if its differences are too rough to stop on. Returns whether it has.
   bool check_differences() {
     if (!differences_ || (model_is_central_ && !steps_.search_wider())) return false;
+    ask_again();
+    return true;
+  }
+
+  void ask_again() {
     ask_ = Ask::model_of_iterate;
     trial_ = iterate_.point;
-    return is_central_ = true;
+    is_central_ = true;
+  }
+
+  /// Before a fit by differences fails, it tries steps that are long enough for float32 residuals.
+  void coarsen_if_failing() {
+    const auto ending = stop();
+    if (!differences_ || steps_.is_coarse() || !ending || is_success(ending->reason) ||
+        rules_.runaway(view()))
+      return;
+    steps_.coarsen(1e-3);
+    ask_again();
   }
 
   void plan_step(bool follows_rejection) {
@@ -266,6 +335,8 @@ class LevenbergMarquardt final : public Optimizer {
 
   Ask ask_ = Ask::model_of_iterate;
   ConstBuffer trial_;
+  /// The parameter of Ask::model_with_one_doubled.
+  std::uint64_t doubled_ = 0;
   double length_ = 0;
   double promised_ = 0;
   bool is_central_ = true;

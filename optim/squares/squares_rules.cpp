@@ -53,17 +53,20 @@ std::optional<Stop> SquaresRules::stop(const SquaresView& at) const {
   return std::nullopt;
 }
 
-Stop SquaresRules::explain(const SquaresView& at, bool saw_non_finite) const {
+Stop SquaresRules::explain(const SquaresView& at, bool saw_non_finite, bool is_noisy) const {
   // Where J is singular the full step promises too much, so each parameter is judged alone.
   double most_alone = 0;
   std::size_t steepest = 0;
   for (std::size_t i = 0; i < at.point.size; ++i) {
-    const double gain = std::pow(free_slope(at, i) / at.model.norms()[i], 2) / 2;
-    if (!(gain > most_alone)) continue;
+    const double norm = at.model.norms()[i];
+    const double gain = std::pow(free_slope(at, i) / norm, 2) / 2;
+    const double own_rounding = epsilon_of(DType::f64) * norm * value_at(at.point, i);
+    if (!(gain > std::max(most_alone, own_rounding * own_rounding))) continue;
     most_alone = gain;
     steepest = i;
   }
-  const double hidden = std::sqrt(epsilon_of(DType::f64)) * at.objective + 100 * at.noise();
+  const double hidden =
+      (is_noisy ? 1e-6 : std::sqrt(epsilon_of(DType::f64))) * at.objective + 100 * at.noise();
   if (most_alone <= hidden) {
     return unless_on_a_plateau(
         at, {StopReason::precision_limit,
@@ -83,17 +86,38 @@ Stop SquaresRules::explain(const SquaresView& at, bool saw_non_finite) const {
                   steepest, most_alone)};
 }
 
+/// Along a valley that leads to infinity, parameters grow huge while their columns become
+/// dependent.
+std::optional<std::size_t> SquaresRules::runaway(const SquaresView& at) const {
+  std::optional<std::size_t> far;
+  bool is_singular = false;
+  for (std::size_t i = 0; i < at.point.size; ++i) {
+    const double size = std::abs(value_at(at.point, i));
+    const double norm = at.model.norms()[i];
+    if (size > 1e3 * sizes_[i] && norm * size > 1e4 * std::sqrt(at.first_objective)) far = i;
+    is_singular = is_singular || std::abs(at.model.triangle().at(i, i)) < 10 * at.doubts[i] * norm;
+  }
+  return is_singular ? far : std::nullopt;
+}
+
 /// A parameter that has run off to where it has no effect leaves a gradient of 0, but no minimum.
 Stop SquaresRules::unless_on_a_plateau(const SquaresView& at, Stop success) const {
   const double length = std::sqrt(2 * at.objective);
   if (length <= 100 * at.rounding) return success;
+  if (const auto far = runaway(at)) {
+    return {
+        StopReason::stalled,
+        fmt::format(
+            "parameter {} has gone to {:.6g}, where others cancel it; try another start, or bounds",
+            *far, value_at(at.point, *far))};
+  }
   std::optional<std::size_t> lost;
   bool has_any_effect = false;
   for (std::size_t i = 0; i < at.point.size; ++i) {
     const double x = value_at(at.point, i);
     const double norm = at.model.norms()[i];
     // An amplitude that is held at 0 rightly takes the effect of others away.
-    if (box_.touches(i, x) && box_.lower(i) < box_.upper(i)) return success;
+    if (x == 0 && box_.touches(i, x) && box_.lower(i) < box_.upper(i)) return success;
     const bool is_idle = norm * size_of(i, x) <= 1e-7 * length && (norm == 0 || size_of(i, x) > 0);
     has_any_effect = has_any_effect || !is_idle || box_.lower(i) == box_.upper(i);
     if (is_idle && norm < 1e-6 * at.largest_norms[i] && std::abs(x) > 1e-3 * sizes_[i]) lost = i;

@@ -17,6 +17,8 @@ struct SquaresView {
   double rounding;
   /// Of each column of J, over the run.
   const std::vector<double>& largest_norms;
+  /// See ColumnNoise::doubts().
+  const std::vector<double>& doubts;
 
   /// The objective's rounding.
   double noise() const { return rounding * (std::sqrt(2 * objective) + rounding); }
@@ -30,12 +32,17 @@ class SquaresRules {
 
   std::optional<Stop> stop(const SquaresView& at) const;
   /// Names the stop when no step lowers the objective.
-  Stop explain(const SquaresView& at, bool saw_non_finite) const;
+  Stop explain(const SquaresView& at, bool saw_non_finite, bool is_noisy) const;
+
+  /// A parameter that is on its way to infinity, if any is.
+  std::optional<std::size_t> runaway(const SquaresView& at) const;
 
   /// The typical size of a parameter that is now at `x`, or 0 if that is unknown.
   double size_of(std::size_t parameter, double x) const {
     return sizes_[parameter] > 0 ? std::max(sizes_[parameter], std::abs(x)) : 0;
   }
+
+  void forget_size(std::size_t parameter) { sizes_[parameter] = 0; }
 
   template <class Self, class Visitor>
   static void fields(Self& self, Visitor& visit) {

@@ -65,7 +65,7 @@ class Launch:
             raise ValueError("rows must be 1 or more")
         # The library suggests only a stage's keys.
         for name in keywords.keys() - _OWN_KEYWORDS - _USUAL_STAGE_KEYS:
-            if meant := get_close_matches(name, _OWN_KEYWORDS | {"x_scale", "errors"}, 1, 0.85):
+            if meant := get_close_matches(name, _OWN_KEYWORDS | {"x_scale"}, 1, 0.85):
                 raise _core.InputError(f"unknown keyword {name!r}; did you mean {meant[0]!r}?")
         self.objective = objective
         self.keywords = dict(keywords)

@@ -83,7 +83,8 @@ def least_squares(
 
     The result has the `covariance`, scaled by the residuals' variance unless `absolute_errors`.
     With `rows`, `fun(x, start, stop, *args)` gives those rows' residuals, and the Jacobian is never
-    held. Other keywords are those of `minimize`. `method`, `xtol`, `tr_solver`, `tr_options` and
+    held. Other keywords are a stage's limits and the options of `train`.
+    `method`, `xtol`, `tr_solver`, `tr_options` and
     `jac_sparsity` change nothing.
     """
     start = start_of(x0).astype(np.float64)
@@ -92,6 +93,8 @@ def least_squares(
     for name, given, known in (("loss", loss, _LOSSES), ("method", method, ("trf", "dogbox", "lm"))):
         if given not in known:
             raise ValueError(f"{name} must be one of {', '.join(map(repr, known))}, not {given!r}")
+    for name in keywords.keys() & {"errors", "continue_from"}:
+        raise TypeError(f"least_squares takes no {name}")
     box = _bounds_of(bounds, start.size)
     own = box | {
         "x_scale": for_each(None if isinstance(x_scale, str) else x_scale, start.size, "values of x_scale"),
@@ -157,6 +160,16 @@ def _without_nan(x: Any, y: Array, sigma: Any) -> tuple[Any, Array, Any]:
     return x[..., kept], y[kept], sigma
 
 
+def _check_rows(residuals: Callable[..., Array], start: Array, rows: int, count: int) -> None:
+    if rows != count:
+        raise ValueError(f"rows must be the number of points, {count}")
+    some = min(count, 1000)
+    halves = [residuals(start, 0, some // 2), residuals(start, some // 2, some)] if some > 1 else []
+    whole = residuals(start, 0, some)
+    if halves and np.abs(np.concatenate(halves) - whole).max() > 1e-5 * np.abs(whole).max():
+        raise ValueError("with rows, f's value at a point must not depend on the other points")
+
+
 def curve_fit(
     f: Callable[..., Any],
     xdata: Any,
@@ -209,9 +222,14 @@ def curve_fit(
 
     if "maxfev" in keywords:
         keywords["max_nfev"] = keywords.pop("maxfev")
+    if noise := keywords.pop("epsfcn", None):
+        keywords["diff_step"] = noise**0.5
+    start = start_of(_usual_start(f, bounds) if p0 is None else p0)
+    if rows is not None:
+        _check_rows(residuals, start, rows, y.size)
     fit = least_squares(
         residuals,
-        _usual_start(f, bounds) if p0 is None else p0,
+        start,
         jacobian if callable(jac) else jac or "2-point",
         bounds,
         method or "trf",

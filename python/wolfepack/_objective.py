@@ -16,6 +16,8 @@ def _fill(out: Array, values: Any, what: str, wanted: str) -> None:
         raise ValueError(f"{what} has {array.size} values, but {wanted.format(out.size)}")
     if array.dtype.kind == "c":
         raise TypeError(f"{what} must be real; give the real and imaginary parts apart")
+    if values is None:
+        raise TypeError(f"{what} is None")
     out[:] = array.ravel()
 
 

@@ -12,7 +12,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <new>
 
 namespace {
 
@@ -58,6 +57,18 @@ int __libc_start_main(Main* main, int count, char** words, Main* init, void (*fi
                                                                     finish, unload, stack);
 }
 
+void* __libc_malloc(std::size_t bytes);
+
+void* malloc(std::size_t bytes) noexcept {
+  if (has_begun && must_fail("allocation")) return errno = ENOMEM, nullptr;
+  return __libc_malloc(bytes);
+}
+
+int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noexcept {
+  if (must_fail("allocation")) return ENOMEM;
+  return next_one<decltype(posix_memalign)>("posix_memalign")(memory, alignment, bytes);
+}
+
 int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),
                    void* argument) noexcept {
   if (must_fail("thread")) return EAGAIN;
@@ -80,11 +91,3 @@ FILE* fopen64(const char* path, const char* mode) {
 
 }  // extern "C"
 // NOLINTEND(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier)
-
-// NOLINTNEXTLINE(misc-new-delete-overloads): the usual operator delete frees this.
-void* operator new(std::size_t bytes) {
-  void* memory =
-      has_begun && must_fail("allocation") ? nullptr : std::malloc(bytes + (bytes == 0 ? 1 : 0));
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}

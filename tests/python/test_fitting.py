@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -150,20 +151,74 @@ def test_a_likelihoods_errors_are_those_of_the_formula(has_gradient, unit):
     ],
 )
 def test_other_processes_share_the_work_and_change_no_bit(solve, function, call):
-    parent, calls = os.getpid(), multiprocessing.Value("i")
+    parent, calls, own = os.getpid(), multiprocessing.Value("i"), []
 
-    def counted(*arguments):
+    def once_helped(*arguments):
+        """The first call, here or in a fork, comes before there are workers."""
         calls.value += os.getpid() != parent
+        own.append(None)
+        while os.getpid() == parent and len(own) > 1 and calls.value < 2:
+            time.sleep(0.01)
         return function(*arguments)
 
-    def until_helped(x):
-        threading.Event().wait(0 if calls.value > 1 else 0.3)
-
     alone = solve(function, [1, 1, 1], evaluators=1, **call)
-    shared = solve(counted, [1, 1, 1], evaluators=2, callback=until_helped, **call)
+    shared = solve(once_helped, [1, 1, 1], evaluators=2, **call)
     assert calls.value > 1
     np.testing.assert_array_equal(shared.x, alone.x)
     np.testing.assert_array_equal(shared.covariance, alone.covariance)
+
+
+ROUGH = np.random.default_rng(3).normal(5, 2, 1001)
+
+
+def normal(p, sample=ROUGH):
+    mean, width = (sample.dtype.type(value) for value in p)
+    return float((((sample - mean) / width) ** 2 / 2 + np.log(abs(width))).sum())
+
+
+@pytest.mark.filterwarnings("ignore:parameter")
+@pytest.mark.parametrize(
+    ("function", "start", "error", "must_be_finite"),
+    [
+        (lambda p: normal(p, ROUGH.astype(np.float32)), [4, 1.5], ROUGH.std() / 1001**0.5, True),
+        (lambda p: normal(p) - normal([ROUGH.mean(), ROUGH.std()]), [ROUGH.mean(), ROUGH.std()], ROUGH.std() / 1001**0.5, True),
+        (lambda p: np.abs(ROUGH - p[0]).sum() / p[1] + 1001 * np.log(p[1]), [4, 1], 0.06, False),
+        (lambda p: ((p[0] * (6e4 + X) + p[1] - Y) ** 2).sum() / 2, [0, 0], 0.05, False),
+    ],
+)
+def test_noise_cancellation_or_a_kink_gives_no_small_error(function, start, error, must_be_finite):
+    result = wp.minimize(function, start, errors=True)
+    found = np.sqrt(result.covariance[0, 0]) if result.success else np.inf
+    assert found == pytest.approx(error, rel=0.05) if must_be_finite else found > error / 2
+
+
+def test_differences_take_neither_a_hill_nor_a_jump_for_a_minimum():
+    assert wp.minimize(lambda p: (p[0] ** 2 - 1) ** 2, [0]).fun < 1e-12
+    for seed in range(5):
+        jumps = np.random.default_rng(seed).normal(0, 0.3, 997)
+
+        def rough(p, jumps=jumps):
+            return half_chi2(p) + jumps[int(1e4 * (p @ [1, 2.3, 3.7])) % 997]
+
+        result = wp.minimize(rough, [1, 1, 1])
+        assert not result.success or half_chi2(result.x) < wp.minimize(half_chi2, [1, 1, 1]).fun + 5
+
+
+@pytest.mark.parametrize("jac", ["2-point", gap_slopes])
+@pytest.mark.parametrize("tiny", [1e-4, 1e-8, 1e-15])
+def test_a_start_that_stands_for_zero(tiny, jac):
+    fit = wp.least_squares(gaps, [tiny, 1, tiny], jac)
+    assert fit.success
+    np.testing.assert_allclose(fit.x, wp.least_squares(gaps, [1, 1, 1]).x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rounded", [np.float32, lambda values: (values + 1e7) - 1e7])
+def test_coarse_residuals(rounded):
+    fit = wp.least_squares(lambda p: rounded(decay(X, *p)) - Y, [1, 1, 1])
+    want = wp.least_squares(gaps, [1, 1, 1])
+    assert fit.success
+    np.testing.assert_allclose(fit.x, want.x, rtol=1e-3)
+    np.testing.assert_allclose(fit.covariance, want.covariance, rtol=0.03)
 
 
 def test_a_node_computes_residuals_for_a_trainer_that_has_none():
@@ -198,6 +253,7 @@ def test_a_fit_that_fails_says_why():
         (lambda: wp.curve_fit(decay, X, np.where(X > 1, np.nan, Y)), "nan_policy"),
         (lambda: wp.curve_fit(decay, X[:, None], Y), "different shapes"),
         (lambda: wp.curve_fit(decay, X, Y, sigma=0 * SIGMA), "above 0"),
+        (lambda: wp.curve_fit(lambda x, a: a * x / x.sum(), X, Y, rows=X.size), "other points"),
         (lambda: wp.minimize(gaps, [1, 1, 1]), "one number"),
         (lambda: wp.minimize(half_chi2, [1, 1, 1], x_scale=[1, 0, 1]), "x_scale"),
         (lambda: wp.minimize(half_chi2, [1, 1, 1], errors=True, l1=1), "smooth minimum"),
