@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(wolfepack VERSION 0.1.0 LANGUAGES CXX
+
+file(STRINGS include/wolfepack/version.hpp version_line REGEX "define WOLFEPACK_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/wolfepack/version.hpp)
+project(wolfepack VERSION ${version} LANGUAGES CXX
         DESCRIPTION "Actor-model training with L-BFGS")
 
 option(WOLFEPACK_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -1,7 +1,3 @@
-find_package(benchmark REQUIRED)
-wolfepack_import(OpenBLAS::openblas cblas.h openblas)
-wolfepack_import(oneDNN::dnnl dnnl.h dnnl)
-
 add_executable(bench_rounds rounds.cpp)
 target_link_libraries(bench_rounds PRIVATE wolfepack_actors benchmark::benchmark_main)
 
@@ -15,6 +11,5 @@ add_executable(bench_gemm gemm.cpp)
 target_link_libraries(bench_gemm
   PRIVATE wolfepack_kernels benchmark::benchmark_main OpenBLAS::openblas oneDNN::dnnl)
 
-find_package(Ceres REQUIRED)
 add_executable(bench_fit fit.cpp)
 target_link_libraries(bench_fit PRIVATE wolfepack_run Ceres::ceres)

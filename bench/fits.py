@@ -29,7 +29,9 @@ def large_fit(repeats: int) -> None:
     table(f"{POINTS:,} points and 10 parameters", "Time", "Ratio", "Memory beyond the data")
     for name, own in zip(names.values(), figures, strict=True):
         ratio = own["seconds"] / figures[0]["seconds"]
-        row(name, f"{own['seconds']:.2f} s", f"{ratio:.1f}x", f"{own['mib'] - data['mib']:,.0f} MiB")
+        row(
+            name, f"{own['seconds']:.2f} s", f"{ratio:.1f}x", f"{own['mib'] - data['mib']:,.0f} MiB"
+        )
 
 
 def package() -> Any:
@@ -64,10 +66,19 @@ def small_calls(repeats: int) -> None:
         return height * np.exp(-rate * t) + base
 
     calls: dict[str, tuple[Any, Callable[[Any], object]]] = {
-        "A logistic fit of 200 x 10": (linear_model, lambda m: m.LogisticRegression().fit(rows, labels)),
-        "minimize on Rosenbrock's function": (optimize, lambda m: m.minimize(jac=optimize.rosen_der, **rosen)),
+        "A logistic fit of 200 x 10": (
+            linear_model,
+            lambda m: m.LogisticRegression().fit(rows, labels),
+        ),
+        "minimize on Rosenbrock's function": (
+            optimize,
+            lambda m: m.minimize(jac=optimize.rosen_der, **rosen),
+        ),
         "The same by differences": (optimize, lambda m: m.minimize(**rosen)),
-        "least_squares on 50 points": (optimize, lambda m: m.least_squares(lambda p: decay(times, *p) - heights, [1, 1, 1])),
+        "least_squares on 50 points": (
+            optimize,
+            lambda m: m.least_squares(lambda p: decay(times, *p) - heights, [1, 1, 1]),
+        ),
         "curve_fit on the same": (optimize, lambda m: m.curve_fit(decay, times, heights)),
     }
     table("Small calls", "wolfepack", "Its CPU time", "Peer", "Its CPU time", "Ratio")

@@ -12,6 +12,7 @@
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "run/devices.hpp"
+#include "wolfepack/version.hpp"
 
 namespace wolfepack::cli {
 namespace {

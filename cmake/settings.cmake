@@ -20,7 +20,6 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
-add_compile_definitions(WOLFEPACK_VERSION="${PROJECT_VERSION}")
 
 # Contraction is off so that the source, not the optimiser, decides where a result is rounded.
 add_compile_options(

@@ -12,6 +12,7 @@
 #include "core/errors.hpp"
 #include "core/hash.hpp"
 #include "core/host.hpp"
+#include "wolfepack/version.hpp"
 
 namespace wolfepack {
 namespace fs = std::filesystem;

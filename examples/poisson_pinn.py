@@ -16,7 +16,11 @@ METHOD = sys.argv[1] if len(sys.argv) > 1 else "ssbroyden"
 torch.set_default_dtype(torch.float64)
 torch.manual_seed(0)
 net = torch.nn.Sequential(
-    torch.nn.Linear(1, 20), torch.nn.Tanh(), torch.nn.Linear(20, 20), torch.nn.Tanh(), torch.nn.Linear(20, 1)
+    torch.nn.Linear(1, 20),
+    torch.nn.Tanh(),
+    torch.nn.Linear(20, 20),
+    torch.nn.Tanh(),
+    torch.nn.Linear(20, 1),
 )
 points = torch.linspace(-1, 1, 200)[:, None].requires_grad_()
 ends = torch.tensor([[-1.0], [1.0]])
@@ -45,7 +49,9 @@ def closure() -> torch.Tensor:
     global evaluations
     evaluations += 1
     optimizer.zero_grad()
-    loss = (second_derivative(net(points)) + source).square().mean() + 100 * net(ends).square().mean()
+    loss = (second_derivative(net(points)) + source).square().mean() + 100 * net(
+        ends
+    ).square().mean()
     loss.backward()
     return loss
 

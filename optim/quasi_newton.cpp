@@ -269,7 +269,8 @@ class QuasiNewton final : public Rescalable {
   /// Self-scaling often makes the full step too long. This one would repeat the last decrease
   /// (Nocedal and Wright, equation 3.60), which saves a trial in most iterations.
   double likely_step(bool is_from_curvature) const {
-    const bool applies = is_own_ && self_scaled_ && is_from_curvature && last_decrease_ > convergence_.rounding();
+    const bool applies =
+        is_own_ && self_scaled_ && is_from_curvature && last_decrease_ > convergence_.rounding();
     return applies ? 2.02 * last_decrease_ / -slope_ : 1;
   }
 

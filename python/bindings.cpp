@@ -9,6 +9,7 @@
 #include "python/conversions.hpp"
 #include "python/frames.hpp"
 #include "python/own_objectives.hpp"
+#include "wolfepack/version.hpp"
 
 namespace wolfepack::python {
 namespace {

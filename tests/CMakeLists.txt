@@ -1,4 +1,3 @@
-find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 set(WOLFEPACK_TEST_SECONDS 120 CACHE STRING "The time after which a test counts as hung")
 
@@ -82,7 +81,8 @@ if(WOLFEPACK_PYTHON)
                minimize resnet scikit_learn_code torch units)
     add_test(NAME python.${part}
              COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${part}.py)
-    set_tests_properties(python.${part} PROPERTIES LABELS python TIMEOUT 300
+    # pytest ends with 5 when a whole file is skipped, as test_torch.py is with no PyTorch.
+    set_tests_properties(python.${part} PROPERTIES LABELS python TIMEOUT 300 SKIP_RETURN_CODE 5
                          ENVIRONMENT
       "PYTHONPATH=${PROJECT_BINARY_DIR}/python;WOLFEPACK_FAILING_HOST=$<TARGET_FILE:failing_host>")
   endforeach()

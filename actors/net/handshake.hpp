@@ -7,6 +7,7 @@
 #include "actors/net/channel.hpp"
 #include "actors/net/socket.hpp"
 #include "core/host.hpp"
+#include "wolfepack/version.hpp"
 
 namespace wolfepack {
 

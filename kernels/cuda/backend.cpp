@@ -15,6 +15,7 @@
 #include "kernels/cuda/rows.hpp"
 #include "kernels/cuda/sparse_tiles.hpp"
 #include "kernels/cuda/staging.hpp"
+#include "wolfepack/version.hpp"
 
 namespace wolfepack::cuda {
 namespace {

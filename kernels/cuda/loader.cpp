@@ -7,6 +7,7 @@
 #include "core/errors.hpp"
 #include "core/host.hpp"
 #include "kernels/cuda/plugin.hpp"
+#include "wolfepack/version.hpp"
 
 namespace wolfepack::cuda {
 namespace fs = std::filesystem;

@@ -93,16 +93,22 @@ class Launch:
             return measure(self.objective.look_at(x)) if found is None else found
 
     def run(self, call: Call, parameters: int) -> dict[str, Any]:
-        keys = {_JOB_KEYS.get(name, f"stage.0.{name}"): given for name, given in self.keywords.items()}
+        keys = {
+            _JOB_KEYS.get(name, f"stage.0.{name}"): given for name, given in self.keywords.items()
+        }
         rows = self.options["rows"]
         parts = parameters + 1 if rows == 1 and not self.options["has_derivatives"] else rows
         with ExitStack() as stack:
             stack.enter_context(_errors_about_keywords())
-            options = self.options | stack.enter_context(progress_options(self.progress, on_note=warn_of))
+            options = self.options | stack.enter_context(
+                progress_options(self.progress, on_note=warn_of)
+            )
             options["evaluators"] = min(self.evaluators, parts)
             if self.objective.has_rows or options["evaluators"] > 1:
                 stack.enter_context(one_thread_each())
-            workers = self._fork(options, stack) if options["evaluators"] > 1 and can_fork() else None
+            workers = (
+                self._fork(options, stack) if options["evaluators"] > 1 and can_fork() else None
+            )
             try:
                 found = call(assignments(keys), options)
             except _core.Error:

@@ -90,14 +90,19 @@ def least_squares(
     start = start_of(x0).astype(np.float64)
     if not (callable(jac) or jac in DIFFERENCES):
         raise ValueError("jac must be a function, or '2-point' for differences")
-    for name, given, known in (("loss", loss, _LOSSES), ("method", method, ("trf", "dogbox", "lm"))):
+    for name, given, known in (
+        ("loss", loss, _LOSSES),
+        ("method", method, ("trf", "dogbox", "lm")),
+    ):
         if given not in known:
             raise ValueError(f"{name} must be one of {', '.join(map(repr, known))}, not {given!r}")
     for name in keywords.keys() & {"errors", "continue_from"}:
         raise TypeError(f"least_squares takes no {name}")
     box = _bounds_of(bounds, start.size)
     own = box | {
-        "x_scale": for_each(None if isinstance(x_scale, str) else x_scale, start.size, "values of x_scale"),
+        "x_scale": for_each(
+            None if isinstance(x_scale, str) else x_scale, start.size, "values of x_scale"
+        ),
         "difference_steps": least_steps(start, None, diff_step),
         "absolute_tolerance": gtol,
         "has_derivatives": callable(jac),
@@ -129,7 +134,9 @@ def _whitener(sigma: ArrayLike | None, count: int) -> Callable[[Array, slice], A
             factor = linalg.cholesky(errors, lower=True)
         except linalg.LinAlgError:
             raise ValueError("a matrix sigma must be positive definite") from None
-        return lambda values, _: linalg.solve_triangular(factor, values, lower=True, check_finite=False)
+        return lambda values, _: linalg.solve_triangular(
+            factor, values, lower=True, check_finite=False
+        )
     if errors.size not in (1, count):
         raise ValueError(f"there are {count} points, but sigma has the shape {errors.shape}")
     if not (errors > 0).all():
@@ -200,7 +207,11 @@ def curve_fit(
     if nan_policy == "omit":
         x, y, sigma = _without_nan(x, y, sigma)
     for name, values in {"xdata": x, "ydata": y}.items():
-        if check_finite is not False and isinstance(values, np.ndarray) and not np.isfinite(values).all():
+        if (
+            check_finite is not False
+            and isinstance(values, np.ndarray)
+            and not np.isfinite(values).all()
+        ):
             raise ValueError(f"{name} has NaN or infinite values; nan_policy='omit' leaves NaN out")
     if y.size == 0:
         raise ValueError("ydata is empty")
@@ -212,7 +223,9 @@ def curve_fit(
         points = slice(*some) if some else slice(None)
         gaps = f(x[..., points], *p) - y[points] if some else f(x, *p) - y
         if np.size(gaps) != (y[points] if some else y).size:
-            raise ValueError(f"f's result and ydata have different shapes, which broadcast to {np.shape(gaps)}")
+            raise ValueError(
+                f"f's result and ydata have different shapes, which broadcast to {np.shape(gaps)}"
+            )
         return whiten(np.ravel(gaps), points)
 
     def jacobian(p: Array, *some: int) -> Array:

@@ -118,7 +118,9 @@ def minimize(
         "continuation": continue_from and continue_from.continuation,
         "callback": stopping_callback(callback, "fun"),
     }
-    keywords = {"optimizer": optimizer, "gradient_tolerance": tol} | _keywords_from(scipy) | keywords
+    keywords = (
+        {"optimizer": optimizer, "gradient_tolerance": tol} | _keywords_from(scipy) | keywords
+    )
     args = args if isinstance(args, tuple) else (args,)
     objective = Objective(fun, jac if callable(jac) else None, args, has_rows=rows is not None)
     launch = Launch(objective, rows, own, keywords)
@@ -131,7 +133,9 @@ def minimize(
     if 0 < scipy.get("maxfun", 0) < np.inf:
         launch.keywords.setdefault("max_evaluations", -(-int(scipy["maxfun"]) // calls_in_a_pass))
 
-    found = launch.run(lambda keys, given: _core.minimize(objective, start, keys, given), start.size)
+    found = launch.run(
+        lambda keys, given: _core.minimize(objective, start, keys, given), start.size
+    )
     result = result_of(found, {"objective": "fun", "gradient": "jac"})
     result.njev, result.nfev = result.nfev, result.nfev * calls_in_a_pass
     result.status = 0 if result.success else 2 if result.continuation is None else 1

@@ -14,9 +14,13 @@ def _real(tensor: Any) -> Any:
 
 def flatten(tensors: Iterable[Any]) -> Array:
     """In float64 if any of them is, and otherwise in float32."""
-    parts = [_real(tensor.detach().to_dense().resolve_conj()).reshape(-1).cpu() for tensor in tensors]
+    parts = [
+        _real(tensor.detach().to_dense().resolve_conj()).reshape(-1).cpu() for tensor in tensors
+    ]
     is_wide = any(part.dtype == torch.float64 for part in parts)
-    vector: Array = torch.cat([part.double() if is_wide else part.float() for part in parts]).numpy()
+    vector: Array = torch.cat(
+        [part.double() if is_wide else part.float() for part in parts]
+    ).numpy()
     return vector
 
 

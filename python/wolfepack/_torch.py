@@ -24,15 +24,13 @@ def _leaves_under(tensors: Iterable[Any]) -> dict[int, Any]:
 
 
 class _DerivativeWatch(torch.overrides.TorchFunctionMode):
-    """Notes what a loss differentiates by, such as its points. Those are not meant to be trained."""
+    """Notes what a loss differentiates by, such as its points, which are not to be trained."""
 
     def __init__(self) -> None:
         super().__init__()
         self.inputs: list[Any] = []
 
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.autograd.grad:
             self.inputs += args[1]
         return func(*args, **(kwargs or {}))

@@ -37,7 +37,9 @@ class TorchOptimizer(torch.optim.Optimizer):
         method: str = "lbfgs",
     ) -> None:
         if method.lower() not in _METHODS:
-            raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}, not {method!r}")
+            raise ValueError(
+                f"method must be one of {', '.join(map(repr, _METHODS))}, not {method!r}"
+            )
         if max_iter < 1 or history_size < 1:
             raise ValueError("max_iter and history_size must be 1 or more")
         settings = {"max_iter": max_iter, "max_eval": max_eval, "history_size": history_size}
@@ -79,7 +81,9 @@ class TorchOptimizer(torch.optim.Optimizer):
         self._minimize(evaluate, tensors)
         return first_loss[0]
 
-    def _minimize(self, evaluate: Callable[[Array], tuple[float, Array]], tensors: list[Any]) -> None:
+    def _minimize(
+        self, evaluate: Callable[[Array], tuple[float, Array]], tensors: list[Any]
+    ) -> None:
         group, start = self.param_groups[0], flatten(tensors)
         most_evaluations = group["max_eval"] or max(group["max_iter"] * 5 // 4, 1)
         best = [start]
@@ -87,7 +91,10 @@ class TorchOptimizer(torch.optim.Optimizer):
         def stops(record: dict[str, Any], x: Array) -> bool:
             """A limit within a search could stop every step before it has moved."""
             best[0] = x
-            return bool(record["evaluations"] >= most_evaluations and record["iteration"] < group["max_iter"])
+            return bool(
+                record["evaluations"] >= most_evaluations
+                and record["iteration"] < group["max_iter"]
+            )
 
         state = self.state[self.param_groups[0]["params"][0]]
         if state.get("layout") != (layout := (start.size, start.itemsize)):
@@ -104,7 +111,11 @@ class TorchOptimizer(torch.optim.Optimizer):
             unflatten(best[0], tensors)  # Not the last trial, even after an exception.
         state["n_iter"] = state.get("n_iter", 0) + found["iterations"]
         state["func_evals"] = state.get("func_evals", 0) + found["evaluations"]
-        self._curvature, self.success, self.loss = found["continuation"], found["success"], found["objective"]
+        self._curvature, self.success, self.loss = (
+            found["continuation"],
+            found["success"],
+            found["objective"],
+        )
         self.stop_reason, self.message = found["stop_reason"], found["message"]
         if self.stop_reason == "callback":
             self.stop_reason = "max_evaluations"

@@ -106,7 +106,9 @@ class _Worker:
 
     def fault(self) -> str | None:
         if status := self.process.exitcode:
-            return f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
+            return (
+                f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
+            )
         if 0 < self.first_call.value < time.monotonic() - _STUCK_SECONDS:
             return "never came back from the first call"
         return None
@@ -129,7 +131,9 @@ class Workers:
 
         def serve(address: str) -> None:
             try:
-                _core.serve(objective, address, retry_seconds, objective_id, options | {"evaluators": 1})
+                _core.serve(
+                    objective, address, retry_seconds, objective_id, options | {"evaluators": 1}
+                )
             except _core.Error as error:
                 if warn and isinstance(error, _core.InputError):
                     print(f"wolfepack: a worker cannot join: {error}", file=sys.stderr, flush=True)

@@ -4,6 +4,7 @@
 
 #include "core/errors.hpp"
 #include "core/files.hpp"
+#include "wolfepack/version.hpp"
 
 namespace wolfepack {
 namespace {

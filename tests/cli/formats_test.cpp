@@ -18,15 +18,15 @@ struct ReleasedRun {
   std::string predict_with;
 };
 
-class Version1 : public CliTest, public testing::WithParamInterface<ReleasedRun> {
+class SavedRun : public CliTest, public testing::WithParamInterface<ReleasedRun> {
  protected:
-  Version1() {
-    std::filesystem::copy(WOLFEPACK_FORMATS "/v1", folder().path(),
+  SavedRun() {
+    std::filesystem::copy(WOLFEPACK_FORMATS, folder().path(),
                           std::filesystem::copy_options::recursive);
   }
 };
 
-TEST_P(Version1, LoadsPredictsAndResumes) {
+TEST_P(SavedRun, LoadsPredictsAndResumes) {
   const auto& [name, predict_with] = GetParam();
   const Exit predicted = run("predict " + name + " " + predict_with + " --raw");
   const std::string expected = content_of(folder() / name / "predictions.csv");
@@ -43,13 +43,33 @@ TEST_P(Version1, LoadsPredictsAndResumes) {
   EXPECT_GE(summary(name)["objective"], objective - 1e-2 * std::abs(objective));
 }
 
-INSTANTIATE_TEST_SUITE_P(Released, Version1,
-                         testing::Values(ReleasedRun{"table", "table.csv --probabilities"},
-                                         ReleasedRun{"lasso", "table.csv"},
-                                         ReleasedRun{"broyden", "rows.svm --probabilities"},
-                                         ReleasedRun{"conv", "images.npy --probabilities"},
-                                         ReleasedRun{"embedding", "table.csv --probabilities"}),
-                         [](const auto& each) { return each.param.name; });
+std::vector<ReleasedRun> runs_of_every_version(const std::string& version) {
+  return {{version + "/table", "v1/table.csv --probabilities"},
+          {version + "/lasso", "v1/table.csv"},
+          {version + "/broyden", "v1/rows.svm --probabilities"},
+          {version + "/conv", "v1/images.npy --probabilities"},
+          {version + "/embedding", "v1/table.csv --probabilities"}};
+}
+
+std::string folder_name(const testing::TestParamInfo<ReleasedRun>& each) {
+  return std::filesystem::path(each.param.name).filename();
+}
+
+INSTANTIATE_TEST_SUITE_P(Version1, SavedRun, testing::ValuesIn(runs_of_every_version("v1")),
+                         folder_name);
+INSTANTIATE_TEST_SUITE_P(Version2, SavedRun, testing::ValuesIn(runs_of_every_version("v2")),
+                         folder_name);
+INSTANTIATE_TEST_SUITE_P(NewInVersion2, SavedRun,
+                         testing::Values(ReleasedRun{"v2/residual",
+                                                     "v1/images.npy --probabilities"},
+                                         ReleasedRun{"v2/poisson", "v2/claims.csv"}),
+                         folder_name);
+
+TEST_F(CliTest, AModelOfVersion2KeepsItsStandardErrors) {
+  EXPECT_TRUE(all_near(numbers_in(run("coefficients " WOLFEPACK_FORMATS "/v2/poisson").out),
+                       numbers_in(content_of(WOLFEPACK_FORMATS "/v2/poisson/coefficients.csv")),
+                       1e-9));
+}
 
 }  // namespace
 }  // namespace wolfepack::test

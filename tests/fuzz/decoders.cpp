@@ -67,6 +67,8 @@ std::vector<std::string> model_samples() {
     save_model(folder / "newest", load_model(kReleased / run / "model.wolf"));
     samples.push_back(body_of(folder / "newest"));
   }
+  for (const char* run : {"v2/residual", "v2/poisson"})
+    samples.push_back(body_of(std::filesystem::path(WOLFEPACK_FORMATS) / run / "model.wolf"));
   return samples;
 }
 

@@ -100,7 +100,9 @@ def test_differences_stay_within_the_bounds_and_a_bound_gets_no_small_error():
         fit = wp.least_squares(inside, [0, 2, 0.4], bounds=(lower, upper))
     with pytest.warns(UserWarning, match="parameters 1, 2 are at a bound"):
         bounds = zip(lower, upper, strict=True)
-        found = wp.minimize(lambda p: (inside(p) ** 2).sum(), [0, 2, 0.4], bounds=bounds, errors=True)
+        found = wp.minimize(
+            lambda p: (inside(p) ** 2).sum(), [0, 2, 0.4], bounds=bounds, errors=True
+        )
     for result in (fit, found):
         np.testing.assert_allclose(result.x, [want, 1.5, 0.4], rtol=1e-7)
         assert result.at_bound == [1, 2]
@@ -181,7 +183,12 @@ def normal(p, sample=ROUGH):
     ("function", "start", "error", "must_be_finite"),
     [
         (lambda p: normal(p, ROUGH.astype(np.float32)), [4, 1.5], ROUGH.std() / 1001**0.5, True),
-        (lambda p: normal(p) - normal([ROUGH.mean(), ROUGH.std()]), [ROUGH.mean(), ROUGH.std()], ROUGH.std() / 1001**0.5, True),
+        (
+            lambda p: normal(p) - normal([ROUGH.mean(), ROUGH.std()]),
+            [ROUGH.mean(), ROUGH.std()],
+            ROUGH.std() / 1001**0.5,
+            True,
+        ),
         (lambda p: np.abs(ROUGH - p[0]).sum() / p[1] + 1001 * np.log(p[1]), [4, 1], 0.06, False),
         (lambda p: ((p[0] * (6e4 + X) + p[1] - Y) ** 2).sum() / 2, [0, 0], 0.05, False),
     ],

@@ -59,7 +59,9 @@ def test_each_failure_ends_in_a_message_or_in_the_same_model(kind):
     assert attempt(0)[0] == 0
     model, count = Path("run/model.wolf").read_bytes(), int(Path("count").read_text())
     statuses = set()
-    for number in range(1, count + 1, max(count // int(os.environ.get("WOLFEPACK_FAULTS", 100)), 1)):
+    for number in range(
+        1, count + 1, max(count // int(os.environ.get("WOLFEPACK_FAULTS", 100)), 1)
+    ):
         status, errors = attempt(number)
         statuses.add(status)
         assert status == 0 or (status in (1, 2) and "error: " in errors), (number, status, errors)
@@ -108,7 +110,9 @@ def test_a_key_of_very_many_parts_is_refused(form, part):
 
 
 def test_blank_lines_keep_their_numbers():
-    Path("rows.csv").write_bytes(gzip.compress(b"x,y\n1,a\n2,b\n3,a\n" + b"\n" * 10**6 + b"4,b,c\n"))
+    Path("rows.csv").write_bytes(
+        gzip.compress(b"x,y\n1,a\n2,b\n3,a\n" + b"\n" * 10**6 + b"4,b,c\n")
+    )
     assert "line 1000005" in ending(train())[1].replace(",", "")
 
 

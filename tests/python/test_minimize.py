@@ -257,7 +257,9 @@ def test_scipys_other_ways_to_call():
     for result in (
         wp.minimize(*rosen, bounds=zip(lower, upper, strict=True), options=options),
         wp.minimize(*rosen, (), "L-BFGS-B", None, None, None, np.c_[lower, upper]),
-        optimize.minimize(*rosen, method=wp.minimize, bounds=np.c_[lower, upper], options={"maxiter": 100}),
+        optimize.minimize(
+            *rosen, method=wp.minimize, bounds=np.c_[lower, upper], options={"maxiter": 100}
+        ),
     ):
         assert result.success and isinstance(result, optimize.OptimizeResult)
         np.testing.assert_allclose(result.x, [0.5, 0.25], atol=1e-7)
@@ -277,7 +279,9 @@ def test_workers_that_crash_are_warned_of():
         threading.Event().wait(0.02 if crashes.value else 0.3)
 
     with pytest.warns(UserWarning, match="1 of 1 worker processes died of SIGKILL"):
-        assert wp.minimize(crashing, np.ones(3), jac=True, rows=50, evaluators=2, callback=until_it_has).success
+        assert wp.minimize(
+            crashing, np.ones(3), jac=True, rows=50, evaluators=2, callback=until_it_has
+        ).success
 
 
 def test_threads_share_the_rows_once_jax_has_run():
@@ -296,8 +300,9 @@ print(wp.minimize(noted, np.ones(3), jac=True, rows=50, evaluators=2).success, l
         assert run.communicate(timeout=60)[0] == "True 2\n"
 
 
-def test_a_checkpoint_of_format_version_1_resumes():
-    shutil.copytree(Path(__file__).parent / "../formats/v1/own", "run")
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_released_checkpoint_resumes(version):
+    shutil.copytree(Path(__file__).parent / f"../formats/{version}/own", "run")
     seen = []
     call = {"jac": optimize.rosen_der, "bounds": [(-2, 0.5)], "objective_id": "rosenbrock"}
     result = wp.minimize(
@@ -305,3 +310,18 @@ def test_a_checkpoint_of_format_version_1_resumes():
     )
     assert len(seen) == result.nit - 3
     np.testing.assert_allclose(result.x, [0.5, 0.25], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "solve", "function"),
+    [
+        ("differences", wp.minimize, optimize.rosen),
+        ("squares", wp.least_squares, lambda p: [10 * (p[1] - p[0] ** 2), 1 - p[0]]),
+    ],
+)
+def test_a_released_checkpoint_with_no_gradient_resumes(name, solve, function):
+    shutil.copytree(Path(__file__).parent / f"../formats/v2/{name}", "run")
+    call = {"out": "run", "resume": True, "objective_id": "rosenbrock"}
+    result = solve(function, [-1.2, 0 if name == "differences" else 1], **call)
+    assert len(Path("run/metrics.jsonl").read_text().splitlines()) <= result.nit - 2
+    np.testing.assert_allclose(result.x, [1, 1], atol=1e-6)

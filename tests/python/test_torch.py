@@ -68,7 +68,9 @@ def test_steps_keep_their_curvature_also_through_a_saved_state(method):
         optimizer = wp.TorchOptimizer(net.parameters(), method=method, max_iter=5)
         for _ in range(30):
             optimizer.step(closure_of(optimizer, lambda: sine_loss(net)))
-            optimizer = between(optimizer, wp.TorchOptimizer(net.parameters(), method=method, max_iter=5))
+            optimizer = between(
+                optimizer, wp.TorchOptimizer(net.parameters(), method=method, max_iter=5)
+            )
         return sine_loss(net).item()
 
     def through_a_file(old, new):

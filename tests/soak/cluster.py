@@ -27,6 +27,7 @@ def usage_of(process):
 class Cluster:
     def __init__(self, program, job, out, draw):
         self.program, self.job, self.out, self.draw = program, job, out, draw
+        self.job_file = out.parent / "job.toml"
         self.log = out.with_suffix(".log").open("w")
         self.nodes = []
         self.wake_at = {}
@@ -41,11 +42,14 @@ class Cluster:
 
     def start_trainer(self):
         listen = ("--listen", "127.0.0.1:0", "--node-timeout", NODE_TIMEOUT)
-        evaluators = ("--evaluators", self.draw.randrange(3))
-        return self.start("train", self.job, "--out", self.out, "--resume", *listen, *evaluators)
+        evaluators = ("--evaluators", 0 if self.job.sharded else self.draw.randrange(3))
+        out = ("--out", self.out, "--resume")
+        return self.start("train", self.job_file, *out, *listen, *evaluators)
 
     def start_node(self):
-        link = self.draw.choice([(), ("--no-shared-memory",)])
+        tcp = ("--no-shared-memory",)
+        links = [tcp, tcp, tcp, tcp, (*tcp, "--no-peers")] if self.job.relayed else [(), tcp]
+        link = self.draw.choice(links)
         evaluators = ("--evaluators", self.draw.randint(1, 2))
         return self.start("node", "--join", self.out / "address", *link, *evaluators)
 
@@ -68,7 +72,7 @@ class Cluster:
     # Each of these returns what it did, or None if it could not.
 
     def add_node(self):
-        if len(self.nodes) == 3:
+        if len(self.nodes) == (5 if self.job.relayed else 3):
             return None
         self.nodes.append(self.start_node())
         return "nodes added"

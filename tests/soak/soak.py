@@ -1,6 +1,7 @@
 """scripts/soak runs this: PROGRAM SECONDS SEED."""
 
 import itertools
+import json
 import random
 import shutil
 import subprocess
@@ -66,12 +67,12 @@ def soak(program, seconds, seed, folder):
     write_data(folder)
     job, out = folder / "job.toml", folder / "run"
     for number, name in enumerate(itertools.cycle(JOBS)):
-        job.write_text(JOBS[name])
+        job.write_text(JOBS[name].text)
         if name not in models:
             models[name] = undisturbed(program, job, folder)
         shutil.rmtree(out, ignore_errors=True)
         until = min(deadline, time.monotonic() + DISTURBED_SECONDS)
-        with closing(Cluster(program, job, out, draw)) as cluster:
+        with closing(Cluster(program, JOBS[name], out, draw)) as cluster:
             growths = disturb(cluster, number % 4 == 3, until, counts)
         if (out / "model.wolf").read_bytes() != models[name]:
             raise SoakError(f"run {number}, {name}, ended with other bytes")
@@ -79,10 +80,15 @@ def soak(program, seconds, seed, folder):
             most[unit] = max(most[unit], amount)
             if amount > MOST_GROWTH[unit]:
                 raise SoakError(f"in run {number}, {name}, a process grew by {amount:.1f} {unit}")
+        workers = json.loads((out / "summary.json").read_text())["workers"]
+        # Both ends count each byte.
+        counts["MiB between nodes"] += sum(each["peer_bytes"] for each in workers) // 2 // 2**20
         counts["runs with the same bytes"] += 1
         print(f"run {number}, {name}: the same bytes", file=sys.stderr)
         if time.monotonic() >= deadline:
             break
+    if number >= len(JOBS) and not counts["MiB between nodes"]:
+        raise SoakError("no vector was relayed")
     for what, count in sorted(counts.items()):
         print(f"{count:6} {what}")
     print("the most growth:", ", ".join(f"{amount:.1f} {unit}" for unit, amount in most.items()))
