@@ -111,7 +111,7 @@ bool DifferenceSteps::search_wider() {
   if (effective() == ceilings_.size() || widenings_ == 2 * kMostRepeats) return false;
   ++widenings_;
   // Tiny ones go first: such an amplitude also hides the effect of its partners.
-  const auto is_tiny = [&](std::size_t i) { return !has_had_effect(i) && size_of(i) < 1e-3; };
+  const auto is_tiny = [&](std::size_t i) { return is_tiny_and_idle(i); };
   const bool has_tiny =
       std::ranges::any_of(std::views::iota(std::size_t{0}, ceilings_.size()), is_tiny);
   for (std::size_t i = 0; i < ceilings_.size(); ++i) {

@@ -57,6 +57,9 @@ class DifferenceSteps {
   bool has_had_effect(std::size_t parameter) const { return has_had_effect_[parameter] != 0; }
   /// How many have.
   std::size_t effective() const;
+  bool is_tiny_and_idle(std::size_t parameter) const {
+    return !has_had_effect(parameter) && size_of(parameter) < 1e-3;
+  }
 
   template <class Self, class Visitor>
   static void fields(Self& self, Visitor& visit) {

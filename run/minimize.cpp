@@ -53,8 +53,9 @@ Minimum<T> minimize(const RowSum<T>& objective, const std::vector<T>& start,
   double first_objective = 0;
   const auto review = [&](const Point& point, const Progress& progress, Stop& stop) {
     first_objective = progress.first_objective.value_or(0);
-    const bool never_moved = stop.reason == StopReason::gradient_tolerance &&
-                             progress.iterations == 0 && options.l1 == 0;
+    const bool never_moved =
+        (stop.reason == StopReason::gradient_tolerance || stop.reason == StopReason::stalled) &&
+        progress.iterations == 0 && options.l1 == 0;
     if (!can_check || (stop.reason != StopReason::line_search_failed && !never_moved)) return;
     const T* x = point.parameters.as<T>();
     blame_gradient(objective, std::vector(x, x + start.size()), stop);

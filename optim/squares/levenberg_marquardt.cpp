@@ -159,6 +159,7 @@ class LevenbergMarquardt final : public Optimizer {
   bool must_repeat(const LinearModel& model, const ColumnNoise& noise) {
     if (!is_central_) return is_central_ = !model.is_finite();
     bool was_far_off = false;
+    bool has_lost_column = false;
     for (std::size_t i = 0; i < trial_.size; ++i) {
       if (box_.lower(i) < box_.upper(i) && steps_.adapt(i, value_at(trial_, i), noise.band_for(i)))
         was_far_off = true;
@@ -166,7 +167,10 @@ class LevenbergMarquardt final : public Optimizer {
       if (model.norms()[i] > 0 &&
           steps_.step_at(i, value_at(trial_, i)) > rules_.size_of(i, value_at(trial_, i)))
         rules_.forget_size(i);
+      has_lost_column = has_lost_column || (model.norms()[i] > 0 && steps_.is_tiny_and_idle(i));
     }
+    // A first step along a column that is mostly rounding could lead anywhere.
+    if (!model_ && !was_far_off && has_lost_column && steps_.search_wider()) return true;
     return was_far_off && ++repeats_ < (model_ ? 3 : DifferenceSteps::kMostRepeats);
   }
 

@@ -112,8 +112,13 @@ def least_squares(
         "objective_id": objective_id,
         "callback": stopping_callback(callback, "cost"),
     }
-    stage = {"gradient_tolerance": gtol, "objective_tolerance": ftol, "progress": verbose > 0}
-    stage |= {"max_evaluations": max_nfev and int(max_nfev)} | evaluators_for(workers)
+    stage = {
+        "gradient_tolerance": gtol,
+        "objective_tolerance": ftol,
+        "progress": verbose > 0,
+        "max_evaluations": max_nfev and int(max_nfev),
+        **evaluators_for(workers),
+    }
     objective = Objective(
         partial(fun, **(kwargs or {})),
         partial(jac, **(kwargs or {})) if callable(jac) else None,
@@ -215,7 +220,7 @@ def curve_fit(
             raise ValueError(f"{name} has NaN or infinite values; nan_policy='omit' leaves NaN out")
     if y.size == 0:
         raise ValueError("ydata is empty")
-    if rows is not None and (np.shape(x)[-1:] != y.shape or np.ndim(sigma) > 1):
+    if rows is not None and (np.shape(x)[-1:] != y.shape or np.asarray(sigma).ndim > 1):
         raise ValueError("with rows, the last axis of xdata must be ydata's, and sigma no matrix")
     whiten = _whitener(sigma, y.size)
 

@@ -64,7 +64,7 @@ class TorchOptimizer(torch.optim.Optimizer):
         """
         tensors = self._tensors()
         random_state = _RandomState(tensors)
-        first_loss = []
+        first_loss: list[Any] = []
 
         def evaluate(x: Array) -> tuple[float, Array]:
             unflatten(x, tensors)
