@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "optim/box.hpp"
+#include "optim/runaway.hpp"
 #include "optim/slope_probe.hpp"
 #include "optim/state.hpp"
 #include "optim/unit_choice.hpp"
@@ -48,6 +49,7 @@ class UnitFree final : public Optimizer {
         stiffness_(start.size) {}
 
   Query query() override {
+    if (const auto x = runaway_probe()) return {RequestKind::gradient, host_buffer(type_, *x)};
     if (pending_.empty()) return inner_->query();
     std::vector<double> x = to_doubles(iterate().point);
     x[probed()] = probe_place();
@@ -59,11 +61,17 @@ class UnitFree final : public Optimizer {
       observe_probe(result);
       return false;
     }
+    if (runaway_probe()) {
+      runaway_.observe(iterate(), result.objective);
+      return false;
+    }
     const Iterate before = iterate();
     const ConstBuffer gradient_before = inner_->gradient();
     const bool iterated = inner_->observe(result);
     if (!inner_->convergence().has_started()) return iterated;
     stalled_gain_ = 0;
+    runaway_.forget();
+    if (iterated && iterate().iteration == 0 && has_few()) runaway_.begin(iterate());
     if (iterated && !gradient_before.empty()) learn_from_step(before, gradient_before);
     if (iterated && !result.diagonal.empty()) take_curvatures(result.diagonal);
     if (inner_->stop()) {
@@ -80,9 +88,11 @@ class UnitFree final : public Optimizer {
   const Iterate& iterate() const override { return inner_->iterate(); }
 
   std::optional<Stop> stop() const override {
-    if (!pending_.empty()) return std::nullopt;
+    if (!pending_.empty() || runaway_probe()) return std::nullopt;
     auto stop = inner_->stop();
-    if (!stop || !is_success(stop->reason) || stalled_gain_ == 0) return stop;
+    if (!stop || !is_success(stop->reason)) return stop;
+    if (auto ran_away = runaway_.stop(iterate(), stiffness_)) return ran_away;
+    if (stalled_gain_ == 0) return stop;
     if (is_flat(best_parameter_)) {
       return Stop{StopReason::stalled,
                   fmt::format("parameter {} has gone to {:.6g}, where it no longer has an effect; "
@@ -130,6 +140,7 @@ class UnitFree final : public Optimizer {
     visit.number("units.fruitless", self.fruitless_);
     visit.number("units.stalled_gain", self.stalled_gain_);
     SlopeProbe::fields(self.probe_, visit);
+    RunawayCheck::fields(self.runaway_, visit);
   }
 
   bool has_few() const { return stiffness_.size() <= kFewParameters; }
@@ -198,6 +209,17 @@ class UnitFree final : public Optimizer {
     return std::pow(stiffness_[i] * x, 2) <= negligible() ||
            (slope_of(i) != 0 && std::abs(slope_of(i) * x) < vanished &&
             std::abs(iterate().objective) > negligible());
+  }
+
+  /// This comes last, once the other probes have let a success stand.
+  std::optional<std::vector<double>> runaway_probe() const {
+    if (!pending_.empty()) return std::nullopt;
+    auto x = runaway_.probe(iterate(), stiffness_);
+    if (!x || !inner_->stop() || !is_success(inner_->stop()->reason)) return std::nullopt;
+    for (std::size_t i = 0; i < x->size(); ++i) {
+      if (box_.clamp(i, (*x)[i]) != (*x)[i]) return std::nullopt;
+    }
+    return x;
   }
 
   /// Probes the parameters for which the steps do not vouch, the worst first. A survey probes all.
@@ -311,6 +333,7 @@ class UnitFree final : public Optimizer {
   /// The parameters that are still to be probed, from the last to the first.
   std::vector<double> pending_;
   SlopeProbe probe_;
+  RunawayCheck runaway_;
   /// Whether the probes are for new units, and not only to check a stop.
   bool surveys_ = false;
   double best_gain_ = 0;

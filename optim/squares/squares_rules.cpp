@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "optim/runaway.hpp"
 #include "optim/state.hpp"
 
 namespace wolfepack {
@@ -104,13 +105,7 @@ std::optional<std::size_t> SquaresRules::runaway(const SquaresView& at) const {
 Stop SquaresRules::unless_on_a_plateau(const SquaresView& at, Stop success) const {
   const double length = std::sqrt(2 * at.objective);
   if (length <= 100 * at.rounding) return success;
-  if (const auto far = runaway(at)) {
-    return {
-        StopReason::stalled,
-        fmt::format(
-            "parameter {} has gone to {:.6g}, where others cancel it; try another start, or bounds",
-            *far, value_at(at.point, *far))};
-  }
+  if (const auto far = runaway(at)) return stop_for_runaway(*far, value_at(at.point, *far));
   std::optional<std::size_t> lost;
   bool has_any_effect = false;
   for (std::size_t i = 0; i < at.point.size; ++i) {

@@ -324,6 +324,26 @@ TEST(Minimize, AMissingGradientOrAnUndefinedEdgeIsNoSuccess) {
   EXPECT_THAT([&] { check_gradient(cut_off, {2}); }, rejects_with("the objective is nan"));
 }
 
+TEST(Minimize, ParametersThatGrowHugeSucceedOnlyIfTheyDoNotCancel) {
+  const auto narrow_wells = one_row([](const Values& x, Values& gradient) {
+    const double a = x[0] - 1e4;
+    const double b = x[1] + 2e4;
+    gradient = {2 * a / (1 + a * a), 2 * b / (1 + b * b)};
+    return std::log1p(a * a) + std::log1p(b * b);
+  });
+  const auto wells = minimize(narrow_wells, {1, -1});
+  EXPECT_TRUE(wells.success) << wells.message;
+  EXPECT_TRUE(all_near(wells.x, {1e4, -2e4}, 1e-9));
+
+  const auto valley = one_row([](const Values& x, Values& gradient) {
+    const double across = x[0] + x[1];
+    const double along = x[0] - x[1];
+    gradient = {2 * across - 2 / std::pow(along, 3), 2 * across + 2 / std::pow(along, 3)};
+    return 1 + across * across + 1 / (along * along);
+  });
+  EXPECT_THAT(minimize(valley, {1, -2}).message, HasSubstr("where others cancel it"));
+}
+
 TEST(Minimize, AnAlternationEndsOnlyWhenItsParametersHaveSettled) {
   const auto run = [](double (*next)(double)) {
     const RowSum<double> level{[](auto, auto, auto, auto) { return 1.0; }};

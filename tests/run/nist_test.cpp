@@ -5,6 +5,7 @@
 
 #include <complex>
 #include <numbers>
+#include <numeric>
 #include <sstream>
 
 #include "core/host.hpp"
@@ -137,6 +138,21 @@ RowSum<double> squares_of(const Curve& curve, const Reference& problem, bool of_
   }};
 }
 
+Residuals residuals_of(const Curve& curve, const Reference& problem, bool of_logarithm) {
+  return {[&, of_logarithm](std::span<const double> b, std::uint64_t begin, std::uint64_t,
+                            std::span<double> residuals, std::span<double>) {
+            std::array<Complex, 10> point{};
+            std::ranges::copy(b, point.begin() + 1);
+            for (std::size_t i = 0; i < residuals.size(); ++i) {
+              const auto& [y, x, other_x] = problem.rows[begin + i];
+              const Complex error =
+                  curve(point.data(), x, other_x) - (of_logarithm ? std::log(y) : y);
+              residuals[i] = error.imag() == 0 ? error.real() : NAN;
+            }
+          },
+          problem.rows.size()};
+}
+
 TEST(Nist, MostStartsReachEveryParameterToFourDigits) {
   const auto folder = environment("WOLFEPACK_NIST_DATA");
   if (!folder) GTEST_SKIP() << "WOLFEPACK_NIST_DATA is not set";
@@ -152,27 +168,24 @@ TEST(Nist, MostStartsReachEveryParameterToFourDigits) {
         const auto fit = minimize(squares_of(curve, problem, name == "Nelson"), start, options);
         const bool right = all_near(fit.x, problem.certified, 1e-4, 0);
         solved += right ? 1 : 0;
-        if (!right) missed += " " + name + " (" + std::string(to_string(fit.stop_reason)) + ")";
+        if (right) continue;
+        missed += " " + name + " (" + std::string(to_string(fit.stop_reason)) + ")";
+        if (!fit.success) continue;
+        // At a true local minimum, another method gains nothing either.
+        const Fit further = least_squares(residuals_of(curve, problem, name == "Nelson"), fit.x);
+        const auto cost_at = [&](const Values& x) {
+          Values residuals(problem.rows.size());
+          residuals_of(curve, problem, name == "Nelson")
+              .evaluate(x, 0, residuals.size(), residuals, {});
+          return std::inner_product(residuals.begin(), residuals.end(), residuals.begin(), 0.0);
+        };
+        EXPECT_GT(cost_at(further.x), (1 - 1e-6) * cost_at(fit.x))
+            << name << " at " << testing::PrintToString(fit.x);
       }
     }
     std::cout << name_of(method) << " solves " << solved << " of 54, and misses" << missed << '\n';
     EXPECT_GE(solved, least);
   }
-}
-
-Residuals residuals_of(const Curve& curve, const Reference& problem, bool of_logarithm) {
-  return {[&, of_logarithm](std::span<const double> b, std::uint64_t begin, std::uint64_t,
-                            std::span<double> residuals, std::span<double>) {
-            std::array<Complex, 10> point{};
-            std::ranges::copy(b, point.begin() + 1);
-            for (std::size_t i = 0; i < residuals.size(); ++i) {
-              const auto& [y, x, other_x] = problem.rows[begin + i];
-              const Complex error =
-                  curve(point.data(), x, other_x) - (of_logarithm ? std::log(y) : y);
-              residuals[i] = error.imag() == 0 ? error.real() : NAN;
-            }
-          },
-          problem.rows.size()};
 }
 
 TEST(Nist, LeastSquaresWithNoJacobianFindsTheParametersAndTheirDeviations) {
