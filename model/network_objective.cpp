@@ -76,6 +76,32 @@ ConstBuffer features_in(const CompressedRows& sparse, const Request& request) {
   return owning(std::move(indices));
 }
 
+struct BlockPenalty {
+  const ParameterBlock& block;
+  double l2;
+  ConstBuffer slope;
+  Later<double> square;
+};
+
+/// One for each block that the point holds whole.
+std::vector<BlockPenalty> penalties_at(Backend& backend, const Network& network, double l2,
+                                       const Point& point) {
+  const std::uint64_t left_out = point.embedding_rows ? network.embedding_table().size() : 0;
+  std::vector<BlockPenalty> penalties;
+  for (const ParameterBlock& block : network.blocks()) {
+    if (block.is_embedding_table && point.embedding_rows) continue;
+    const ConstBuffer values =
+        point.parameters.slice(block.slice.offset - left_out, block.slice.size());
+    BlockPenalty penalty{block, block.penalised ? l2 : 0, values, [] { return 0.0; }};
+    if (penalty.l2 > 0) {
+      penalty.slope = l2_slope(backend, network, block, values, point.constants);
+      penalty.square = dot_later(backend, values, penalty.slope);
+    }
+    penalties.push_back(std::move(penalty));
+  }
+  return penalties;
+}
+
 }  // namespace
 
 NetworkObjective::NetworkObjective(Architecture architecture, const Examples& train,
@@ -217,29 +243,12 @@ Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, con
   const auto scalars = backend.read_later(total.scalars);
   const MatrixSlice table = network_.embedding_table();
   const std::uint64_t left_out = point.embedding_rows ? table.size() : 0;
-  struct Penalty {
-    const ParameterBlock& block;
-    double l2;
-    ConstBuffer slope;
-    Later<double> square;
-  };
-  std::vector<Penalty> penalties;
-  for (const ParameterBlock& block : network_.blocks()) {
-    if (block.is_embedding_table && point.embedding_rows) continue;
-    const ConstBuffer values =
-        point.parameters.slice(block.slice.offset - left_out, block.slice.size());
-    Penalty penalty{block, block.penalised ? options_.l2 : 0, values, [] { return 0.0; }};
-    if (penalty.l2 > 0) {
-      penalty.slope = l2_slope(backend, network_, block, values, point.constants);
-      penalty.square = dot_later(backend, values, penalty.slope);
-    }
-    penalties.push_back(std::move(penalty));
-  }
+  const std::vector<BlockPenalty> penalties = penalties_at(backend, network_, options_.l2, point);
 
   const Sum losses{owning(scalars()), {}, {}};
   const double mean = losses.scalar(1) > 0 ? 1 / losses.scalar(1) : 0;
   double objective = 0;
-  for (const Penalty& penalty : penalties) objective += penalty.square();
+  for (const BlockPenalty& penalty : penalties) objective += penalty.square();
   objective = loss(losses) + options_.l2 / 2 * objective;
   if (kind != RequestKind::gradient) return {objective, {}};
 

@@ -192,7 +192,7 @@ void Session::open_folder(const Task& task, const Trainer& trainer,
     announce(*admission_, options_, folder_ ? &*folder_ : nullptr);
 }
 
-void Session::call_nodes(std::shared_ptr<const Objective> objective, std::string recipe,
+void Session::call_nodes(const std::shared_ptr<const Objective>& objective, std::string recipe,
                          std::vector<std::string> shards) {
   end_call();
   shards_ = std::move(shards);

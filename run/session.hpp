@@ -74,7 +74,7 @@ class Session {
   // For a job whose nodes hold its shards.
 
   /// Has the nodes follow a recipe that comes before the run's own. `shards` are their names.
-  void call_nodes(std::shared_ptr<const Objective> objective, std::string recipe,
+  void call_nodes(const std::shared_ptr<const Objective>& objective, std::string recipe,
                   std::vector<std::string> shards);
   /// Waits for as many nodes as the options say.
   std::set<std::string> shards_found_by_nodes();

@@ -232,7 +232,7 @@ TEST_F(ShardsTest, StandardErrorsAreThoseOfOneFile) {
   std::size_t lines = 0;
   for (std::string a, b; std::getline(want, a) && std::getline(got, b); ++lines) {
     const auto error = [](const std::string& line) {
-      return std::atof(&line[line.rfind(',') + 1]);
+      return std::strtod(&line[line.rfind(',') + 1], nullptr);
     };
     EXPECT_NEAR(error(a), error(b), 1e-7) << a << " against " << b;
   }

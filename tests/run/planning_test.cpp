@@ -71,7 +71,8 @@ TEST(Shards, BatchesTakeEachRowOnceAndFromEveryShardInProportion) {
       for (std::uint64_t i = 0; i < shards; ++i) {
         const Range own = facts.positions_in(i, Split::train, positions);
         ASSERT_EQ(own.begin, std::exchange(taken[i], own.end));
-        ASSERT_NEAR(own.size(), positions.size() * (starts[i + 1] - starts[i]) / rows, 5);
+        const std::uint64_t share = positions.size() * (starts[i + 1] - starts[i]) / rows;
+        ASSERT_NEAR(own.size(), share, 5);
         total += own.size();
       }
       ASSERT_EQ(total, positions.size());
