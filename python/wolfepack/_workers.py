@@ -1,5 +1,7 @@
 """Processes that are forked to share a user's function."""
 
+import ctypes
+import mmap
 import multiprocessing
 import pickle
 import signal
@@ -78,7 +80,8 @@ class _Worker:
     def __init__(self, objective: Objective, serve: Callable[[str], None]) -> None:
         context = multiprocessing.get_context("fork")
         # When its first call began: 0 before that, and infinite once the call has returned.
-        self.first_call = context.RawValue("d", 0)
+        # An anonymous map is shared across the fork, and needs no /dev/shm.
+        self.first_call = ctypes.c_double.from_buffer(mmap.mmap(-1, 8))
         self.link, far = context.Pipe()
         self.process = context.Process(target=self._work, args=(objective, serve, far), daemon=True)
         self.process.start()
