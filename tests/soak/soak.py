@@ -21,6 +21,10 @@ DISTURBED_SECONDS = 120
 HUNG_SECONDS = 300
 # From a run's second quarter to its last. A leak of one vector a pass would be several times this.
 MOST_GROWTH = {"MiB": 6, "open files": 16}
+# Besides, a pool may fill up with 32 idle vectors in double, as when an L1 working set changes size.
+POOLED_BYTES_PER_PARAMETER = 32 * 8
+# A shorter run is still setting up, and could not show a leak beside that.
+LEAST_PASSES_FOR_GROWTH = 100
 
 
 def growth(samples):
@@ -76,11 +80,15 @@ def soak(program, seconds, seed, folder):
             growths = disturb(cluster, number % 4 == 3, until, counts)
         if (out / "model.wolf").read_bytes() != models[name]:
             raise SoakError(f"run {number}, {name}, ended with other bytes")
+        summary = json.loads((out / "summary.json").read_text())
+        pooled = {"MiB": summary["parameters"] * POOLED_BYTES_PER_PARAMETER / 2**20}
+        if summary["evaluations"] < LEAST_PASSES_FOR_GROWTH:
+            growths = []
         for unit, amount in itertools.chain(*(found.items() for found in growths)):
             most[unit] = max(most[unit], amount)
-            if amount > MOST_GROWTH[unit]:
+            if amount > MOST_GROWTH[unit] + pooled.get(unit, 0):
                 raise SoakError(f"in run {number}, {name}, a process grew by {amount:.1f} {unit}")
-        workers = json.loads((out / "summary.json").read_text())["workers"]
+        workers = summary["workers"]
         # Both ends count each byte.
         counts["MiB between nodes"] += sum(each["peer_bytes"] for each in workers) // 2 // 2**20
         counts["runs with the same bytes"] += 1
