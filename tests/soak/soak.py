@@ -21,7 +21,7 @@ DISTURBED_SECONDS = 120
 HUNG_SECONDS = 300
 # From a run's second quarter to its last. A leak of one vector a pass would be several times this.
 MOST_GROWTH = {"MiB": 6, "open files": 16}
-# Besides, a pool may fill up with 32 idle vectors in double, as when an L1 working set changes size.
+# Besides, a pool may keep 32 idle vectors in double, as when an L1 working set changes size.
 POOLED_BYTES_PER_PARAMETER = 32 * 8
 # A shorter run is still setting up, and could not show a leak beside that.
 LEAST_PASSES_FOR_GROWTH = 100
