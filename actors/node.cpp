@@ -117,7 +117,7 @@ class TrainerConnection {
     prepared_ =
         parts_.prepare(welcome, terms,
                        {std::bind_front(&TrainerConnection::fetch, this, std::cref(welcome)),
-                        [&](const std::string& sentence) { send(Remark{sentence}); }});
+                        [&](const Message& message) { send(Remark{message}); }});
   }
 
   /// Null if the node is to work through the trainer alone.
@@ -128,7 +128,7 @@ class TrainerConnection {
           system_, Peers::Parts{caf::actor_cast<PeersOwner>(self_), own_end_, *parts_.peer_tls,
                                 memory_, std::bind_front(&Foreman::lose_peer, &foreman)});
     } catch (const Error& error) {
-      send(Remark{fmt::format("other nodes cannot reach it ({})", error.what())});
+      send(Remark{as_info("unreachable_peer", "other nodes cannot reach it ({})", error.text())});
       return nullptr;
     }
   }

@@ -11,7 +11,7 @@ struct TrainerLine {
   /// Passes all of one blob's bytes to the sink, in order.
   std::function<void(std::size_t blob, const ByteSink&)> fetch;
   /// Tells the trainer's user.
-  std::function<void(const std::string&)> remark;
+  Note remark;
 };
 
 struct PreparedNode {

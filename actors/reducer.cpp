@@ -194,7 +194,7 @@ class ReducerState {
     // Nodes that are on their way back from an earlier run are not worth a word.
     const bool expects_return = parts_.wait_for > 0 && parts_.wait_seconds > 0;
     if (std::exchange(last_reason_to_wait_, reason) != reason && waiting_ && !expects_return)
-      parts_.roster->note(reason);
+      parts_.roster->note(as_info("waiting", "{}", reason));
     return waiting_;
   }
 

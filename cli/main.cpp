@@ -31,7 +31,8 @@ int main(int argc, char** argv) {
     return cli::run_command_line(argc, argv);
   } catch (...) {
     const Failure failure = Failure::current("wolfepack");
-    cli::print_note(cli::styled("1;31", "error:") + " " + failure.sentence + "\n");
+    cli::print_note(cli::styled("1;31", "error:") + " " + failure.sentence.spelled(cli::as_flag) +
+                    "\n");
     return failure.blame == Blame::input ? 2 : 1;
   }
 }

@@ -11,7 +11,7 @@ namespace wolfepack::cli {
 int node_command(NodeArguments arguments) {
   catch_signals(3);  // A node has nothing to save, only a farewell to say.
   NodeOptions& options = arguments.options;
-  if (!arguments.quiet) options.on_note = [](const std::string& text) { print_note(text + "\n"); };
+  if (!arguments.quiet) options.on_note = print_message;
   options.interrupted = was_interrupted;
   serve(options);
   return interrupted_status();

@@ -49,9 +49,9 @@ void ProgressDisplay::show(const std::string& task, double share) {
   draw_bar(share, fmt::format("{:.0f}%  {}", 100 * share, without_controls(task)));
 }
 
-void ProgressDisplay::note(const std::string& text) {
+void ProgressDisplay::note(const Message& message) {
   end_line();
-  print_note(text + "\n");
+  print_message(message);
 }
 
 void ProgressDisplay::end_line() {

@@ -4,6 +4,7 @@
 
 #include "core/host.hpp"
 #include "wolfepack/job.hpp"
+#include "wolfepack/message.hpp"
 #include "wolfepack/summary.hpp"
 
 namespace wolfepack::cli {
@@ -19,7 +20,7 @@ class ProgressDisplay {
   void show(const Iteration& record);
   /// Shows the share of a task that is done, unless the task ends within a moment.
   void show(const std::string& task, double share);
-  void note(const std::string& text);
+  void note(const Message& message);
   /// Leaves the latest iteration on the screen.
   void end_line();
 

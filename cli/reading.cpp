@@ -15,7 +15,7 @@ DataAccess data_access(const ReadArguments& arguments) {
   }
   HostOptions host;
   host.cache = arguments.cache;
-  host.on_note = [](const std::string& text) { print_note(text + "\n"); };
+  host.on_note = print_message;
   return {parse_job("", "", arguments.overrides).data, host};
 }
 

@@ -111,7 +111,7 @@ int train_command(TrainArguments arguments) {
   ProgressDisplay display(job.stages);
   if (!arguments.quiet) {
     options.on_iteration = [&](const Iteration& record) { display.show(record); };
-    options.on_note = [&](const std::string& text) { display.note(text); };
+    options.on_note = [&](const Message& message) { display.note(message); };
     options.on_progress = [&](const std::string& task, double share) { display.show(task, share); };
   }
   options.interrupted = was_interrupted;

@@ -9,9 +9,9 @@ Failure Failure::current(const std::string& place) {
   try {
     throw;
   } catch (const InputError& error) {
-    return {error.what(), Blame::input};
+    return {error.text(), Blame::input};
   } catch (const Error& error) {
-    return {error.what()};
+    return {error.text()};
   } catch (const std::bad_alloc&) {
     return {place + " ran out of memory"};
   } catch (const std::system_error& error) {

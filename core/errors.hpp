@@ -1,11 +1,10 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <exception>
 #include <string>
 #include <utility>
 
+#include "core/messages.hpp"
 #include "core/names.hpp"
 #include "wolfepack/error.hpp"
 
@@ -13,20 +12,20 @@ namespace wolfepack {
 
 /// The user's input is wrong: exit status 2.
 template <class... Args>
-[[noreturn]] void reject(fmt::format_string<Args...> sentence, Args&&... args) {
-  throw InputError(fmt::format(sentence, std::forward<Args>(args)...));
+[[noreturn]] void reject(TextFormat<Args...> sentence, Args&&... args) {
+  throw InputError(say(sentence, std::forward<Args>(args)...));
 }
 
 /// The run failed: exit status 1.
 template <class... Args>
-[[noreturn]] void fail(fmt::format_string<Args...> sentence, Args&&... args) {
-  throw Error(fmt::format(sentence, std::forward<Args>(args)...));
+[[noreturn]] void fail(TextFormat<Args...> sentence, Args&&... args) {
+  throw Error(say(sentence, std::forward<Args>(args)...));
 }
 
 /// The caller asked to stop before there was a run to save.
 class Interrupted : public Error {
  public:
-  Interrupted() : Error("the run was asked to stop while it read its data") {}
+  Interrupted() : Error("the run was asked to stop while it read its data", "interrupted") {}
 };
 
 /// What caused a failure.
@@ -42,7 +41,7 @@ constexpr auto names_of(Blame /*tag*/) { return words("host", "input", "objectiv
 
 /// An exception as a value, fit to cross a thread or the network.
 struct Failure {
-  std::string sentence;
+  Text sentence;
   Blame blame = Blame::host;
 
   /// Describes the exception being handled. `place` goes before a message that names no place.

@@ -70,7 +70,7 @@ File File::adopt(int descriptor, fs::path name) {
 }
 
 File File::unnamed(const fs::path& folder) {
-  File file(folder, O_TMPFILE | O_RDWR);
+  File file(folder, O_TMPFILE | O_RDWR, 0600);
   if (!file.is_open()) {  // Network file systems lack O_TMPFILE.
     std::string name = folder / "scratch-XXXXXX";
     file.descriptor_ = mkostemp(name.data(), O_CLOEXEC);

@@ -23,7 +23,7 @@ class File {
 
   /// Takes over a descriptor, which may be -1. `name` is for messages.
   static File adopt(int descriptor, std::filesystem::path name);
-  /// A file with no name in `folder`, which vanishes with its last descriptor and mapping.
+  /// A private file with no name in `folder`, which vanishes with its last descriptor and mapping.
   static File unnamed(const std::filesystem::path& folder);
 
   bool is_open() const { return descriptor_ >= 0; }

@@ -207,6 +207,11 @@ struct ObjectiveParts {
   /// are weights.
   std::vector<ParameterRun> roles = {};
   std::optional<OwnStructure> own = std::nullopt;
+  /// Set if each node has code of its own, so that a sum which is not finite may be its fault.
+  std::function<bool(const Sum&)> is_finite = {};
+  /// Set if a replica that hangs may be left running when the run ends. It keeps the objective
+  /// alive.
+  std::shared_ptr<const void> keeper = nullptr;
 
   Kinks kinks_at(const ConstBuffer& constants) const { return kinks ? kinks(constants) : Kinks{}; }
 };

@@ -89,6 +89,10 @@ struct Request {
   /// In a batch's portion: batch norm takes its statistics over groups of this many rows, from the
   /// first position on. With 0 it uses its running statistics.
   std::uint64_t group_rows = 0;
+  /// For a batch of an objective that sums only runs of rows: the rows of a whole batch, and how
+  /// many runs it is drawn in. With 0 the positions are the rows themselves.
+  std::uint64_t batch_rows = 0;
+  std::uint64_t batch_runs = 0;
 };
 
 /// Where a request is evaluated.

@@ -1,6 +1,7 @@
 #include "core/text.hpp"
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
@@ -23,6 +24,19 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
+}
+
+/// Those that change the direction of writing count too, since they can disguise a name.
+bool is_control(utf8proc_int32_t code) {
+  constexpr std::array kCategories = {UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_ZL,
+                                      UTF8PROC_CATEGORY_ZP};
+  constexpr std::array kDirections = {
+      UTF8PROC_BIDI_CLASS_LRE, UTF8PROC_BIDI_CLASS_LRO, UTF8PROC_BIDI_CLASS_RLE,
+      UTF8PROC_BIDI_CLASS_RLO, UTF8PROC_BIDI_CLASS_PDF, UTF8PROC_BIDI_CLASS_LRI,
+      UTF8PROC_BIDI_CLASS_RLI, UTF8PROC_BIDI_CLASS_FSI, UTF8PROC_BIDI_CLASS_PDI};
+  const utf8proc_property_t& property = *utf8proc_get_property(code);
+  return std::ranges::count(kCategories, property.category) > 0 ||
+         std::ranges::count(kDirections, static_cast<int>(property.bidi_class)) > 0;
 }
 
 }  // namespace
@@ -59,17 +73,30 @@ std::string one_of(std::span<const std::string_view> choices) {
                      choices.back());
 }
 
-std::string without_controls(std::string_view text) {
-  std::string shown(text);
-  std::ranges::replace_if(
-      shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+std::string without_controls(std::string_view text, LineBreaks breaks) {
+  std::string shown;
+  while (!text.empty()) {
+    utf8proc_int32_t code = 0;
+    const utf8proc_ssize_t length = utf8proc_iterate(
+        reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+    if (length > 0 && (!is_control(code) || (code == '\n' && breaks == LineBreaks::keep))) {
+      shown += text.substr(0, length);
+    } else {
+      shown += length > 1 ? fmt::format("\\u{:04x}", code)
+                          : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    }
+    text.remove_prefix(std::max<utf8proc_ssize_t>(length, 1));
+  }
   return shown;
 }
 
 std::string printable(std::string_view text) {
   constexpr std::size_t kLongest = 80;
-  const std::string shown = without_controls(text.substr(0, kLongest));
-  return text.size() > kLongest ? shown + "..." : shown;
+  if (text.size() <= kLongest) return without_controls(text);
+  std::size_t end = kLongest;
+  // A character is not cut in two. It has up to three bytes after its first.
+  while (end > kLongest - 3 && (text[end] & 0xc0) == 0x80) --end;
+  return without_controls(text.substr(0, end)) + "...";
 }
 
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates) {

@@ -1,18 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/messages.hpp"
+
 // Pieces of messages.
 
 namespace wolfepack {
-
-/// Tells the user a sentence.
-using Note = std::function<void(const std::string&)>;
 
 /// "1.5 GiB"
 std::string byte_count(std::uint64_t bytes);
@@ -24,9 +22,10 @@ std::string counted(std::uint64_t number, std::string_view noun);
 std::string shape_text(std::span<const std::uint64_t> shape);
 /// "a, b or c"
 std::string one_of(std::span<const std::string_view> choices);
-/// The text with '?' for each control character.
-std::string without_controls(std::string_view text);
-/// Text from a file, cut short and with control characters replaced, fit for a terminal.
+enum class LineBreaks : std::uint8_t { escape, keep };
+/// Escapes, as in \x1b and \u202e, whatever is not UTF-8 or could control a terminal.
+std::string without_controls(std::string_view text, LineBreaks breaks = LineBreaks::escape);
+/// Text from a file, cut short and on one line.
 std::string printable(std::string_view text);
 /// The candidate that is the fewest edits away from `word`, in any letter case.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);

@@ -96,7 +96,8 @@ std::optional<Sections> Cache::open(const CacheKey& key, bool note_damage) const
   if (entry && entry->label() != label_of(key)) return std::nullopt;
   if (entry && entry->is_whole(parallel_for_)) return entry->sections();
   if (note_damage)
-    note_(fmt::format("The cached copy of {} is damaged; making it again", key.source));
+    note_(
+        as_note("damaged_cache", "The cached copy of {} is damaged; making it again", key.source));
   return std::nullopt;
 }
 
@@ -120,12 +121,13 @@ File Cache::lock(const fs::path& path, const CacheKey& key) const {
     for (auto sign = sign_of_life(file);
          flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
       if (!std::exchange(noted, true))
-        note_(fmt::format("Waiting for another process to convert {}", key.source));
+        note_(as_info("cache_busy", "Waiting for another process to convert {}", key.source));
       while_waiting_();
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
       if (const auto now = sign_of_life(file); std::exchange(sign, now) != now) silence = {};
       if (silence.seconds() < kMostSilentSeconds) continue;
-      note_("That process is stopped, so this one converts a copy for itself");
+      note_(
+          as_info("cache_busy", "That process is stopped, so this one converts a copy for itself"));
       return File::adopt(-1, path);
     }
     if (is_linked_at(file, path)) return file;
@@ -139,13 +141,14 @@ File Cache::scratch_file() const {
   const fs::path other = environment("TMPDIR").value_or("/tmp");
   File file = File::unnamed(other);
   if (!file.is_open()) {
-    reject("cannot write to the cache folder {} ({}) or to {}; pass --cache DIR", folder_.string(),
-           reason, other.string());
+    reject("cannot write to the cache folder {} ({}) or to {}; pass {}", folder_.string(), reason,
+           other.string(), option::cache("DIR"));
   }
   std::call_once(*fallback_noted_, note_,
-                 fmt::format("Cannot write to the cache folder {} ({}), so converted data goes to "
-                             "{} and is not kept",
-                             folder_.string(), reason, other.string()));
+                 as_note("cache_unwritable",
+                         "Cannot write to the cache folder {} ({}), so converted data goes to "
+                         "{} and is not kept",
+                         folder_.string(), reason, other.string()));
   return file;
 }
 

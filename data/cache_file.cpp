@@ -106,8 +106,9 @@ std::uint64_t CacheWriter::end() const {
 }
 
 void CacheWriter::fail_for_space(std::uint64_t needed) const {
-  fail("converting {} needs another {} in {}, but {} is free; make room, or pass --cache DIR",
-       source_, byte_count(needed), file_.path().string(), byte_count(free_space(file_)));
+  fail("converting {} needs another {} in {}, but {} is free; make room, or pass {}", source_,
+       byte_count(needed), file_.path().string(), byte_count(free_space(file_)),
+       option::cache("DIR"));
 }
 
 void CacheWriter::expect(std::uint64_t bytes) const {

@@ -47,25 +47,26 @@ void NumericLabels::add(const NumericLabels& other) {
   for (const double label : other.different_) add(label);
 }
 
-std::string NumericLabels::explain_choice(bool classes, bool single) const {
+Message NumericLabels::explain_choice(bool classes, bool single) const {
+  const auto loss = std::bind_front(job_key, "model.loss");
   const bool may_be_counts = all_whole_ && !different_.empty() && *different_.begin() >= 0;
-  const char* for_counts = may_be_counts ? ", or for counts --loss poisson" : "";
+  const Text for_counts = may_be_counts ? say(", or for counts {}", loss("poisson")) : "";
   if (classes) {
-    return fmt::format(
-        "{}The labels are whole numbers, so they are classes; for regression, pass --loss "
-        "squared{}",
-        different_.size() > 2 ? "Note: " : "", for_counts);
+    return {different_.size() > 2 ? Severity::note : Severity::info, "chosen_loss",
+            say("The labels are whole numbers, so they are classes; for regression, pass {}{}",
+                loss("squared"), for_counts)};
   }
   if (single) {
-    return fmt::format(
-        "The labels are measurements, so this is regression; for classes, pass --loss "
-        "cross_entropy{}",
-        for_counts);
+    return as_info("chosen_loss",
+                   "The labels are measurements, so this is regression; for classes, pass {}{}",
+                   loss("cross_entropy"), for_counts);
   }
-  return different_ == std::set{0.0, 1.0}
-             ? "Note: There are several labels to a row, so this is regression; for labels that "
-               "are each 0 or 1, pass --loss multilabel"
-             : "There are several labels to a row, so this is regression";
+  if (different_ != std::set{0.0, 1.0})
+    return as_info("chosen_loss", "There are several labels to a row, so this is regression");
+  return as_note("chosen_loss",
+                 "There are several labels to a row, so this is regression; for labels that are "
+                 "each 0 or 1, pass {}",
+                 loss("multilabel"));
 }
 
 void NumericLabels::settle(Schema& schema, std::optional<Loss> loss, std::size_t most_classes,
@@ -78,8 +79,8 @@ void NumericLabels::settle(Schema& schema, std::optional<Loss> loss, std::size_t
   if (!single) {
     reject(
         "{} has {} values per row, but classes need one label per row; for one-hot rows, save "
-        "their argmax, and if a row may have several classes, pass --loss multilabel",
-        name, schema.labels.size());
+        "their argmax, and if a row may have several classes, pass {}",
+        name, schema.labels.size(), job_key("model.loss", "multilabel"));
   }
   for (const double label : different_) {
     if (std::abs(label) >= 0x1p53) {
@@ -100,7 +101,7 @@ void settle_named_labels(Schema& schema, std::vector<std::string> names, std::op
            schema.labels.size() > 1 ? "several targets must be"
                                     : fmt::format("the {} loss needs", name_of(*loss)));
   }
-  if (!loss) note("The labels are names, so they are classes");
+  if (!loss) note(as_info("chosen_loss", "The labels are names, so they are classes"));
   check_class_count(names.size(), names.at(0), name);
   std::ranges::sort(names);
   if (are_numbers(names))

@@ -31,7 +31,7 @@ class NumericLabels {
   }
 
  private:
-  std::string explain_choice(bool classes, bool single) const;
+  Message explain_choice(bool classes, bool single) const;
 
   /// It stops growing once there are too many for classes.
   std::set<double> different_;

@@ -87,7 +87,7 @@ void for_each_svm_line(const TextBlock& block, const std::string& name, bool lab
       visit(line);
     }
   } catch (const InputError& error) {
-    reject("{}, line {}: {}", name, number, error.what());
+    reject("{}, line {}: {}", name, number, error.text());
   }
 }
 
@@ -152,10 +152,10 @@ class LibsvmReader final : public Reader {
       file.note_encoding(reading.note);
     }
     if (unseen == 0) return;
-    reading.note(
-        fmt::format("Note: Ignored {} in {} with an index outside the training data's {} to {}",
-                    counted(unseen, "value"), source.name, schema.index_base,
-                    schema.index_base + schema.features() - 1));
+    reading.note(as_note("unseen_features",
+                         "Ignored {} in {} with an index outside the training data's {} to {}",
+                         counted(unseen, "value"), source.name, schema.index_base,
+                         schema.index_base + schema.features() - 1));
   }
 };
 
@@ -198,7 +198,7 @@ Inference infer_libsvm(const SvmSurvey& all, const std::string& name, const Mode
              counted(ids, "id"));
     schema.shape = {ids};
   }
-  note(fmt::format("Read {} as LIBSVM, with indices from {}", name, schema.index_base));
+  note(as_info("format", "Read {} as LIBSVM, with indices from {}", name, schema.index_base));
   if (needs.labelled) {
     schema.labels = {"0"};
     all.labels.settle(schema, needs.loss, SIZE_MAX, name, note);

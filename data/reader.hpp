@@ -14,7 +14,7 @@ struct Reading {
   const DataOptions& options;
   const Cache& cache;
   ParallelFor parallel_for = serial_for;
-  Note note = [](const std::string&) {};
+  Note note = [](const Message&) {};
   /// Receives the share of the file that has been read.
   std::function<void(double)> progress = [](double) {};
 };

@@ -15,10 +15,11 @@ enum class ColumnKind : std::uint8_t { number, category, text };
 constexpr auto names_of(ColumnKind /*tag*/) { return words("number", "category", "text"); }
 
 /// The edition of the rules by which files become features. A saved model or run keeps the edition
-/// that it began with, so that it goes on seeing the same features. `first` is release 0.1's.
-enum class ReadingRules : std::uint8_t { first, second };
-constexpr auto names_of(ReadingRules /*tag*/) { return words("first", "second"); }
-inline constexpr ReadingRules kNewestReadingRules = ReadingRules::second;
+/// that it began with, so that it goes on seeing the same features. `first` is release 0.1's,
+/// and `second` is 0.2's.
+enum class ReadingRules : std::uint8_t { first, second, third };
+constexpr auto names_of(ReadingRules /*tag*/) { return words("first", "second", "third"); }
+inline constexpr ReadingRules kNewestReadingRules = ReadingRules::third;
 
 /// What is taken from a column of times: its days since 1970, or a category of the calendar.
 enum class DatePart : std::uint8_t { none, trend, month, weekday, hour };

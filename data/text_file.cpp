@@ -80,8 +80,9 @@ void TextFile::note_encoding(const Note& note) const {
     if (trained.empty() || lower_case(trained) == "utf-8") return;
     reason = "though the training data was " + printable(trained);
   }
-  note(fmt::format("Note: Read {} as {}, {}; if that is wrong, name its encoding in data.encoding",
-                   name_, printable(encoding()), reason));
+  note(as_note("encoding",
+               "Read {} as {}, {}; if that is wrong, name its encoding in data.encoding", name_,
+               printable(encoding()), reason));
 }
 
 std::string TextFile::head() {

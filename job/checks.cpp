@@ -14,11 +14,11 @@ namespace wolfepack {
 namespace {
 
 void check_range(const Setting& setting) {
-  const auto& [key, text, number, rule] = setting;
-  if (!number) return;
+  const auto& [name, text, number, rule] = setting;
+  if (!number || (*number >= rule.least && *number <= rule.most)) return;
+  const Text key = job_key(name);
   if (!std::isfinite(*number)) reject("{} must be a finite number, not {}", key, text);
   if (*number > rule.most) reject("{} must be at most {}, not {}", key, rule.most, text);
-  if (*number >= rule.least) return;
   if (rule.least == kAboveZero.least) reject("{} must be above 0, not {}", key, text);
   reject("{} must be at least {}, not {}", key, rule.least, text);
 }
@@ -85,6 +85,12 @@ void check_stage(const StageOptions& stage, const ModelOptions& model) {
     reject(
         "weight_decay times learning_rate must be below 1, or one step would wipe the weights "
         "out");
+  if (stage.nesterov && stage.momentum == 0) reject("nesterov needs a momentum above 0");
+  if (stage.nesterov && (stage.mode == Mode::async || stage.local_steps > 1)) {
+    reject(
+        "nesterov needs mode = \"sync\" and no local_steps; stale gradients are already taken at a "
+        "point ahead");
+  }
   if (stage.local_steps > 1 && stage.clip_norm > 0)
     reject("clip_norm does not go with local_steps, whose steps are not clipped");
   if (stage.local_steps > 1 && stage.optimizer != Method::sgd)

@@ -24,9 +24,10 @@ namespace {
 /// A value from an override has no source, since copying a node drops it.
 bool is_from_file(const toml::node& node) { return node.source().path != nullptr; }
 
+/// Goes before a message.
 std::string place_of(const toml::node& node) {
-  if (!is_from_file(node)) return "--set";
-  return fmt::format("{}, line {}", *node.source().path, node.source().begin.line);
+  if (!is_from_file(node)) return {};
+  return fmt::format("{}, line {}: ", *node.source().path, node.source().begin.line);
 }
 
 [[noreturn]] void reject_value(const toml::node& node, const std::string& key,
@@ -34,7 +35,7 @@ std::string place_of(const toml::node& node) {
   std::ostringstream given;
   if (node.is_value()) given << toml::toml_formatter(node, toml::format_flags::none);
   if (!node.is_value()) given << (node.is_table() ? "a table" : "a list");
-  reject("{}: {} must be {}, not {}", place_of(node), key, wanted, printable(given.str()));
+  reject("{}{} must be {}, not {}", place_of(node), job_key(key), wanted, printable(given.str()));
 }
 
 void convert(const toml::node& node, const std::string& key, bool& value) {
@@ -114,7 +115,7 @@ class SectionReader {
   }
   void forbid(const char* name, std::string_view kind) const {
     if (const toml::node* node = table_.get(name))
-      reject("{}: {}{} does not apply to {}", place_of(*node), prefix_, name, kind);
+      reject("{}{} does not apply to {}", place_of(*node), job_key(prefix_ + name), kind);
   }
 
   void section(const char* name, auto& options) {
@@ -152,8 +153,8 @@ class SectionReader {
   void reject_unknown_keys() const {
     for (const auto& [name, node] : table_) {
       if (std::ranges::find(known_, name.str()) != known_.end()) continue;
-      reject("{}: unknown key '{}{}'; did you mean '{}'?", place_of(node), prefix_,
-             printable(name.str()), suggestion(name.str()));
+      reject("{}unknown key '{}'; did you mean '{}'?", place_of(node),
+             job_key(prefix_ + printable(name.str())), job_key(suggestion(name.str())));
     }
   }
 
@@ -170,12 +171,11 @@ toml::node& child_of(toml::node& parent, const std::string& part, bool next_is_i
     return table->emplace<toml::table>(part).first->second;
   }
   toml::array* list = parent.as_array();
-  if (list == nullptr)
-    reject("--set {}: what comes before '{}' is a value, not a table", key, part);
+  if (list == nullptr) reject("in {}, what comes before '{}' is a value, not a table", key, part);
   std::size_t index = 0;
   const auto parsed = std::from_chars(part.data(), part.data() + part.size(), index);
   if (parsed.ec != std::errc() || parsed.ptr != part.data() + part.size() || index > list->size()) {
-    reject("--set {}: '{}' must be a position in the list, from 0 to {}", key, part, list->size());
+    reject("in {}, '{}' must be a position in the list, from 0 to {}", key, part, list->size());
   }
   return index < list->size() ? (*list)[index] : list->emplace_back<toml::table>();
 }
@@ -183,7 +183,7 @@ toml::node& child_of(toml::node& parent, const std::string& part, bool next_is_i
 constexpr std::size_t kMostParts = 64;
 
 /// The parser nests a table for each part of a key, and would run out of stack.
-void check_key_depth(std::string_view text, const std::string& where) {
+void check_key_depth(std::string_view text, const Text& where) {
   std::size_t dots = 0;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
@@ -201,10 +201,11 @@ void check_key_depth(std::string_view text, const std::string& where) {
 }
 
 void apply_override(toml::table& root, const std::string& assignment) {
-  check_key_depth(assignment, "--set");
+  check_key_depth(assignment, option::overrides);
   const std::size_t equals = assignment.find('=');
   if (equals == std::string::npos || equals == 0) {
-    reject("--set takes KEY=VALUE, such as model.l2=1e-3, not '{}'", printable(assignment));
+    reject("{} takes KEY=VALUE, such as model.l2=1e-3, not '{}'", option::overrides,
+           printable(assignment));
   }
   const std::string key(trimmed(std::string_view(assignment).substr(0, equals)));
   const std::string text(trimmed(std::string_view(assignment).substr(equals + 1)));
@@ -212,8 +213,8 @@ void apply_override(toml::table& root, const std::string& assignment) {
   std::istringstream words(key);
   for (std::string part; std::getline(words, part, '.');) parts.push_back(part);
   // check_key_depth() passes over dots within quotes, but here those part the key too.
-  if (parts.size() > kMostParts) reject("--set: a key may have up to {} dotted parts", kMostParts);
-  if (parts.empty()) reject("--set has no key in '{}'", printable(assignment));
+  if (parts.size() > kMostParts) reject("a key may have up to {} dotted parts", kMostParts);
+  if (parts.empty()) reject("{} has no key in '{}'", option::overrides, printable(assignment));
 
   toml::node* node = &root;
   for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
@@ -221,7 +222,7 @@ void apply_override(toml::table& root, const std::string& assignment) {
                      parts[i] == "stage" || parts[i] == "layers" || parts[i] == "shortcut", key);
   }
   if (!node->is_table()) {
-    reject("--set {}: name a key of one table, as in stage.0.history or model.l2", key);
+    reject("{} is no key of one table, as stage.0.history and model.l2 are", key);
   }
   const bool is_one_space = assignment.substr(equals + 1) == " ";
   toml::table parsed;
@@ -264,7 +265,9 @@ Job parse_job(std::string_view text, const fs::path& file,
   } catch (const toml::parse_error& error) {
     reject("{}, line {}: this is not valid TOML ({}){}", file.string(), error.source().begin.line,
            error.description(),
-           file.extension() == ".toml" ? "" : "; if it is data, name it with --data");
+           file.extension() == ".toml"
+               ? Text()
+               : say("; if it is data, name it with {}", job_key("data.train", file.string())));
   }
   if (!root.contains("stage")) root.insert("stage", toml::array{toml::table{}});
   for (const std::string& assignment : overrides) apply_override(root, assignment);

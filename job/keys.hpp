@@ -92,6 +92,7 @@ void visit_keys(MaybeConst<DataOptions> auto& data, Visitor& visit) {
   visit.key("decimal", data.decimal, kAny.changeable());
   visit.key("date_order", data.date_order, kAny.changeable());
   visit.key("header", data.header, KeyRule{0, 1000}.changeable());
+  visit.key("row_names", data.row_names, kAny.changeable());
   visit.key("quotes", data.quotes, kAny.changeable());
   visit.key("image_size", data.image_size, kAny);
   visit.key("image_channels", data.image_channels, KeyRule{1, 3});
@@ -113,8 +114,13 @@ void visit_keys(MaybeConst<LayerOptions> auto& layer, Visitor& visit) {
   only.key(conv || pool, "padding", layer.padding, KeyRule{0, 1e9});
   const bool residual = layer.type == LayerType::residual;
   const bool norm = layer.type == LayerType::batch_norm || layer.type == LayerType::layer_norm;
-  only.key(conv || norm || residual || layer.type == LayerType::dense, "activation",
-           norm || residual ? layer.activation_after : layer.activation, kAny);
+  // Files spell out the default.
+  Activation activation = activation_of(layer);
+  only.key(conv || norm || residual || layer.type == LayerType::dense, "activation", activation,
+           kAny);
+  if constexpr (!std::is_const_v<std::remove_reference_t<decltype(layer)>>) {
+    if (activation != activation_of(layer)) layer.activation = activation;
+  }
   only.key(layer.type == LayerType::dropout, "rate", layer.rate, kBelowOne);
   only.key(embedding, "dim", layer.dim, kSize);
   only.key(embedding, "pool", layer.pool, kAny);
@@ -144,7 +150,7 @@ void visit_keys(MaybeConst<StageOptions> auto& stage, Visitor& visit) {
   const bool adam = stage.optimizer == Method::adam;
   const OnlyIf only{visit, name_of(stage.optimizer)};
   only.key(stage.optimizer == Method::lbfgs, "history", stage.history, KeyRule{1, 1000});
-  only.key(!batches, "precondition", stage.precondition, kAny);
+  visit.key("precondition", stage.precondition, kAny);
   only.key(!batches, "max_iterations", stage.max_iterations, kCount.changeable());
   only.key(!batches, "gradient_tolerance", stage.gradient_tolerance, KeyRule{0, 1}.changeable());
   only.key(!batches, "objective_tolerance", stage.objective_tolerance, KeyRule{0, 1}.changeable());
@@ -154,11 +160,16 @@ void visit_keys(MaybeConst<StageOptions> auto& stage, Visitor& visit) {
   only.key(batches, "warmup_batches", stage.warmup_batches, kCount);
   only.key(batches, "weight_decay", stage.weight_decay, kFromZero.changeable());
   only.key(batches, "batch_size", stage.batch_size, kSize);
+  only.key(batches, "shuffle", stage.shuffle, kAny);
   only.key(batches, "max_epochs", stage.max_epochs, kCount.changeable());
+  only.key(batches, "plateau_epochs", stage.plateau_epochs, kCount.changeable());
+  only.key(batches, "plateau_tolerance", stage.plateau_tolerance, kFromZero.changeable());
+  only.key(batches, "lazy", stage.lazy, kAny);
   only.key(batches, "clip_norm", stage.clip_norm, kFromZero.changeable());
   only.key(batches, "max_staleness", stage.max_staleness, kCount.changeable());
   only.key(batches, "local_steps", stage.local_steps, kSize);
   only.key(stage.optimizer == Method::sgd, "momentum", stage.momentum, kBelowOne);
+  only.key(stage.optimizer == Method::sgd, "nesterov", stage.nesterov, kAny);
   only.key(adam, "beta1", stage.beta1, kBelowOne);
   only.key(adam, "beta2", stage.beta2, kBelowOne);
   only.key(adam || stage.optimizer == Method::adagrad, "epsilon", stage.epsilon, kAboveZero);

@@ -33,8 +33,9 @@ template <class T>
 std::string text_of(const std::vector<T>& values) {
   std::vector<std::string> items;
   for (const T& value : values) items.push_back(text_of(value));
-  if (items.size() <= 1) return items.empty() ? "" : items[0];
-  // An empty string means "unset" by itself, but beside others it is a value.
+  if (items.empty()) return {};
+  if (items.size() == 1 && !items[0].empty()) return items[0];
+  // An empty string means "unset" by itself, but within a list it is a value.
   std::ranges::replace(items, std::string(), std::string(R"("")"));
   return fmt::format("[{}]", fmt::join(items, ", "));
 }

@@ -223,6 +223,8 @@ struct Cutting {
 ///
 ///   m = first_kept m + first_taken g        v = second_kept v + second_taken g^2
 ///   w -= rate (m, or else g) / (sqrt(v) + epsilon, or else 1)
+///
+/// With `nesterov`, the step takes first_kept m + first_taken g in place of m.
 struct DescentRule {
   double rate = 0;
   double gradient_scale = 1;
@@ -232,6 +234,7 @@ struct DescentRule {
   double second_kept = 1;
   double second_taken = 1;
   double epsilon = 0;
+  bool nesterov = false;
 };
 
 struct DescentTile {

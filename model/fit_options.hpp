@@ -22,6 +22,8 @@ struct FitOptions {
   bool needs_scales = true;
   /// See ConvexStructure::shares_passes. Only the trainer needs to know.
   bool shares_passes = false;
+  /// If false, dense inputs keep their means. Only the trainer needs to know.
+  bool centre_inputs = true;
 };
 
 }  // namespace wolfepack

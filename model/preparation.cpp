@@ -75,8 +75,12 @@ class NetworkPreparation final : public Preparation {
         input_scales(network_, options_, data_, gain * loss.typical_curvature(labels));
 
     std::vector<double> constants;
-    if (network_.is_centred())
-      add_centres(constants, centres_of(data_.typical.inputs), facts_.form.input_type);
+    if (network_.is_centred()) {
+      add_centres(constants,
+                  options_.centre_inputs ? centres_of(data_.typical.inputs)
+                                         : std::vector(network_.inputs(), 0.0),
+                  facts_.form.input_type);
+    }
     constants.insert(constants.end(), inputs.deviations.begin(), inputs.deviations.end());
     if (residuals)
       add_centres(constants, centres_of(data_.typical.targets), facts_.form.target_type);

@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_UNITY_BUILD OFF)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp conversions.cpp frames.cpp own_objectives.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp conversions.cpp frames.cpp messages.cpp own_objectives.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_core PRIVATE wolfepack_run)
 # A RUNPATH would hide the interpreter's own libraries. Under conda the system's older libstdc++ and

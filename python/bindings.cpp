@@ -8,6 +8,7 @@
 
 #include "python/conversions.hpp"
 #include "python/frames.hpp"
+#include "python/messages.hpp"
 #include "python/own_objectives.hpp"
 #include "wolfepack/version.hpp"
 
@@ -103,9 +104,7 @@ void bind_model(nb::module_& module) {
 void bind(nb::module_& module) {
   // Other libraries' references can keep a result alive until the interpreter has gone.
   nb::set_leak_warnings(false);
-  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
-  const nb::exception<InputError> input_error(module, "InputError",
-                                              nb::make_tuple(error, nb::handle(PyExc_ValueError)));
+  bind_messages(module);
   bind_model(module);
   module.attr("version") = WOLFEPACK_VERSION;
   module.def("train", train_network, nb::arg().none(), nb::arg(), nb::arg(), nb::arg());

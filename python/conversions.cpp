@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/frames.hpp"
+#include "python/messages.hpp"
 
 namespace wolfepack::python {
 namespace {
@@ -185,8 +186,8 @@ void UnlockedCall::read(const nb::dict& given, HostOptions& options) {
     };
   }
   if (const nb::handle show = function_in(given, "on_note")) {
-    options.on_note = [this, show](const std::string& text) {
-      notify([&] { show(text_of(text)); });
+    options.on_note = [this, show](const Message& message) {
+      notify([&] { show(object_of(message)); });
     };
   }
 }
@@ -194,6 +195,7 @@ void UnlockedCall::read(const nb::dict& given, HostOptions& options) {
 void UnlockedCall::read(const nb::dict& given, NodeOptions& options) {
   read(given, static_cast<HostOptions&>(options));
   take(given, "peers", options.peers);
+  take(given, "resident_bytes", options.resident_bytes);
   if (!given.contains("shards")) return;
   // Each is a path, a name, a function that makes the frame, and whether it is near.
   for (const nb::handle shard : given["shards"]) {

@@ -19,12 +19,11 @@ constexpr double kInterval = 1.959964;
 /// Notes on the model and solver are left out. A sweep outdates them, and the model has a card.
 std::string data_notes(const ModelStory& story) {
   std::string items;
-  for (std::string_view note : story.notes) {
-    if (note.starts_with("Model: ") || note.starts_with("Solver: ")) continue;
-    for (const std::string_view prefix : {"Note: ", "Data: "})
-      note.remove_prefix(note.starts_with(prefix) ? prefix.size() : 0);
-    items += fmt::format("<li{}>{}", note.starts_with("Warning: ") ? " class='warning'" : "",
-                         escaped(note));
+  for (const auto& [severity, code, text] : story.notes) {
+    if (code == "model" || code == "solver") continue;
+    items +=
+        fmt::format("<li{}{}", severity == Severity::warning ? " class='warning'>Warning: " : ">",
+                    escaped(text.spelled()));
   }
   return items.empty() ? items : "<ul>" + items + "</ul>";
 }
@@ -43,8 +42,9 @@ std::string model_facts(const Job& job, Loss loss) {
   add("loss",
       fmt::format("{}{}{}", name_of(loss),
                   loss == Loss::tweedie ? fmt::format(" with the power {:g}", model.tweedie_power)
-                  : loss == Loss::huber ? fmt::format(" with the delta {:g}", model.huber_delta)
-                                        : "",
+                  : loss == Loss::huber
+                      ? fmt::format(" with the delta {:g}", model.huber_delta.value_or(1))
+                      : "",
                   descriptor_of(loss).has_log_link ? ", on a log link" : ""));
   add("exposure", job.data.exposure);
   add("offset", job.data.offset);

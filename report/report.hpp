@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/diagnostics.hpp"
+#include "wolfepack/message.hpp"
 #include "wolfepack/summary.hpp"
 
 namespace wolfepack {
@@ -9,7 +10,7 @@ namespace wolfepack {
 /// own.
 struct ModelStory {
   std::optional<Job> job = std::nullopt;
-  std::vector<std::string> notes = {};
+  std::vector<Message> notes = {};
   std::vector<ShownCoefficient> coefficients = {};
   /// See Uncertainty::remark.
   std::string remark = {};

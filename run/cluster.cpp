@@ -11,13 +11,13 @@ namespace {
 Endpoint listening_endpoint(const std::string& text) {
   const auto address = Address::parse(text);
   if (!address) {
-    reject("--listen takes HOST:PORT, such as 127.0.0.1:0 or 0.0.0.0:7000, not '{}'",
+    reject("{} takes HOST:PORT, such as 127.0.0.1:0 or 0.0.0.0:7000, not '{}'", option::listen,
            printable(text));
   }
   try {
     return resolve(*address).front();
   } catch (const Error& error) {
-    reject("--listen {}: {}", text, error.what());
+    reject("{}: {}", option::listen(text), error.text());
   }
 }
 
@@ -25,29 +25,30 @@ Endpoint listening_endpoint(const std::string& text) {
 
 TlsContext tls_for(const HostOptions& options, Role role) {
   if (options.tls.empty()) return nullptr;
-  if (options.insecure) reject("pass --tls or --insecure, not both");
+  if (options.insecure) reject("pass {} or {}, not both", option::tls, option::insecure);
   return load_tls(options.tls, role);
 }
 
-void check_trust(const Endpoint& endpoint, const HostOptions& options, const std::string& flag) {
+void check_trust(const Endpoint& endpoint, const HostOptions& options, const Text& address) {
   if (endpoint.is_loopback() || options.insecure || !options.tls.empty()) return;
   reject(
-      "{} goes beyond this host, so it needs --tls DIR (see `wolfepack certs`), or --insecure on a "
-      "network that you trust",
-      flag);
+      "{} goes beyond this host, so it needs {} (see `wolfepack certs`), or {} on a network that "
+      "you trust",
+      address, option::tls("DIR"), option::insecure);
 }
 
 std::optional<Admission> open_admission(const RunOptions& options) {
   if (options.listen.empty()) {
     if (options.evaluators == 0)
-      reject("--evaluators 0 leaves the work to nodes, so it needs --listen");
-    if (options.wait_for > 0) reject("--wait-for needs --listen");
-    if (!options.tls.empty()) reject("--tls needs --listen");
+      reject("{} leaves the work to nodes, so it needs {}", option::evaluators("0"),
+             option::listen);
+    if (options.wait_for > 0) reject("{} needs {}", option::wait_for, option::listen);
+    if (!options.tls.empty()) reject("{} needs {}", option::tls, option::listen);
     return std::nullopt;
   }
-  if (!(options.node_timeout >= 1)) reject("--node-timeout must be 1 second or more");
+  if (!(options.node_timeout >= 1)) reject("{} must be 1 second or more", option::node_timeout);
   const Endpoint endpoint = listening_endpoint(options.listen);
-  check_trust(endpoint, options, "--listen " + options.listen);
+  check_trust(endpoint, options, option::listen(options.listen));
   const TlsContext tls = tls_for(options, Role::trainer);
   return Admission{std::make_shared<File>(listen_on(endpoint)),
                    tls,
@@ -63,11 +64,12 @@ void announce(const Admission& admission, const RunOptions& options, RunFolder* 
   const std::string address = reachable_address(*admission.listener).text();
   if (folder != nullptr) folder->publish_address(address);
   if (options.on_listening) options.on_listening(address);
+  // This is a shell command to copy, whichever front end shows it.
   const std::string trust = admission.tls      ? " --tls " + options.tls.string()
                             : options.insecure ? " --insecure"
                                                : "";
   if (options.on_note)
-    options.on_note(fmt::format("Listening: wolfepack node --join {}{}", address, trust));
+    options.on_note(as_info("listening", "Listening: wolfepack node --join {}{}", address, trust));
 }
 
 std::string describe(const std::vector<WorkerSummary>& workers) {

@@ -14,7 +14,7 @@ namespace wolfepack {
 /// Null for plain TCP. Throws InputError.
 TlsContext tls_for(const HostOptions& options, Role role);
 /// Throws InputError if `endpoint` needs TLS and has none. `flag` names it to the user.
-void check_trust(const Endpoint& endpoint, const HostOptions& options, const std::string& flag);
+void check_trust(const Endpoint& endpoint, const HostOptions& options, const Text& address);
 
 /// Checks the flags and takes the port, if the run is to have nodes. It lacks only the recipe.
 std::optional<Admission> open_admission(const RunOptions& options);

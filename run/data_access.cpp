@@ -12,7 +12,7 @@ namespace {
 /// What a cached conversion keeps beside its examples.
 struct Findings {
   Schema schema;
-  std::vector<std::string> notes;
+  std::vector<Message> notes;
 };
 
 template <class Archive>
@@ -95,7 +95,7 @@ Dataset DataAccess::convert(const Source& source, const CacheKey& key, Purpose p
   }
   const Sections sections = cache_.get(key, [&](CacheWriter& writer) {
     Findings findings;
-    const Note keep_note = [&](const std::string& text) { findings.notes.push_back(text); };
+    const Note keep_note = [&](const Message& message) { findings.notes.push_back(message); };
     if (!inference) inference = settle(reading("Surveying " + source.name, keep_note));
     findings.schema = inference->schema;
     writer.expect(inference->bytes);
@@ -145,12 +145,12 @@ Examples DataAccess::encode_shard(const Source& source, const Schema& schema,
 std::string DataAccess::remember(const Source& source, const std::string& way,
                                  const std::function<std::string(const Reading&)>& read) const {
   const Sections sections = cache_.get(key_for(source, way), [&](CacheWriter& writer) {
-    std::vector<std::string> notes;
+    std::vector<Message> notes;
     writer.add(read(reading("Surveying " + source.name,
-                            [&](const std::string& text) { notes.push_back(text); })));
+                            [&](const Message& message) { notes.push_back(message); })));
     writer.add(wolfepack::encode(notes));
   });
-  std::ranges::for_each(decode<std::vector<std::string>>(as_text(sections.at(1))), note_);
+  std::ranges::for_each(decode<std::vector<Message>>(as_text(sections.at(1))), note_);
   return std::string(as_text(sections.at(0)));
 }
 

@@ -34,7 +34,7 @@ std::vector<Device> parse_gpus(const std::string& request) {
     }
   }
   if (valid) return gpus;
-  reject("--device must be auto, cpu, cuda or a list such as cuda:0,1, not '{}'",
+  reject("{} must be auto, cpu, cuda or a list such as cuda:0,1, not '{}'", option::device,
          printable(request));
 }
 
@@ -92,7 +92,7 @@ bool gains_from_gpu(const Objective& objective, const std::vector<StageOptions>&
 Placement place_run(const std::string& request, std::optional<std::size_t> evaluators, bool tf32,
                     Automatic automatic) {
   if (evaluators > kMostEvaluators) {
-    reject("--evaluators must be at most {}, not {}", kMostEvaluators, *evaluators);
+    reject("{} must be at most {}, not {}", option::evaluators, kMostEvaluators, *evaluators);
   }
   std::string why_not_gpu;
   if (request == "auto" && automatic == Automatic::cpu) {
@@ -104,7 +104,7 @@ Placement place_run(const std::string& request, std::optional<std::size_t> evalu
     try {
       return place_on_gpus(gpus, evaluators, tf32);
     } catch (const Error& reason) {
-      if (request != "auto") reject("cannot use --device {}: {}", request, reason.what());
+      if (request != "auto") reject("cannot use {}: {}", option::device(request), reason.text());
       why_not_gpu = fmt::format(", since {}", reason.what());
     }
   }
@@ -116,7 +116,7 @@ Placement place_run(const std::string& request, std::optional<std::size_t> evalu
 
 std::shared_ptr<Backend> prediction_backend(const std::string& request) {
   if (request.find(',') != std::string::npos)
-    reject("--device must name one device here, not '{}'", printable(request));
+    reject("{} must name one device here, not '{}'", option::device, printable(request));
   // Reading the data takes longer than predicting, so "auto" has nothing to gain.
   return place_run(request, 1, /*tf32=*/false, Automatic::cpu).spare;
 }

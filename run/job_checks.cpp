@@ -15,7 +15,8 @@ void check_keys_suit(const Source& source, const Job& job) {
       !data.dates.empty() || data.date_order || !data.group.empty() || !data.time.empty();
   if (for_tables && !is_table(source.format)) {
     reject(
-        "{} was read as {}, which has no named columns; leave out --label and the other keys for "
+        "{} was read as {}, which has no named columns; leave out data.label and the other keys "
+        "for "
         "tables, or if it is one, set data.format = \"csv\"",
         source.name, name_of(source.format));
   }
@@ -36,7 +37,7 @@ void check_keys_suit(const Source& source, const Job& job) {
 void check_keys_suit(const Job& job, const Schema& schema, const RowSet& train,
                      const std::string& name) {
   const ModelOptions usual;
-  if (job.model.huber_delta != usual.huber_delta && schema.loss != Loss::huber)
+  if (job.model.huber_delta.value_or(1) != 1 && schema.loss != Loss::huber)
     reject("model.huber_delta does not apply to the {} loss", name_of(schema.loss));
   if (job.model.tweedie_power != usual.tweedie_power && schema.loss != Loss::tweedie)
     reject("model.tweedie_power does not apply to the {} loss", name_of(schema.loss));
@@ -45,8 +46,8 @@ void check_keys_suit(const Job& job, const Schema& schema, const RowSet& train,
   if (!job.data.offset.empty() && schema.classes.size() > 2) {
     reject(
         "data.offset would add the same to each of {}, which changes nothing; if the labels are "
-        "counts, pass --loss poisson",
-        counted(schema.classes.size(), "class"));
+        "counts, pass {}",
+        counted(schema.classes.size(), "class"), job_key("model.loss", "poisson"));
   }
   // The labels' own check does not know the power.
   const double power = job.model.tweedie_power;

@@ -33,10 +33,10 @@ std::string canonical_form(const std::vector<Column>& columns) {
   return bytes;
 }
 
-HostOptions keeping_notes(HostOptions host, std::vector<std::string>& notes) {
-  host.on_note = [&notes, show = host.on_note](const std::string& text) {
-    notes.push_back(text);
-    if (show) show(text);
+HostOptions keeping_notes(HostOptions host, std::vector<Message>& notes) {
+  host.on_note = [&notes, show = host.on_note](const Message& message) {
+    notes.push_back(message);
+    if (show) show(message);
   };
   return host;
 }
@@ -44,9 +44,12 @@ HostOptions keeping_notes(HostOptions host, std::vector<std::string>& notes) {
 }  // namespace
 
 Architecture JobData::architecture() const {
-  return {job.precision,    schema.shape,          job.model.layers,  schema.outputs(),
-          schema.loss,      job.model.huber_delta, schema.sparse,     job.model.tweedie_power,
-          job.model.freeze, job.data.augment,      job.data.normalize};
+  return {job.precision,     schema.shape,
+          job.model.layers,  schema.outputs(),
+          schema.loss,       job.model.huber_delta.value_or(1),
+          schema.sparse,     job.model.tweedie_power,
+          job.model.freeze,  job.data.augment,
+          job.data.normalize};
 }
 
 RowSet JobData::rows(Split split) const {

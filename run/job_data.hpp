@@ -22,7 +22,7 @@ struct JobData {
   /// What messages call the training data.
   std::string name = {};
   /// What was said while it was read.
-  std::vector<std::string> notes = {};
+  std::vector<Message> notes = {};
   std::vector<FileWatch> watches = {};
   /// The names that came with arrays in memory. Its arrays and frames are empty.
   TrainingData names = {};
@@ -69,7 +69,7 @@ class JobReader {
   std::string hash(std::initializer_list<ConstBuffer> buffers) const;
 
   Job job_;
-  std::vector<std::string> notes_;
+  std::vector<Message> notes_;
   DataAccess access_;
 };
 

@@ -58,7 +58,7 @@ MemoryBudget budget_memory(const Objective& objective, const std::vector<StageOp
   const std::string parameters = counted(objective.parameter_count(), "parameter");
   const std::string shortage = fmt::format("need {} of {}memory, but {} is free", byte_count(most),
                                            on_host ? "" : "GPU ", byte_count(facts.free_bytes));
-  const char* elsewhere = on_host ? "" : ", or pass --device cpu";
+  const Text elsewhere = on_host ? "" : say(", or pass {}", option::device("cpu"));
   if (stages.empty()) {
     reject("{} on {} {}; use fewer evaluators{}", parameters,
            counted(facts.evaluators, "evaluator"), shortage, elsewhere);

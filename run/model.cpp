@@ -55,7 +55,9 @@ std::vector<Coefficient> Model::coefficients(const HostOptions& host) const {
   });
   const Uncertainty& uncertainty = trained_->uncertainty;
   const bool are_classical = uncertainty.is_unpenalised && !uncertainty.standard_errors.empty();
-  if (host.on_note) host.on_note((are_classical ? "" : "Note: ") + uncertainty.remark);
+  if (host.on_note)
+    host.on_note(
+        {are_classical ? Severity::info : Severity::note, "standard_errors", uncertainty.remark});
   return all;
 }
 

@@ -66,7 +66,7 @@ void fill_stage_defaults(Problem& problem) {
       reject("patience needs validation rows; set data.validation or data.validation_fraction");
     stage.patience = 0;
     problem.notes.emplace_back(
-        "Warning: there are too few rows to hold any out, so patience is off");
+        as_warning("patience_off", "there are too few rows to hold any out, so patience is off"));
   }
 }
 
@@ -96,7 +96,10 @@ FitOptions fit_options_of(const Problem& problem) {
           .l1 = job.model.l1,
           .intercept = job.model.intercept,
           .numbers = is_table(schema.format) ? schema.measured_features() : 0,
-          .needs_scales = !only_newton};
+          .needs_scales = !only_newton,
+          .centre_inputs = std::ranges::any_of(job.stages, [](const StageOptions& stage) {
+            return stage.precondition || !is_stochastic(stage.optimizer);
+          })};
 }
 
 void make_objective(Problem& problem, const Cache& cache) {

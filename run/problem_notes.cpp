@@ -22,8 +22,9 @@ void note_outlier_rows(const Problem& problem, const Note& note) {
     if (!in_labels) value = value / schema.columns.at(index).scale + schema.columns[index].shift;
     place = printable(in_labels ? schema.labels[index] : schema.columns[index].name);
   }
-  note(fmt::format(
-      "Warning: {} far outside the rest, such as {:g} in {}; if that marks a missing "
+  note(as_warning(
+      "outliers",
+      "{} far outside the rest, such as {:g} in {}; if that marks a missing "
       "value, replace it, since it can hide how far the fit is from converging",
       counted(outliers.count, "row") + (outliers.count == 1 ? " has a value" : " have values"),
       value, place));
@@ -52,8 +53,8 @@ void note_separation(const Problem& problem, const Note& note) {
       schema.classes.empty()
           ? fmt::format("rows where '{}' is 0", printable(schema.labels[found->output]))
           : fmt::format("the class '{}'", printable(schema.classes[found->output]));
-  note(
-      fmt::format("Warning: {} separates {} from the rest, so with no penalty its weight has no "
+  note(as_warning("separation",
+                  "{} separates {} from the rest, so with no penalty its weight has no "
                   "finite optimum, and its size means nothing; set an l2 penalty above 0",
                   feature_in_words(schema, found->feature), rows));
 }
@@ -62,11 +63,11 @@ void note_solvers(const Problem& problem, const Note& note) {
   const std::optional<ConvexStructure> convex = problem.objective->parts().convex;
   for (const StageOptions& stage : problem.job.stages) {
     if (convex && !is_stochastic(stage.optimizer))
-      note("Solver: " + describe_solver(stage, *convex));
+      note(as_info("solver", "Solver: {}", describe_solver(stage, *convex)));
     if (is_stochastic(stage.optimizer) || !problem.objective->network().has_random_layer())
       continue;
-    note(fmt::format(
-        "{} is off in stage {}, since {} needs a fixed objective",
+    note(as_note(
+        "random_layer_off", "{} is off in stage {}, since {} needs a fixed objective",
         problem.objective->network().has_layer(LayerType::dropout) ? "Dropout" : "Augmentation",
         &stage - problem.job.stages.data(), name_of(stage.optimizer)));
   }
@@ -77,37 +78,38 @@ void note_likely_mistakes(const Problem& problem, const Note& note) {
   const Job& job = problem.job;
   if (problem.objective->network().most_group_rows() > 0 && job.model.start.empty() &&
       !is_stochastic(job.stages.front().optimizer)) {
-    note(
-        fmt::format("Note: under {}, batch norm keeps its starting mean and variance; to take them "
-                    "from the data, put a stage of adam first",
-                    name_of(job.stages.front().optimizer)));
+    note(as_note("fixed_batch_norm",
+                 "under {}, batch norm keeps its starting mean and variance; to take them "
+                 "from the data, put a stage of adam first",
+                 name_of(job.stages.front().optimizer)));
   }
   if (job.model.freeze > 0 && job.model.start.empty())
-    note(
-        "Note: model.freeze is set but model.start is not, so those layers may keep random "
-        "weights");
+    note(as_note("frozen_random_layers",
+                 "model.freeze is set but model.start is not, so those layers may keep random "
+                 "weights"));
   if (std::ranges::any_of(job.data.normalize.mean, [](double mean) { return mean > 1; }))
     note(
-        "Note: data.normalize.mean is above 1, but pixels that are bytes are first scaled to [0, "
-        "1]");
+        as_note("large_mean",
+                "data.normalize.mean is above 1, but pixels that are bytes are first scaled to [0, "
+                "1]"));
 }
 
 void note_problem(const Problem& problem, const Note& note) {
   const NetworkObjective& objective = *problem.objective;
   const Schema& schema = problem.schema;
   const std::uint64_t held = objective.row_count(Split::validation);
-  note(fmt::format("Data: {}{} of {}; {}", counted(objective.row_count(Split::train), "row"),
-                   held > 0 ? fmt::format(", and {} for validation,", grouped(held)) : "",
-                   describe_features(schema),
-                   schema.classes.empty() ? counted(schema.labels.size(), "target")
-                                          : counted(schema.classes.size(), "class")));
-  note(fmt::format("Model: {}, {} in {}, {} loss{}, l2 = {:.3g}", describe(problem.architecture()),
-                   counted(objective.parameter_count(), "parameter"),
-                   name_of(problem.job.precision), name_of(schema.loss),
-                   schema.exposure.empty()
-                       ? ""
-                       : fmt::format(" with the exposure '{}'", printable(schema.exposure)),
-                   objective.options().l2));
+  note(as_info("data", "Data: {}{} of {}; {}", counted(objective.row_count(Split::train), "row"),
+               held > 0 ? fmt::format(", and {} for validation,", grouped(held)) : "",
+               describe_features(schema),
+               schema.classes.empty() ? counted(schema.labels.size(), "target")
+                                      : counted(schema.classes.size(), "class")));
+  note(as_info("model", "Model: {}, {} in {}, {} loss{}, l2 = {:.3g}",
+               describe(problem.architecture()), counted(objective.parameter_count(), "parameter"),
+               name_of(problem.job.precision), name_of(schema.loss),
+               schema.exposure.empty()
+                   ? ""
+                   : fmt::format(" with the exposure '{}'", printable(schema.exposure)),
+               objective.options().l2));
   note_solvers(problem, note);
   note_likely_mistakes(problem, note);
   note_outlier_rows(problem, note);
@@ -119,7 +121,7 @@ void note_problem(const Problem& problem, const Note& note) {
 Problem described_problem(JobData data, const Cache& cache, const Note& show) {
   const std::size_t shown = data.notes.size();
   Problem problem(std::move(data), cache);
-  note_problem(problem, [&](const std::string& text) { problem.notes.push_back(text); });
+  note_problem(problem, [&](const Message& message) { problem.notes.push_back(message); });
   if (show) std::ranges::for_each(std::span(problem.notes).subspan(shown), show);
   return problem;
 }

@@ -69,7 +69,7 @@ class Gatherer {
     if (job.data.train.empty() || Input(job.data.train[0]).is_pipe() ||
         !fs::exists(job.data.train[0], ignored))
       return;
-    std::string complaint = "it differs from the trainer's";
+    Text complaint = "it differs from the trainer's";
     try {
       HostOptions quiet;
       quiet.cache = cache;
@@ -81,18 +81,19 @@ class Gatherer {
         }
       }
     } catch (const Error& error) {
-      complaint = error.what();
+      complaint = error.text();
     }
-    if (missing_bytes() == 0) return note_("Data: this host's own copy matches the trainer's");
-    const std::string sentence = fmt::format("the data at {} on this node is refused, since {}",
-                                             job.data.train[0].string(), complaint);
-    note_("Warning: " + sentence);
-    trainer_.remark(sentence + "; it fetches the trainer's");
+    if (missing_bytes() == 0)
+      return note_(as_info("node_data", "Data: this host's own copy matches the trainer's"));
+    const Text sentence = say("the data at {} on this node is refused, since {}",
+                              job.data.train[0].string(), complaint);
+    note_(as_warning("node_data_differs", "{}", sentence));
+    trainer_.remark(as_info("node_data_differs", "{}; it fetches the trainer's", sentence));
   }
 
   void fetch_into(const Cache& cache) {
-    note_(fmt::format("Data: fetching {} from the trainer into {}", byte_count(missing_bytes()),
-                      cache.folder().string()));
+    note_(as_info("node_data", "Data: fetching {} from the trainer into {}",
+                  byte_count(missing_bytes()), cache.folder().string()));
     for (std::size_t i = 0; i < wanted_.size(); ++i) {
       if (!lacks(i)) continue;
       const auto fetch = [&](CacheWriter& writer) { fetch_blob(i, writer); };
@@ -130,7 +131,7 @@ std::vector<ConstBuffer> gather(const Welcome& welcome, const Job& job, const Tr
   const Cache cache(folder, note);
   Gatherer gatherer(welcome.blobs, trainer, note);
   gatherer.look_in(cache);
-  if (gatherer.missing_bytes() == 0) note("Data: found in the cache");
+  if (gatherer.missing_bytes() == 0) note(as_info("node_data", "Data: found in the cache"));
   if (gatherer.missing_bytes() > 0) gatherer.try_own_copy(job, folder);
   if (gatherer.missing_bytes() > 0) gatherer.fetch_into(cache);
   return gatherer.found();
@@ -182,7 +183,7 @@ NodeProblem follow_recipe(const Welcome& welcome, const Terms& terms, const Trai
     shards.follow(recipe.shards, trainer, problem);
     return problem;
   }
-  if (terms.share_memory) note("Data: sharing the trainer's memory");
+  if (terms.share_memory) note(as_info("node_data", "Data: sharing the trainer's memory"));
   const auto network = decode<NetworkRecipe>(
       SplitArchive{recipe.network,
                    terms.share_memory ? terms.blobs : gather(welcome, job, trainer, cache, note)});

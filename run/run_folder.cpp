@@ -75,7 +75,8 @@ RunFolder::RunFolder(fs::path path) : RunFiles{std::move(path)} {
   std::error_code error;
   const auto has = [&](const fs::path& file) { return fs::exists(file, error); };
   if (has(job()) && !has(checkpoint_folder()) && !has(metrics()) && !has(model()))
-    reject("a run would replace {}, which no run wrote; choose another --out", job().string());
+    reject("a run would replace {}, which no run wrote; choose another {}", job().string(),
+           option::out);
   made_ = fs::create_directories(folder, error);
   errno = error.value();
   if (!error && access(folder.c_str(), W_OK) == 0)

@@ -21,11 +21,10 @@ RunSeries::RunSeries(const TrainOptions& options) : options_(options) {
   admission_ = open_admission(options);
   if (!folder_ || !folder_->holds_a_run() || options.overwrite) return;
   if (!options.resume || !folder_->holds_a_sweep()) {
-    reject(
-        "{} already holds a run; pass --resume if it is this sweep, or --overwrite to replace it",
-        options.out.string());
+    reject("{} already holds a run; pass {} if it is this sweep, or {} to replace it",
+           options.out.string(), option::resume, option::overwrite);
   }
-  if (const auto checkpoint = files_of(0).checkpoints().load_newest([](const std::string&) {}))
+  if (const auto checkpoint = files_of(0).checkpoints().load_newest([](const Message&) {}))
     resumed_ = checkpoint->identity;
 }
 
@@ -47,9 +46,9 @@ Trained RunSeries::run(const Problem& problem, const std::function<Start(bool)>&
     own.time_limit = std::max(options_.time_limit - clock_.seconds(), kLeastSeconds);
   if (use == Use::trial) own.on_iteration = {};
   if (use == Use::trial && options_.on_note) {
-    own.on_note = [&](const std::string& text) {
-      if (text.starts_with("Warning: ") || (runs_ == 0 && text.starts_with("Waiting")))
-        options_.on_note(text);
+    own.on_note = [&](const Message& message) {
+      if (message.severity != Severity::info || (runs_ == 0 && message.code == "waiting"))
+        options_.on_note(message);
     };
   }
   Session session(problem.job, own, Series{admission_, !is_last, [&] {

@@ -27,17 +27,18 @@ constexpr auto kRetryPause = std::chrono::milliseconds(100);
 constexpr int kMostBriefVisits = 20;
 
 void check_join(const std::string& join) {
-  if (join.empty()) reject("the node needs a trainer: pass --join");
+  if (join.empty()) reject("the node needs a trainer: pass {}", option::join);
   const auto address = Address::parse(join);
   if (address && address->port == 0) {
-    reject(
-        "--join needs the port that the trainer picked, which is in its run folder's address file");
+    reject("{} needs the port that the trainer picked, which is in its run folder's address file",
+           option::join);
   }
   const auto has = [&](const char* text) { return join.find(text) != std::string::npos; };
   const bool only_port =
       join.find_first_not_of("0123456789") == std::string::npos && !fs::exists(join);
   if (!address && (has("://") || only_port || (has(":") && !has("/")))) {
-    reject("--join takes HOST:PORT or the path of an address file, not '{}'", printable(join));
+    reject("{} takes HOST:PORT or the path of an address file, not '{}'", option::join,
+           printable(join));
   }
 }
 
@@ -89,7 +90,7 @@ class Node {
     while (const auto trainer = reach_trainer()) {
       const Stopwatch visit;
       const auto [parting, reason] = attend(trainer, parts);
-      if (parting == Parting::finished) return note_("The run has finished");
+      if (parting == Parting::finished) return note_(as_info("finished", "The run has finished"));
       if (parting == Parting::failed) fail("the run failed: {}", reason);
       if (parting == Parting::refused) reject("the trainer refused this node: {}", reason);
       if (interrupted_()) return;
@@ -98,8 +99,8 @@ class Node {
       brief_visits = parting == Parting::lost && visit.seconds() < 1 ? brief_visits + 1 : 0;
       if (brief_visits == kMostBriefVisits)
         fail("the connection to the trainer keeps breaking: {}", reason);
-      note_(fmt::format("The trainer {}: {}", parting == Parting::lost ? "was lost" : "has gone",
-                        reason));
+      note_(as_info("trainer_gone", "The trainer {}: {}",
+                    parting == Parting::lost ? "was lost" : "has gone", reason));
       std::this_thread::sleep_for(kRetryPause);
     }
   }
@@ -108,7 +109,7 @@ class Node {
   std::shared_ptr<Channel> dial_once() const {
     const auto endpoints = resolve(find_address(options_.join));
     for (const Endpoint& endpoint : endpoints) {
-      check_trust(endpoint, options_, "--join " + endpoint.numeric().text());
+      check_trust(endpoint, options_, option::join(endpoint.numeric().text()));
       try {
         return dial(endpoint, tls_, interrupted_);
       } catch (const InputError&) {
@@ -130,23 +131,23 @@ class Node {
         throw;
       } catch (const Error& error) {
         if (has_finished_since(options_.join, started_)) {
-          note_("The run has finished");
+          note_(as_info("finished", "The run has finished"));
           return nullptr;
         }
         if (clock.seconds() >= options_.retry_seconds) {
           fail("no trainer answered at {} in {:g} s: {}", options_.join, options_.retry_seconds,
-               error.what());
+               error.text());
         }
         if (std::exchange(noted, true)) continue;
-        note_(fmt::format("No trainer at {} ({}); trying for {:g} s", options_.join, error.what(),
-                          options_.retry_seconds));
+        note_(as_info("waiting", "No trainer at {} ({}); trying for {:g} s", options_.join,
+                      error.text(), options_.retry_seconds));
       }
     }
     return nullptr;
   }
 
   PreparedNode prepare(const Welcome& welcome, const Terms& terms, const TrainerLine& line) {
-    const Note note = is_rejoining_ ? [](const std::string&) {} : note_;
+    const Note note = is_rejoining_ ? [](const Message&) {} : note_;
     const auto [job, objective, shards, found_shards, fingerprint] =
         follow_recipe(welcome, terms, line, options_.cache, note, own_, shards_);
     const bool wants_gpu = welcome.trainer_on_gpu || gains_from_gpu(*objective, job.stages);
@@ -158,8 +159,8 @@ class Node {
                       shards,
                       found_shards,
                       fingerprint};
-    note(fmt::format("Joined {} with {} on {}", options_.join,
-                     counted(placement.evaluators.size(), "evaluator"), placement.description));
+    note(as_info("joined", "Joined {} with {} on {}", options_.join,
+                 counted(placement.evaluators.size(), "evaluator"), placement.description));
     return node;
   }
 
@@ -180,7 +181,8 @@ void serve(const NodeOptions& options) { serve_with(options, {}); }
 
 void serve_with(const NodeOptions& options, const OwnObjective& own) {
   check_join(options.join);
-  if (!(options.retry_seconds >= 0)) reject("--retry-seconds must be a number, 0 or more");
+  if (!(options.retry_seconds >= 0))
+    reject("{} must be a number, 0 or more", option::retry_seconds);
   if (options.evaluators == 0) reject("a node needs at least 1 evaluator");
   // A wrong device is told at once.
   place_run(options.device, options.evaluators, /*tf32=*/false, Automatic::cpu);

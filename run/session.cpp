@@ -26,8 +26,9 @@ RunOptions checked(const Job& job, RunOptions options) {
   if (job.data.shards.empty() || options.listen.empty()) return options;
   if (options.evaluators > 0) {
     reject(
-        "a trainer that takes nodes reads no shards, so it has no evaluators; leave out "
-        "--evaluators, and start a node on this host");
+        "a trainer that takes nodes reads no shards, so it has no evaluators; leave out {}, and "
+        "start a node on this host",
+        option::evaluators);
   }
   options.evaluators = 0;
   return options;
@@ -37,20 +38,20 @@ std::optional<Checkpoint> find_checkpoint(const RunFolder& folder, const RunOpti
                                           const Note& note) {
   if (options.overwrite || !folder.holds_a_run()) return std::nullopt;
   if (!options.resume) {
-    reject("{} already holds a run; pass --resume to continue it or --overwrite to replace it",
-           folder.folder.string());
+    reject("{} already holds a run; pass {} to continue it or {} to replace it",
+           folder.folder.string(), option::resume, option::overwrite);
   }
   auto checkpoint = folder.checkpoints().load_newest(note);
   if (!checkpoint && folder.holds_a_sweep())
-    reject("{} holds a sweep; to resume it, pass the same --sweep, and any --folds and --select",
-           folder.folder.string());
+    reject("{} holds a sweep; to resume it, pass the same {}, and any {} and {}",
+           folder.folder.string(), option::sweep, option::folds, option::select);
   // A run that was killed early has its checkpoint folder and no model. Other files are not ours.
   if (!checkpoint && (std::filesystem::exists(folder.model()) ||
                       !std::filesystem::exists(folder.checkpoint_folder()))) {
     reject(
-        "{} holds a model, job or results, but no checkpoint to continue from; choose another "
-        "--out, or pass --overwrite",
-        folder.folder.string());
+        "{} holds a model, job or results, but no checkpoint to continue from; choose another {}, "
+        "or pass {}",
+        folder.folder.string(), option::out, option::overwrite);
   }
   return checkpoint;
 }
@@ -74,10 +75,12 @@ double median(std::vector<double> values) {
 }  // namespace
 
 void check_options(const RunOptions& options) {
-  if (options.resume && options.overwrite) reject("pass --resume or --overwrite, not both");
+  if (options.resume && options.overwrite)
+    reject("pass {} or {}, not both", option::resume, option::overwrite);
   if (options.resume && options.out.empty())
-    reject("only a run with a folder can be resumed; set `out`");
-  if (!(options.time_limit >= 0)) reject("--time-limit must be a number of seconds, 0 or more");
+    reject("only a run with a folder can be resumed; pass {}", option::out);
+  if (!(options.time_limit >= 0))
+    reject("{} must be a number of seconds, 0 or more", option::time_limit);
 }
 
 Session::Session(const Job& job, RunOptions options, std::optional<Series> series)
@@ -92,7 +95,7 @@ Session::Session(const Job& job, RunOptions options, std::optional<Series> serie
 }
 
 std::shared_ptr<Roster> Session::make_roster() {
-  return std::make_shared<Roster>([this](const std::string& sentence) { events_.push(sentence); });
+  return std::make_shared<Roster>([this](const Message& message) { events_.push(message); });
 }
 
 void Session::choose_device(const Task& task) {
@@ -109,9 +112,10 @@ void Session::choose_portions(Task& task) const {
   const std::uint64_t portions =
       task.job.portions.value_or(checkpoint_ ? checkpoint_->portions : suggested);
   if (!task.job.portions && !placement_.device.is_host() && portions > 2 * suggested) {
-    note_(
+    note_(as_note(
+        "small_portions",
         "This run keeps the portions that it began with on a CPU, which are too small to fill a "
-        "GPU");
+        "GPU"));
   }
   task.job.portions = std::min(task.objective.row_count(Split::train), portions);
 }
@@ -193,7 +197,11 @@ void Session::open_folder(const Task& task, const Trainer& trainer,
     story_.name = std::filesystem::weakly_canonical(folder_->folder).filename();
     write_report();
   }
-  if (admission_ && !series_ && !is_announced_)
+  announce_once();
+}
+
+void Session::announce_once() {
+  if (admission_ && !series_ && !std::exchange(is_announced_, true))
     announce(*admission_, options_, folder_ ? &*folder_ : nullptr);
 }
 
@@ -207,8 +215,7 @@ void Session::call_nodes(const std::shared_ptr<const Objective>& objective, std:
   options.admission->recipe = std::move(recipe);
   call_ = {objective, roster, std::make_unique<Engine>(*objective, options)};
   engine_ = call_->engine.get();
-  if (!std::exchange(is_announced_, true))
-    announce(*admission_, options_, folder_ ? &*folder_ : nullptr);
+  announce_once();
 }
 
 void Session::end_call() {
@@ -234,7 +241,7 @@ bool Session::poll_nodes(bool waiting) {
 
 std::set<std::string> Session::shards_found_by_nodes() {
   engine_->admit_nodes();
-  note_(fmt::format("Waiting for {} to join", counted(options_.wait_for, "node")));
+  note_(as_info("waiting", "Waiting for {} to join", counted(options_.wait_for, "node")));
   const auto present = [&] {
     return std::ranges::count_if(call_->roster->workers(), &WorkerSummary::present);
   };
@@ -264,7 +271,8 @@ void Session::deliver_events() {
       if (options_.on_iteration) options_.on_iteration(*record);
     } else {
       if (story_.events.size() == kMostReportedEvents) story_.events.erase(story_.events.begin());
-      note_(story_.events.emplace_back(clock_.seconds(), std::get<std::string>(event)).second);
+      story_.events.emplace_back(clock_.seconds(), std::get<Message>(event).line());
+      note_(std::get<Message>(event));
     }
   }
 }
@@ -285,7 +293,7 @@ bool Session::poll(const Task& task, const Trainer& trainer) {
   if (!admission_) return false;
   if (since_workers_shown_.seconds() >= kSecondsBetweenWorkerLists &&
       !trainer.clock().is_waiting()) {
-    note_(describe(roster_->workers()));
+    note_(as_info("workers", "{}", describe(roster_->workers())));
     since_workers_shown_ = {};
   }
   return trainer.clock().is_overdue();
@@ -300,7 +308,8 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
   const auto& [reason, message] = stop;
   Ending ending{
       {.stop_reason = reason,
-       .success = is_success(reason),
+       .success = is_success(reason) || (reason == StopReason::max_evaluations &&
+                                         is_stochastic(task.job.stages.back().optimizer)),
        .message = message,
        .objective = trainer.objective_at(point),
        .iterations = progress.iterations,
@@ -316,6 +325,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
       nullptr};
   if (yields_model(reason)) {
     ending.continuation = trainer.continuation(point);
+    if (task.examine) task.examine(*ending.continuation);
     story_.model = task.deliver(point, trainer.information(), ending.summary);
   }
   if (is_failure(reason) && task.objective.type() == DType::f32 &&
@@ -339,21 +349,27 @@ Ending Session::run(Task task) {
   end_call();
   Engine engine(task.objective, engine_options(task));
   engine_ = &engine;
-  note_(fmt::format("Device: {}; {}, {}", placement_.description,
-                    counted(placement_.evaluators.size(), "evaluator"),
-                    counted(*task.job.portions, "portion")));
+  note_(as_info("device", "Device: {}; {}, {}", placement_.description,
+                counted(placement_.evaluators.size(), "evaluator"),
+                counted(*task.job.portions, "portion")));
   Trainer trainer(task.objective, engine.backend(), plan_for(task), events_);
   std::vector<Iteration> earlier;
   if (checkpoint_) {
-    note_(fmt::format("Resuming after {}", counted(checkpoint_->progress.iterations, "iteration")));
+    note_(as_info("resuming", "Resuming after {}",
+                  counted(checkpoint_->progress.iterations, "iteration")));
     earlier = std::move(checkpoint_->earlier_records);
     trainer.resume(*std::exchange(checkpoint_, std::nullopt));
+    if (task.check_resumed) {
+      announce_once();
+      task.check_resumed(trainer.progress());
+    }
   }
   open_folder(task, trainer, std::exchange(earlier, {}));
   engine.run(trainer, [&] { return poll(task, trainer); });
   deliver_events();
   Ending ending = conclude(task, trainer);
-  if (admission_ && !ending.summary.workers.empty()) note_(describe(ending.summary.workers));
+  if (admission_ && !ending.summary.workers.empty())
+    note_(as_info("workers", "{}", describe(ending.summary.workers)));
   engine_ = nullptr;
   engine.dismiss_nodes(farewell_after(trainer.stop(), series_ && series_->goes_on));
   return ending;

@@ -36,6 +36,10 @@ struct Task {
           [](const Point&, const std::optional<Evaluation>&, Summary&) { return ModelStory{}; };
   /// See Admission::fingerprint.
   Fingerprint fingerprint = {};
+  /// May refuse a resume, before the folder is changed. It may use Session::ask_nodes().
+  std::function<void(const Progress&)> check_resumed = {};
+  /// Is given the result before `deliver`, and may use Session::ask_nodes().
+  std::function<void(const RunEnd&)> examine = {};
 };
 
 /// What a session takes from a series of runs that it is one of.
@@ -97,6 +101,7 @@ class Session {
   };
 
   std::shared_ptr<Roster> make_roster();
+  void announce_once();
   void end_call();
   /// Returns whether to give up.
   bool poll_nodes(bool waiting);

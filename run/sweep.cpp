@@ -49,9 +49,9 @@ SweptKey parse_sweep(const std::string& assignment) {
       (is_automatic || (!swept.values.empty() && std::ranges::min(swept.values) >= 0)))
     return swept;
   reject(
-      "--sweep takes model.l2 or model.l1, and auto or values that are not negative, as in "
+      "{} takes model.l2 or model.l1, and auto or values that are not negative, as in "
       "model.l2=1e-2,1e-3, not '{}'",
-      printable(assignment));
+      option::sweep, printable(assignment));
 }
 
 /// 1 if more is better, and otherwise -1.
@@ -60,7 +60,8 @@ double sense_of(const std::string& metric, const Schema& schema) {
   if (!is_regression(schema.loss)) known = {"loss", "accuracy"};
   if (schema.classes.size() == 2 || is_for_flags(schema.loss)) known.emplace_back("auc");
   if (std::ranges::count(known, metric) == 0)
-    reject("--select must be {} for these labels, not '{}'", one_of(known), printable(metric));
+    reject("{} must be {} for these labels, not '{}'", option::select, one_of(known),
+           printable(metric));
   return metric == "accuracy" || metric == "auc" || metric == "r2" ? 1 : -1;
 }
 
@@ -148,8 +149,9 @@ class Sweeper {
   Trained hold_out() {
     if (data_.validation.rows() == 0) {
       reject(
-          "--sweep needs validation rows to choose by; pass --folds, or set data.validation or "
-          "data.validation_fraction");
+          "{} needs validation rows to choose by; pass {}, or set data.validation or "
+          "data.validation_fraction",
+          option::sweep, option::folds);
     }
     Problem problem = described_problem(data_at(swept_.values[0]), reader_.cache(), note_);
     WarmPath path(problem, series_, options_);
@@ -161,7 +163,7 @@ class Sweeper {
                               i + 1 == swept_.values.size());
       if (!last.model) return ended_early(std::move(last), value);
       ranking_.add(i, value, last);
-      note_(ranking_.describe(ranking_.summary().runs[i]));
+      note_(as_info("sweep_run", "{}", ranking_.describe(ranking_.summary().runs[i])));
       if (ranking_.summary().selected == i)
         std::tie(best, story) = std::pair(last, series_.story());
       if (last.stop_reason != StopReason::time_limit) continue;
@@ -170,7 +172,7 @@ class Sweeper {
       best.message = time_limit_message(value);
       break;
     }
-    note_(ranking_.verdict());
+    note_(as_info("sweep_choice", "{}", ranking_.verdict()));
     if (const auto warning = baseline_warning(problem, best))
       note_(story.model.notes.emplace_back(*warning));
     return published(std::move(best), std::move(story), ranking_.summary().selected);
@@ -180,8 +182,8 @@ class Sweeper {
     for (std::size_t fold = 0; fold < options_.folds; ++fold) {
       Problem problem(reader_.fold_of(data_at(swept_.values[0]), fold, options_.folds),
                       reader_.cache());
-      note_(fmt::format("Fold {} of {}: {}, and {} held out", fold + 1, options_.folds,
-                        counted(problem.train.rows(), "row"), grouped(problem.validation.rows())));
+      note_(as_info("fold", "Fold {} of {}: {}, and {} held out", fold + 1, options_.folds,
+                    counted(problem.train.rows(), "row"), grouped(problem.validation.rows())));
       WarmPath path(problem, series_, options_);
       for (std::size_t i = 0; i < swept_.values.size(); ++i) {
         const double value = swept_.values[i];
@@ -191,8 +193,9 @@ class Sweeper {
         ranking_.add(i, value, last);
       }
     }
-    for (const SweepRun& run : ranking_.summary().runs) note_(ranking_.describe(run));
-    note_(ranking_.verdict());
+    for (const SweepRun& run : ranking_.summary().runs)
+      note_(as_info("sweep_run", "{}", ranking_.describe(run)));
+    note_(as_info("sweep_choice", "{}", ranking_.verdict()));
     return refit();
   }
 
@@ -246,9 +249,10 @@ class Sweeper {
     };
     if (const auto first = std::ranges::find_if(sweep.runs, is_short);
         options_.folds > 0 && first != sweep.runs.end()) {
-      note_(story.model.notes.emplace_back(fmt::format(
-          "Warning: at {} = {:g} a fold stopped with {}, so that score is not the optimum's",
-          sweep.key, first->value, to_string(first->stop_reason))));
+      note_(story.model.notes.emplace_back(
+          as_warning("fold_not_converged",
+                     "at {} = {:g} a fold stopped with {}, so that score is not the optimum's",
+                     sweep.key, first->value, to_string(first->stop_reason))));
     }
     const RunFolder* folder = series_.folder();
     if (folder == nullptr) return kept;
@@ -279,7 +283,7 @@ Trained run_sweep(const Job& job, const TrainingData& data, const TrainOptions& 
   for (const double value : swept.values.empty() ? std::vector{1.0} : swept.values)
     check_job(swept.applied_to(job, value));
   if (options.folds == 1 || options.folds > kMostFolds)
-    reject("--folds must be from 2 to {}, not {}", grouped(kMostFolds), options.folds);
+    reject("{} must be from 2 to {}, not {}", option::folds, grouped(kMostFolds), options.folds);
   Sweeper sweeper(job, swept, data, options);
   return options.folds > 0 ? sweeper.cross_validate() : sweeper.hold_out();
 }

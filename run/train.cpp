@@ -28,7 +28,7 @@ Scores validate(const TrainedModel& model, const Problem& problem, const Note& n
     return_freed_memory();  // Scoring would otherwise add its own to what training has freed.
     return score(Predictor(model), problem.validation);
   } catch (const InputError& error) {
-    note(fmt::format("Warning: the validation data has no scores, since {}", error.what()));
+    note(as_warning("no_scores", "the validation data has no scores, since {}", error.text()));
   }
   return {};
 }
@@ -55,8 +55,9 @@ ModelStory judge(const TrainedModel& model, const Problem& problem, Use use, con
     session.note()(story.notes.emplace_back(*warning));
   if (is_separated(problem, summary.objective) && !problem.separation()) {
     session.note()(story.notes.emplace_back(
-        "Warning: the columns together separate the labels, so with no penalty the weights have "
-        "no finite optimum, and their size means nothing; set an l2 penalty above 0"));
+        as_warning("separation",
+                   "the columns together separate the labels, so with no penalty the weights have "
+                   "no finite optimum, and their size means nothing; set an l2 penalty above 0")));
   }
   return story;
 }
@@ -90,7 +91,8 @@ std::function<void(Setup&)> start_at_weights(const Problem& problem,
   parameters_for({problem.architecture(), problem.schema}, weights);
   const bool has_new_output = needs_new_output_layer(problem.architecture(), weights);
   if (has_new_output)
-    note("The output layer is new, since the starting weights have none that fits");
+    note(as_info("new_output_layer",
+                 "The output layer is new, since the starting weights have none that fits"));
   return [&problem, &weights, has_new_output](Setup& setup) {
     // What other rows have taught of a column is worth keeping while batches come and go.
     if (takes_only_batches(problem.job)) setup.idle_inputs = {};
@@ -134,7 +136,7 @@ std::vector<Tensor> starting_weights(const Job& job, const TrainOptions& options
   return std::move(saved.tensors);
 }
 
-std::optional<std::string> baseline_warning(const Problem& problem, const Summary& summary) {
+std::optional<Message> baseline_warning(const Problem& problem, const Summary& summary) {
   // An insurer's good model may explain no more than a hundredth.
   constexpr double kLeastGain = 1e-3;
   const bool validated = !summary.validation.empty();
@@ -142,8 +144,9 @@ std::optional<std::string> baseline_warning(const Problem& problem, const Summar
   const double gain = gain_over_constant(
       problem.architecture(), problem.rows(validated ? Split::validation : Split::train), loss);
   if (!(gain < kLeastGain) || std::isinf(gain)) return std::nullopt;
-  return fmt::format(
-      "Warning: the model is no better than the baseline, a constant prediction, on its {} rows; "
+  return as_warning(
+      "baseline",
+      "the model is no better than the baseline, a constant prediction, on its {} rows; "
       "{}",
       validated ? "validation" : "training",
       validated && gain < -kLeastGain ? "if it has overfitted, raise model.l2 or set patience"
@@ -169,7 +172,7 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
       try {
         compute();
       } catch (const Interrupted&) {
-        session.note()(fmt::format("Warning: the run ended before its shards gave {}", what));
+        session.note()(as_warning("ended_early", "the run ended before its shards gave {}", what));
       }
     };
     if_rows_answer("the standard errors", [&] {
@@ -180,8 +183,9 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
     summary.parameters = saved.size;
     summary.parameters_hash = hash_text(hash_bytes(saved.data, saved.bytes()));
     if (trained->architecture.precision != problem.job.precision)
-      session.note()(
-          "The model is kept in float64, since rounding its weights to float32 would lose the fit");
+      session.note()(as_info("kept_in_float64",
+                             "The model is kept in float64, since rounding its weights to float32 "
+                             "would lose the fit"));
     if (const RunFolder* folder = session.folder()) {
       folder->check_still_ours();
       save_model(folder->model(), *trained);
@@ -203,17 +207,16 @@ Trained train(const Job& job, const TrainOptions& options) { return train(job, {
 Trained train(const Job& job, const TrainingData& data, const TrainOptions& options) {
   check_has_one_source(job, data);
   if (!job.data.shards.empty() && !options.sweep.empty())
-    reject("--sweep does not go with data.shards; train once for each penalty");
+    reject("{} does not go with data.shards; train once for each penalty", option::sweep);
   if (!options.sweep.empty()) return run_sweep(job, data, options);
   if (options.folds > 0 || !options.select.empty())
-    reject(
-        "--folds and --select choose among penalties, so they need --sweep, as in --sweep "
-        "model.l2=auto");
+    reject("{} and {} choose among penalties, so they need {}, as in {}", option::folds,
+           option::select, option::sweep, option::sweep("model.l2=auto"));
   Session session(job, options);
   try {
     return train_once(job, data, options, session);
   } catch (const InputError& error) {
-    session.dismiss_nodes({Parting::failed, error.what()});
+    session.dismiss_nodes({Parting::failed, error.text()});
     throw;
   }
 }

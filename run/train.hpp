@@ -29,6 +29,6 @@ std::vector<Tensor> starting_weights(const Job& job, const TrainOptions& options
                                      const Schema& schema);
 
 /// Set if the run's model predicts no better than a constant.
-std::optional<std::string> baseline_warning(const Problem& problem, const Summary& summary);
+std::optional<Message> baseline_warning(const Problem& problem, const Summary& summary);
 
 }  // namespace wolfepack

@@ -187,8 +187,8 @@ void UserRun::warn_of(const Covariance& covariance) const {
     constexpr std::size_t kMostNamed = 20;
     if (parameters.empty()) return;
     const bool several = parameters.size() > 1;
-    session_->note()(fmt::format(
-        "Warning: parameter{} {}{} {} {}, so {} infinite", several ? "s" : "",
+    session_->note()(as_warning(
+        "infinite_errors", "parameter{} {}{} {} {}, so {} infinite", several ? "s" : "",
         fmt::join(std::span(parameters).first(std::min(parameters.size(), kMostNamed)), ", "),
         parameters.size() > kMostNamed ? " and more" : "", several ? "are" : "is", why,
         several ? "their errors are" : "its error is"));

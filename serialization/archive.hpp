@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "core/messages.hpp"
 #include "core/names.hpp"
 
 // cereal's portable binary archives, for files and the wire alike. cereal's own containers
@@ -203,6 +204,21 @@ T decode(const auto& source) {
   reader(value);
   reader.expect_end();
   return value;
+}
+
+template <class Archive>
+void fields(Archive& archive, Text::Mention& mention) {
+  archive(mention.place, mention.option.name, mention.option.value, mention.option.is_key);
+}
+
+template <class Archive>
+void fields(Archive& archive, Text& text) {
+  archive(text.words, text.mentions);
+}
+
+template <class Archive>
+void fields(Archive& archive, Message& message) {
+  archive(message.severity, message.code, message.text);
 }
 
 }  // namespace wolfepack

@@ -68,18 +68,20 @@ void CheckpointStore::remove_damaged() const {
 std::optional<Checkpoint> CheckpointStore::load_newest(const Note& note) const {
   auto all = files();
   std::ranges::reverse(all);
-  std::vector<std::string> damage;
+  std::vector<Text> damage;
   for (const fs::path& file : all) {
     try {
       Checkpoint checkpoint = load_checkpoint(file);
-      for (const std::string& sentence : damage) note(sentence + "; using an earlier checkpoint");
+      for (const Text& text : damage)
+        note(as_warning("damaged_checkpoint", "{}; using an earlier checkpoint", text));
       return checkpoint;
     } catch (const DamagedFile& error) {
-      damage.emplace_back(error.what());
+      damage.emplace_back(error.text());
     }
   }
   if (all.empty()) return std::nullopt;
-  reject("{}, and no earlier checkpoint is whole; pass --overwrite to start again", damage.front());
+  reject("{}, and no earlier checkpoint is whole; pass {} to start again", damage.front(),
+         option::overwrite);
 }
 
 }  // namespace wolfepack

@@ -32,7 +32,8 @@ void fields(Archive& archive, Request& request) {
   // `shard` and `group_rows` are left out, since each worker sets them in Objective::portion_of().
   archive(request.kind, request.topic, request.split, request.round, request.step, request.version,
           request.order.key, request.positions, request.noise, request.local_steps,
-          request.local_rate, request.smoothing, request.matrix_number);
+          request.local_rate, request.smoothing, request.matrix_number, request.batch_rows,
+          request.batch_runs);
 }
 
 template <class Archive>

@@ -27,8 +27,8 @@ void read_list(ArchiveReader& archive, std::vector<T>& list) {
 }
 
 void fields(ArchiveReader& archive, Old<LayerOptions>& layer) {
-  archive(layer.type, layer.units, layer.activation, layer.filters, layer.size, layer.stride,
-          layer.padding, layer.rate, layer.dim, layer.pool, layer.ids);
+  archive(layer.type, layer.units, layer.activation.emplace(), layer.filters, layer.size,
+          layer.stride, layer.padding, layer.rate, layer.dim, layer.pool, layer.ids);
 }
 
 void fields(ArchiveReader& archive, Old<Column>& column) {

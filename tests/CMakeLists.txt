@@ -34,16 +34,11 @@ wolfepack_tests(cpu_tests cpu
   SOURCES kernels/cpu_test.cpp model/replica_test.cpp
   LIBRARIES backend_suite)
 
+file(GLOB sources CONFIGURE_DEPENDS actors/*.cpp core/*.cpp data/*.cpp job/*.cpp optim/*.cpp run/*.cpp
+     serialization/*.cpp training/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(descent|gpu_train)_test.cpp$")
 wolfepack_tests(unit_tests unit
-  SOURCES actors/actors_test.cpp actors/reduction_test.cpp actors/simulated_cluster.cpp
-          actors/simulation_test.cpp
-          actors/net_test.cpp actors/wire_test.cpp core/core_test.cpp data/array_test.cpp
-          data/columns_test.cpp data/encoding_test.cpp data/readers_test.cpp data/table_test.cpp
-          data/words_test.cpp
-          optim/lbfgs_test.cpp run/batches_test.cpp job/job_test.cpp run/library_test.cpp
-          run/linear_test.cpp run/minimize_test.cpp run/nist_test.cpp run/planning_test.cpp
-          run/train_test.cpp training/trainer_test.cpp
-          serialization/decoders_test.cpp serialization/files_test.cpp
+  SOURCES ${sources}
   LIBRARIES wolfepack_fuzz_support wolfepack_run CAF::core)
 
 # These skip where there is no GPU. The same program then runs on the stand-in.
@@ -62,10 +57,9 @@ wolfepack_tests(stand_in_tests cuda-host
   LIBRARIES wolfepack_cuda_host wolfepack_run)
 target_compile_definitions(stand_in_tests PRIVATE WOLFEPACK_STAND_IN="${stand_in}")
 
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 wolfepack_tests(cli_tests cli
-  SOURCES cli/batches_test.cpp cli/cluster_test.cpp cli/commands_test.cpp cli/data_test.cpp
-          cli/devices_test.cpp cli/examples_test.cpp cli/formats_test.cpp cli/linear_test.cpp
-          cli/relay_test.cpp cli/resume_test.cpp cli/shards_test.cpp cli/sweep_test.cpp cli/tables_test.cpp
+  SOURCES ${sources}
   LIBRARIES wolfepack_actors nlohmann_json::nlohmann_json)
 add_dependencies(cli_tests wolfepack_cli wolfepack_cuda_host fit_curve gaussian_mixture
                  train_network trainer_or_node)
@@ -77,10 +71,11 @@ target_compile_definitions(cli_tests PRIVATE
 
 if(WOLFEPACK_PYTHON)
   add_library(failing_host MODULE faults/failing_host.cpp)
-  foreach(part cross_validation dask estimators export fitting frames glm host images linear_cases linear_property
-               minimize resnet scikit_learn_code torch units)
+  file(GLOB files CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file ${files})
+    string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" part ${file})
     add_test(NAME python.${part}
-             COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${part}.py)
+             COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${file})
     # pytest ends with 5 when a whole file is skipped, as test_torch.py is with no PyTorch.
     set_tests_properties(python.${part} PROPERTIES LABELS python TIMEOUT 300 SKIP_RETURN_CODE 5
                          ENVIRONMENT

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "wolfepack/message.hpp"
 #include "wolfepack/summary.hpp"
 
 namespace wolfepack {
@@ -13,7 +14,7 @@ namespace wolfepack {
 /// Carries iterations and notes from the reducer to the threads that show and write them.
 class EventQueue {
  public:
-  using Event = std::variant<Iteration, std::string>;
+  using Event = std::variant<Iteration, Message>;
 
   void push(Event event) {
     const std::scoped_lock guard(mutex_);

@@ -43,6 +43,8 @@ std::vector<Change> changes_between(const Settings& before, const Settings& afte
   std::vector<Change> changes;
   for (const std::string& key : keys) {
     Change change{key, value_of(before, key), value_of(after, key)};
+    // Saved jobs of format version 2 left out a list of one empty string.
+    if (change.was == kUnset && change.now == R"([""])") continue;
     if (change.was != change.now) changes.push_back(std::move(change));
   }
   // The data comes first, since defaults that follow from it change with it.
@@ -51,7 +53,7 @@ std::vector<Change> changes_between(const Settings& before, const Settings& afte
   return changes;
 }
 
-std::string sentence_for(const Change& change) {
+Text sentence_for(const Change& change) {
   std::string name = change.key;
   if (name.starts_with(kContentPrefix)) {
     name.replace(0, kContentPrefix.size(), "the ");
@@ -60,7 +62,8 @@ std::string sentence_for(const Change& change) {
   constexpr std::string_view kHash = " hash";
   return name.ends_with(kHash)
              ? name.substr(0, name.size() - kHash.size()) + " have changed"
-             : fmt::format("{} was {} and is now {}", name, change.was, change.now);
+             : say("{} was {} and is now {}", name == change.key ? job_key(name) : name, change.was,
+                   change.now);
 }
 
 bool is_allowed(const std::string& key, const Job& job, const Progress& progress) {
@@ -86,13 +89,24 @@ Settings settings_to_compare(const Job& job, const Settings& contents) {
   return settings;
 }
 
+void check_schedule_is_kept(const Job& saved, const Job& job, std::uint64_t stage) {
+  if (stage >= std::min(saved.stages.size(), job.stages.size())) return;
+  const StageOptions& was = saved.stages[stage];
+  if (was.schedule == Schedule::constant || job.stages[stage].max_epochs <= was.max_epochs) return;
+  reject(
+      "cannot resume: the {} schedule falls to 0 at epoch {}, so raising {} would make the rate "
+      "jump back up; leave it, and for more epochs add a stage with a learning_rate of its own",
+      name_of(was.schedule), was.max_epochs, job_key(fmt::format("stage.{}.max_epochs", stage)));
+}
+
 }  // namespace
 
 void check_resumable(const Job& job, const Settings& contents, const Checkpoint& checkpoint,
                      const Note& note) {
   // Parsing gives the saved job the default of any key that is newer than the checkpoint.
   const Job saved = parse_job(checkpoint.identity.job, "the checkpoint's job", {});
-  std::vector<std::string> allowed;
+  check_schedule_is_kept(saved, job, checkpoint.progress.stage);
+  Text allowed;
   const std::vector<Change> changes =
       changes_between(settings_to_compare(saved, checkpoint.identity.contents),
                       settings_to_compare(parse_job(job_text(job), "the job", {}), contents));
@@ -100,21 +114,24 @@ void check_resumable(const Job& job, const Settings& contents, const Checkpoint&
     if (!is_allowed(change.key, job, checkpoint.progress)) {
       // Data that is read in another encoding is other data.
       const auto encoding = std::ranges::find(changes, "data.encoding", &Change::key);
-      reject("cannot resume: {}{}; undo that, or pass --overwrite to start again",
+      reject("cannot resume{}: {}{}; undo that, or pass {} to start again",
+             change.key.starts_with(kContentPrefix) ? ", since the data has changed" : "",
              sentence_for(change),
-             encoding != changes.end() ? ", and " + sentence_for(*encoding) : "");
+             encoding != changes.end() ? say(", and {}", sentence_for(*encoding)) : "",
+             option::overwrite);
     }
     // For an added or removed stage, only its `optimizer` key is reported.
     const bool is_detail = stage_of(change.key) > checkpoint.progress.stage &&
                            !change.key.ends_with(".optimizer") &&
                            (change.was == kUnset || change.now == kUnset);
-    if (!is_detail) allowed.push_back(sentence_for(change));
+    if (!is_detail)
+      allowed = say("{}{}{}", allowed, allowed.empty() ? "" : "; ", sentence_for(change));
   }
-  if (!allowed.empty()) note(fmt::format("Since the checkpoint, {}", fmt::join(allowed, "; ")));
+  if (!allowed.empty()) note(as_info("job_changed", "Since the checkpoint, {}", allowed));
   if (is_preconditioned(job) && !is_preconditioned(saved) && !checkpoint.setup.scaling.empty()) {
-    note(
-        "The inputs' covariance is taken only at a run's start, so the new stage is "
-        "preconditioned by their variances alone");
+    note(as_note("no_covariance",
+                 "The inputs' covariance is taken only at a run's start, so the new stage is "
+                 "preconditioned by their variances alone"));
   }
 }
 

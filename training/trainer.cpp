@@ -122,8 +122,8 @@ Trainer::Phase Trainer::next_phase() {
   if (const auto stop = stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_)) {
     if (is_failure(stop->reason) || progress_.stage + 1 == plan_.stages.size())
       return end_run(*stop);
-    events_.push(fmt::format("Stage {} ended with {}: {}", progress_.stage, name_of(stop->reason),
-                             stop->message));
+    events_.push(as_info("stage_ended", "Stage {} ended with {}: {}", progress_.stage,
+                         name_of(stop->reason), stop->message));
     ConstBuffer start = on_device(backend_, chosen_parameters());
     begin_stage(progress_.stage + 1, std::move(start));
     if (start_due()) return Phase::measuring_start;
@@ -324,8 +324,9 @@ void Trainer::record_kernel_paths() {
     paths.push_back(path);
     if (paths.size() == 1) continue;
     events_.push(
-        fmt::format("This run mixes {} with {}, so another run will not give the same bytes",
-                    paths.front(), path));
+        as_warning("mixed_kernel_paths",
+                   "this run mixes {} with {}, so another run will not give the same bytes",
+                   paths.front(), path));
   }
 }
 

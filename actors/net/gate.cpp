@@ -98,7 +98,7 @@ void Gate::accept_waiting() {
 }
 
 bool Gate::advance(Handshake& handshake) {
-  std::string reason;
+  Text reason;
   try {
     const Handshake::State state = handshake.advance();
     if (state == Handshake::State::accepted) events_.accepted(handshake.channel());
@@ -107,10 +107,11 @@ bool Gate::advance(Handshake& handshake) {
   } catch (...) {
     reason = Failure::current("admitting it").sentence;
   }
-  const std::string sentence = fmt::format("Refused a node at {}: {}",
-                                           handshake.channel()->socket().path().string(), reason);
-  if (refusals_.size() < kMostRefusalsTold && std::ranges::count(refusals_, sentence) == 0) {
-    events_.refused(refusals_.emplace_back(sentence));
+  const Message refusal = as_info("connection_refused", "Refused a node at {}: {}",
+                                  handshake.channel()->socket().path().string(), reason);
+  if (refusals_.size() < kMostRefusalsTold && std::ranges::count(refusals_, refusal.line()) == 0) {
+    refusals_.push_back(refusal.line());
+    events_.refused(refusal);
   }
   return true;
 }

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "actors/net/handshake.hpp"
+#include "core/messages.hpp"
 
 namespace wolfepack {
 
@@ -13,7 +14,7 @@ class Gate {
  public:
   struct Events {
     std::function<void(std::shared_ptr<Channel>)> accepted;
-    std::function<void(const std::string& sentence)> refused;
+    Note refused;
   };
 
   Gate(std::shared_ptr<const File> listener, TlsContext tls, Events events,

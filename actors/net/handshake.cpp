@@ -13,8 +13,9 @@ constexpr double kMostSeconds = 5;
 constexpr char kTlsHandshake = 0x16;
 // The last byte of the greeting of a trainer that has no room.
 constexpr char kFullMark = '!';
-constexpr const char* kOnlyNodeUsesTls =
-    "the node uses TLS and the trainer does not; pass --tls to both";
+Text only_node_uses_tls() {
+  return say("the node uses TLS and the trainer does not; pass {} to both", option::tls);
+}
 
 constexpr std::string_view prefix_of(Role role) {
   return role == Role::trainer ? "wolfepack trainer " : "wolfepack node ";
@@ -77,7 +78,7 @@ bool Handshake::read_greeting() {
   return true;
 }
 
-Handshake::State Handshake::end(State state, std::string reason) {
+Handshake::State Handshake::end(State state, Text reason) {
   reason_ = std::move(reason);
   return state;
 }
@@ -86,7 +87,8 @@ Handshake::State Handshake::judge() {
   const std::string terms = received_.substr(prefix_of(other(role_)).size());
   const std::string version = printable(terms.substr(4, terms.find(' ', 4) - 4));
   if (terms.starts_with("tls") != channel_->is_secure() || channel_->is_secure() != !!tls_) {
-    return end(State::refused, "the trainer uses TLS and the node does not; pass --tls to both");
+    return end(State::refused,
+               say("the trainer uses TLS and the node does not; pass {} to both", option::tls));
   }
   if (is_full_ || (role_ == Role::node && received_.back() == kFullMark)) {
     return end(
@@ -107,20 +109,19 @@ Handshake::State Handshake::advance() {
       std::array<char, 4096> unread{};  // Closing with unread bytes would reset the connection.
       channel_->read(unread);
       write_greeting();
-      return end(State::refused, kOnlyNodeUsesTls);
+      return end(State::refused, only_node_uses_tls());
     }
     const bool done = role_ == Role::node ? write_greeting() && read_greeting()
                                           : read_greeting() && write_greeting();
     if (done) return judge();
   }
   if (role_ == Role::node && channel_->fault() == Channel::Fault::not_tls) {
-    return end(State::refused, kOnlyNodeUsesTls);
+    return end(State::refused, only_node_uses_tls());
   }
   if (channel_->fault() == Channel::Fault::certificate) {
-    return end(State::refused,
-               fmt::format("a certificate was not accepted ({}); both need --tls with files from "
-                           "one `wolfepack certs`",
-                           channel_->reason()));
+    return end(State::refused, say("a certificate was not accepted ({}); both need {} with files "
+                                   "from one `wolfepack certs`",
+                                   channel_->reason(), option::tls));
   }
   if (failed_) {
     return end(State::broken, received_.empty() ? channel_->reason() : "it is not wolfepack");

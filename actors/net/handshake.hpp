@@ -7,6 +7,7 @@
 #include "actors/net/channel.hpp"
 #include "actors/net/socket.hpp"
 #include "core/host.hpp"
+#include "wolfepack/message.hpp"
 #include "wolfepack/version.hpp"
 
 namespace wolfepack {
@@ -36,7 +37,7 @@ class Handshake {
   /// What to wait for before the next advance().
   pollfd interest() const;
   bool is_overdue() const;
-  const std::string& reason() const { return reason_; }
+  const Text& reason() const { return reason_; }
   const std::shared_ptr<Channel>& channel() const { return channel_; }
 
  private:
@@ -44,7 +45,7 @@ class Handshake {
   bool write_greeting();
   bool read_greeting();
   State judge();
-  State end(State state, std::string reason);
+  State end(State state, Text reason);
 
   std::shared_ptr<Channel> channel_;
   TlsContext tls_;
@@ -56,7 +57,7 @@ class Handshake {
   bool peer_uses_tls_ = false;
   bool failed_ = false;
   bool is_full_ = false;
-  std::string reason_;
+  Text reason_;
   Stopwatch age_;
 };
 

@@ -65,7 +65,7 @@ struct Piece {
 
 /// Node to trainer: something that the trainer's user should hear.
 struct Remark {
-  std::string sentence;
+  Message message;
 };
 
 /// Node to trainer: the node has the data, and can take work.
@@ -115,7 +115,7 @@ constexpr auto names_of(Parting /*tag*/) {
 
 struct Farewell {
   Parting parting = Parting::lost;
-  std::string reason;
+  Text reason;
 };
 
 template <class Archive>
@@ -151,7 +151,7 @@ void fields(Archive& archive, Piece& piece) {
 
 template <class Archive>
 void fields(Archive& archive, Remark& remark) {
-  archive(remark.sentence);
+  archive(remark.message);
 }
 
 template <class Archive>

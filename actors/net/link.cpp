@@ -89,7 +89,7 @@ class LinkState {
     Wire::Arrival arrival = wire_.receive(bytes);
     expect_more();
     if (const auto* farewell = std::get_if<Farewell>(&arrival)) {
-      return close({farewell->parting, without_controls(farewell->reason)});
+      return close(*farewell);
     }
     auto* letter = std::get_if<Letter>(&arrival);
     if (letter == nullptr) return;

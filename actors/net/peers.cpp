@@ -65,7 +65,7 @@ std::map<std::uint64_t, Peers::Peer>::iterator Peers::connect(const Contact& con
     try {
       outcome.channel = dial_peer(contact, parts_, stop);
     } catch (...) {
-      outcome.reason = Failure::current("connecting").sentence;
+      outcome.reason = Failure::current("connecting").sentence.spelled();
     }
     caf::anon_send(parts_.owner, payload(std::move(outcome)));
   });

@@ -97,7 +97,9 @@ class ProxyState {
     if (entry_) context_->roster->mark_gone(*entry_, failed);
     const char* verb = farewell.parting == Parting::lost ? "was lost" : failed ? "failed" : "left";
     if (farewell.parting != Parting::continues && farewell.parting != Parting::refused)
-      context_->roster->note(fmt::format("Node {} {}: {}", name_, verb, farewell.reason));
+      context_->roster->note({failed ? Severity::note : Severity::info,
+                              failed ? "node_lost" : "node_left",
+                              say("Node {} {}: {}", name_, verb, farewell.reason)});
     self_->quit();
   }
 
@@ -125,7 +127,8 @@ class ProxyState {
   }
 
   void read(const Remark& remark) {
-    context_->roster->note(fmt::format("Node {}: {}", name_, without_controls(remark.sentence)));
+    const auto& [severity, code, text] = remark.message;
+    context_->roster->note({severity, code, say("Node {}: {}", name_, text)});
   }
 
   /// Dismisses the node if not.
@@ -144,7 +147,7 @@ class ProxyState {
         own.empty() ? "it fails, is not finite, or differs from call to call"
                     : fmt::format("the losses are {:.9g} and {:.9g}", own.values[0],
                                   known.fingerprint.values[0]));
-    context_->roster->note(fmt::format("Warning: node {} was refused: {}", name_, reason));
+    context_->roster->note(as_warning("node_refused", "node {} was refused: {}", name_, reason));
     on(Dismiss{{Parting::refused, reason}});
     return false;
   }
@@ -155,8 +158,8 @@ class ProxyState {
     context_->roster->add_found_shards(ready.found_shards);
     entry_ = context_->roster->enrol(name_, ready.evaluators, link_kind_);
     if (!context_->admission.returning.contains(name_)) {
-      context_->roster->note(fmt::format("Node {} joined with {}, over {}", name_,
-                                         counted(ready.evaluators, "evaluator"), link_kind_));
+      context_->roster->note(as_info("node_joined", "Node {} joined with {}, over {}", name_,
+                                     counted(ready.evaluators, "evaluator"), link_kind_));
     }
     WorkerTraits traits{ready.evaluators, true, std::nullopt, ready.shards};
     if (!shares_memory_) traits.contact = ready.contact;
@@ -167,7 +170,7 @@ class ProxyState {
     if (!worker_) fail("it reported on work that it was not given");
     report.worker = *worker_;
     if (report.failure) {
-      report.failure->sentence = fmt::format("on node {}: {}", name_, report.failure->sentence);
+      report.failure->sentence = say("on node {}: {}", name_, report.failure->sentence);
     }
     self_->send(context_->reducer, payload(std::move(report)));
   }
@@ -177,10 +180,11 @@ class ProxyState {
     const auto* complaint = std::get_if<Unreachable>(&message);
     if (complaint != nullptr && !complaint->reason.empty() &&
         !std::exchange(context_->findings->told_of_unreachable, true)) {
-      context_->roster->note(without_controls(fmt::format(
+      context_->roster->note(as_note(
+          "unreachable_peer",
           "Node {} cannot reach the node at {} ({}). Such nodes work through the trainer, which is "
           "slower",
-          name_, complaint->peer.substr(0, complaint->peer.rfind('/')), complaint->reason)));
+          name_, complaint->peer.substr(0, complaint->peer.rfind('/')), complaint->reason));
     }
     self_->send(context_->reducer, payload(Relayed{*worker_, message}));
   }

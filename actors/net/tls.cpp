@@ -128,7 +128,8 @@ TlsContext load_tls(const fs::path& folder, Role role) {
     const fs::path path = folder / name;
     std::error_code ignored;
     if (!fs::exists(path, ignored)) {
-      reject("there is no {}; `wolfepack certs DIR` makes a folder for --tls", path.string());
+      reject("there is no {}; `wolfepack certs DIR` makes a folder for {}", path.string(),
+             option::tls);
     }
     read_file(path);  // If it cannot be read, this says why more plainly than OpenSSL.
     if (use(path.c_str()) != 1) reject("cannot use {}: {}", path.string(), tls_reason());

@@ -84,7 +84,10 @@ void Wire::send(const Letter& letter) {
 
 void Wire::send(const Farewell& farewell) {
   queue_.clear();
-  write(Frame::farewell, encode(Farewell{farewell.parting, farewell.reason.substr(0, 4000)}));
+  Farewell brief = farewell;
+  // It must fit in one frame.
+  brief.reason.words = brief.reason.words.substr(0, 4000);
+  write(Frame::farewell, encode(brief));
 }
 
 void Wire::beat() { write(Frame::beat, {}); }

@@ -17,11 +17,11 @@ inline constexpr const char* kNoLink = "none";
 /// Who has worked on a run, and how. Any thread may use it.
 class Roster {
  public:
-  explicit Roster(Note note = [](const std::string&) {}) : note_(std::move(note)) {}
+  explicit Roster(Note note = [](const Message&) {}) : note_(std::move(note)) {}
 
   /// Enters a checkpoint's workers. It is called before any other is enrolled.
   void restore(const std::vector<WorkerSummary>& earlier);
-  void note(const std::string& sentence) const { note_(sentence); }
+  void note(const Message& message) const { note_(message); }
   /// Returns the worker's entry, which is the same each time that it joins.
   std::size_t enrol(const std::string& name, std::uint64_t evaluators, const std::string& link);
   /// `rows` are those that it was the first to deliver.

@@ -195,10 +195,8 @@ class ArrayReader final : public Reader {
  private:
   static void check_labelled(const Source& source) {
     if (!source.labels.empty()) return;
-    reject(
-        "{} holds no labels, so name their file with --labels, data.train_labels or "
-        "data.validation_labels",
-        source.name);
+    reject("{} holds no labels, so name their file with {}, or in data.validation_labels",
+           source.name, job_key("data.train_labels", "FILE"));
   }
 
   static void recode_all(const Array& inputs, const Examples& all, const Schema& schema,

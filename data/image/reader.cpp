@@ -107,9 +107,10 @@ class ImageReader final : public Reader {
     if (shape.channels != 1 && shape.channels != 3)
       reject("the model takes {} values, which no PNG or JPEG has", shape_text(schema.shape));
     if (!source.skipped.empty()) {
-      reading.note(fmt::format("Warning: skipped {} with no .png, .jpg or .jpeg ending, such as {}",
-                               counted(source.skipped.size(), "file"),
-                               without_controls(std::ranges::min(source.skipped))));
+      reading.note(as_warning("skipped_files",
+                              "skipped {} with no .png, .jpg or .jpeg ending, such as {}",
+                              counted(source.skipped.size(), "file"),
+                              without_controls(std::ranges::min(source.skipped))));
     }
     const LabelEncoder labels(schema);
     const std::uint64_t step =

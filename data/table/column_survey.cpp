@@ -39,7 +39,7 @@ void ColumnSurvey::add(ColumnSurvey&& later) {
   any_missing_ = any_missing_ || later.any_missing_;
 }
 
-void ColumnSurvey::check_is_not_numeric(std::string_view remedy) const {
+void ColumnSurvey::check_is_not_numeric(const Text& remedy) const {
   // Many numbers and one word are numbers with a mark for missing ones.
   const bool one_word = words_.size() == 1 && numbers_ >= kFirstNumbers;
   if (non_numbers_ == 0 || (numbers_ + near_numbers_ < non_numbers_ - near_numbers_ && !one_word))

@@ -45,7 +45,7 @@ class ColumnSurvey {
 
   bool has_non_numbers() const { return non_numbers_ > 0; }
   /// Throws InputError if some cells are not numbers, but at least half are or resemble numbers.
-  void check_is_not_numeric(std::string_view remedy) const;
+  void check_is_not_numeric(const Text& remedy) const;
 
   /// Whether its numbers count the rows: they are consecutive if sorted, or rise by small steps.
   bool numbers_the_rows() const;

@@ -26,8 +26,9 @@ void warn_of_respellings(const std::vector<std::string>& values, const std::stri
     if (is_new || value.find_first_not_of("0123456789.-") == std::string::npos ||
         parse_number(value))
       continue;
-    return note(fmt::format("Warning: '{}' and '{}' in the column '{}' count as different values",
-                            printable(*known->second), printable(value), printable(column)));
+    return note(as_warning("similar_levels",
+                           "'{}' and '{}' in the column '{}' count as different values",
+                           printable(*known->second), printable(value), printable(column)));
   }
 }
 
@@ -64,11 +65,11 @@ void warn_of_swallowed_rows(const std::vector<std::string>& values, const std::s
              breaks * static_cast<std::ptrdiff_t>(columns - 1);
     };
     if (breaks < 2 || std::ranges::none_of(std::string_view(",;\t|"), holds_rows)) continue;
-    return note(
-        fmt::format("Warning: a cell of the column '{}' spans {} that look like rows; a stray "
-                    "quote may have joined them, from '{}' on",
-                    printable(column), counted(breaks + 1, "line"),
-                    printable(value.substr(0, value.find('\n')))));
+    return note(as_warning("joined_rows",
+                           "a cell of the column '{}' spans {} that look like rows; a stray "
+                           "quote may have joined them, from '{}' on",
+                           printable(column), counted(breaks + 1, "line"),
+                           printable(value.substr(0, value.find('\n')))));
   }
 }
 
@@ -79,18 +80,20 @@ void warn_of_category(const Field& field, const ColumnSurvey& column, std::size_
   warn_of_swallowed_rows(values, field.name, columns, note);
   if (field.is_label || values.size() <= kFewCategories) return;
   if (are_mostly_dates(values)) {
-    note(fmt::format(
-        "Warning: each of the {} in '{}' is a category of its own, which says nothing of another; "
+    note(as_warning(
+        "times_as_levels",
+        "each of the {} in '{}' is a category of its own, which says nothing of another; "
         "name the column in data.dates for a trend and the calendar, or in data.ignore",
         counted(values.size(), "time"), printable(field.name)));
   } else if (are_mostly_measurements(values)) {
-    note(
-        fmt::format("Warning: '{}' holds numbers with a unit, such as '{}', so each is a category "
+    note(as_warning("numbers_with_units",
+                    "'{}' holds numbers with a unit, such as '{}', so each is a category "
                     "of its own; remove the unit to have them taken as numbers",
                     printable(field.name), printable(values[values.size() / 2])));
   } else if (column.different_words() > rows / 2) {
-    note(fmt::format(
-        "Warning: most values of '{}' occur once; if it holds ids or prose, name it in data.ignore "
+    note(as_warning(
+        "unique_levels",
+        "most values of '{}' occur once; if it holds ids or prose, name it in data.ignore "
         "or data.text",
         printable(field.name)));
   }
@@ -112,8 +115,9 @@ void warn_of_totals(const std::vector<Field>& fields, const std::vector<ColumnSu
     const auto totals = std::ranges::count_if(columns, is_total);
     if (totals == 0 || (2 * totals < numeric && std::ranges::none_of(columns, names_a_total)))
       continue;
-    return note(fmt::format(
-        "Warning: the {} row of {} looks like a total, since its '{}' is the sum of the others; it "
+    return note(as_warning(
+        "total_row",
+        "the {} row of {} looks like a total, since its '{}' is the sum of the others; it "
         "is trained on like any row, so remove it if it is one",
         last ? "last" : "first", table,
         printable(fields[std::ranges::find_if(columns, is_total) - columns.begin()].name)));
@@ -130,10 +134,11 @@ void warn_of_columns(const std::vector<Field>& fields, const std::vector<ColumnS
     if (field.part != DatePart::none) continue;
     if (field.kind == ColumnKind::category) warn_of_category(field, columns[i], named, rows, note);
     if (!field.kind && !field.is_label && columns[i].numbers_the_rows()) {
-      note(fmt::format(
-          "Warning: the column '{}' only numbers the rows; unless their order is meant to count, "
-          "name it in data.ignore",
-          printable(field.name)));
+      note(
+          as_warning("row_numbers",
+                     "the column '{}' only numbers the rows; unless their order is meant to count, "
+                     "name it in data.ignore",
+                     printable(field.name)));
     }
   }
   warn_of_totals(fields, columns, table, note);

@@ -98,7 +98,8 @@ std::vector<Field> fields_of(const Table& table, const DataOptions& options,
       std::find_if_not(names.rbegin(), names.rend(), std::mem_fn(&std::string::empty));
   for (std::size_t i = 0; std::cmp_less(i, names.rend() - last_named); ++i) {
     if (names[i].empty() || (uses[i].empty() && names[i].starts_with("Unnamed: "))) {
-      note(fmt::format("Note: Column {} of {} has no name, so it is ignored", i + 1, table.name()));
+      note(as_note("ignored_column", "Column {} of {} has no name, so it is ignored", i + 1,
+                   table.name()));
     } else {
       add_input(fields, names[i], uses[i], table.hint(i));
     }

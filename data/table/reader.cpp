@@ -26,21 +26,22 @@ void report(const Irregularities& irregular, const std::string& table, const Sch
             const Note& note) {
   const auto left_out = [&](std::uint64_t rows, const char* why) {
     if (rows > 0)
-      note(fmt::format("Note: Left out {} of {} with {}", counted(rows, "row"), table, why));
+      note(as_note("rows_left_out", "Left out {} of {} with {}", counted(rows, "row"), table, why));
   };
   left_out(irregular.unlabelled, "no label, or one that data.missing_values takes as missing");
   left_out(irregular.dropped, "a missing cell");
   if (irregular.unweighted > 0) {
-    note(fmt::format("Note: The weighted scores leave out {} of {} with no weight",
-                     counted(irregular.unweighted, "row"), table));
+    note(as_note("unweighted_rows", "The weighted scores leave out {} of {} with no weight",
+                 counted(irregular.unweighted, "row"), table));
   }
   if (!irregular.missing.empty()) {
-    note(fmt::format("Note: Missing cells in {} take the mean, or a category of their own: {}",
-                     table, by_column(irregular.missing, schema)));
+    note(as_note("missing_cells",
+                 "Missing cells in {} take the mean, or a category of their own: {}", table,
+                 by_column(irregular.missing, schema)));
   }
   if (!irregular.unseen.empty()) {
-    note(fmt::format("Note: Categories in {} that training did not see count as unknown: {}", table,
-                     by_column(irregular.unseen, schema)));
+    note(as_note("unseen_levels", "Categories in {} that training did not see count as unknown: {}",
+                 table, by_column(irregular.unseen, schema)));
   }
 }
 
@@ -86,8 +87,9 @@ class TableReader final : public Reader {
       const auto table = open_table(input, encoding_for(options, schema), reading, expected);
       if (purpose == Purpose::score && &input == source.files.data() && !options.weight.empty() &&
           !table->find_column(options.weight)) {
-        reading.note(fmt::format("{} has no column '{}', so its scores are not weighted",
-                                 input.name, printable(std::exchange(options.weight, {}))));
+        reading.note(as_note("unweighted_scores",
+                             "{} has no column '{}', so its scores are not weighted", input.name,
+                             printable(std::exchange(options.weight, {}))));
       }
       const PartEncoder encode = make_part_encoder(*table, schema, index, purpose, options);
       Irregularities irregular;

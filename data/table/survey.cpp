@@ -77,8 +77,9 @@ class Surveyor {
   std::vector<std::size_t> required_;
 };
 
-std::string_view remedy_for(const Field& field) {
-  return field.is_label ? "; correct it, or if the labels are classes, pass --loss cross_entropy"
+Text remedy_for(const Field& field) {
+  return field.is_label ? say("; correct it, or if the labels are classes, pass {}",
+                              job_key("model.loss", "cross_entropy"))
                         : "; correct it, list it in data.missing_values, or name the column in "
                           "data.categorical, data.text or data.ignore";
 }
@@ -154,8 +155,8 @@ void warn_of_extra_columns(const Table& table, const TableHead& head, const Note
   }
   std::erase(extra, "");
   for (const std::string& name : extra) {
-    note(fmt::format("Warning: the column '{}' of {} is ignored, since {} lacks it",
-                     printable(name), table.name(), head.name));
+    note(as_warning("ignored_column", "the column '{}' of {} is ignored, since {} lacks it",
+                    printable(name), table.name(), head.name));
   }
 }
 
@@ -173,12 +174,13 @@ void TableSurvey::add(TableSurvey&& later, const TableHead& head, const std::str
 TableHead head_of(const Source& source, const ModelNeeds& needs, const Reading& reading) {
   const auto first = open_training_table(source.files[0], needs, reading);
   if (needs.labelled && reading.options.label.empty()) {
-    reject("{} is a table, so name its label's column with --label or data.label; its last is '{}'",
-           source.name, printable(first->names().back()));
+    reject("{} is a table, so name its label's column with {}; its last is '{}'", source.name,
+           job_key("data.label", "COLUMN"), printable(first->names().back()));
   }
   TableHead head{first->name(), first->format(), first->style(), first->names(),
                  fields_of(*first, reading.options, needs.loss, reading.note)};
-  reading.note(fmt::format("Read {} as a table with {}", first->name(), first->description()));
+  reading.note(
+      as_info("format", "Read {} as a table with {}", first->name(), first->description()));
   return head;
 }
 

@@ -81,7 +81,7 @@ std::unique_ptr<Table> open_table(const Input& input, const Encoding& encoding,
   return open_table_file(input, encoding, reading.options, expected);
 }
 
-void reject_number(const CellPlace& place, std::string_view cell, std::string_view remedy) {
+void reject_number(const CellPlace& place, std::string_view cell, const Text& remedy) {
   if (parse_number(cell, {'.', true}) || parse_number(cell, {',', true})) {
     reject(
         "{}: the file leaves open how to read '{}'; set data.decimal to \".\" or \",\", and use "

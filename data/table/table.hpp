@@ -122,7 +122,6 @@ std::unique_ptr<Table> open_table(const Input& input, const Encoding& encoding,
                                   const Reading& reading, const Expectations& expected);
 
 /// Throws InputError for a cell that should be a number, with what the user can do about it.
-[[noreturn]] void reject_number(const CellPlace& place, std::string_view cell,
-                                std::string_view remedy);
+[[noreturn]] void reject_number(const CellPlace& place, std::string_view cell, const Text& remedy);
 
 }  // namespace wolfepack

@@ -108,8 +108,8 @@ class TableFile final : public Table {
   void note_reading(const Note& note) const override {
     text_.note_encoding(note);
     if (empty_rows_ == 0) return;
-    note(fmt::format("Left out {} of {} with every cell empty", counted(empty_rows_, "row"),
-                     name()));
+    note(as_info("empty_rows", "Left out {} of {} with every cell empty",
+                 counted(empty_rows_, "row"), name()));
   }
 
  private:

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "wolfepack/frame.hpp"
+#include "wolfepack/message.hpp"
 
 namespace wolfepack {
 
@@ -23,8 +24,8 @@ struct HostOptions {
   /// Whether to share memory with processes on the same host.
   bool shared_memory = true;
 
-  /// A sentence that the user should not miss starts with "Warning: " or "Note: ".
-  std::function<void(const std::string&)> on_note;
+  /// A function that takes a string is given Message::line().
+  std::function<void(const Message&)> on_note;
   /// While data is converted: what is being done, and the share of it that is done.
   std::function<void(const std::string&, double)> on_progress;
   /// Polled many times a second. Once it returns true, a trainer saves and stops as

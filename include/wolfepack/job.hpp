@@ -84,13 +84,14 @@ struct DataOptions {
   std::string separator;
   std::string decimal;
   std::optional<std::uint64_t> header = std::nullopt;
+  std::optional<bool> row_names = std::nullopt;
   bool quotes = true;
 
   // For folders of images.
   std::vector<std::uint64_t> image_size;
   std::optional<std::uint64_t> image_channels = std::nullopt;
 
-  /// Of tables and LIBSVM files, by iconv's name for it. Empty means Unicode, or else Windows-1252.
+  /// Of tables and LIBSVM files, by iconv's name for it. Empty means UTF-8.
   std::string encoding = {};
 
   // More columns of tables.
@@ -113,7 +114,8 @@ struct DataOptions {
 struct LayerOptions {
   LayerType type = LayerType::dense;
   std::uint64_t units = 0;
-  Activation activation = Activation::relu;
+  /// By default ReLU for a dense layer or a convolution, and otherwise none.
+  std::optional<Activation> activation = std::nullopt;
   std::uint64_t filters = 0;
   std::uint64_t size = 0;
   std::optional<std::uint64_t> stride = std::nullopt;
@@ -122,8 +124,6 @@ struct LayerOptions {
   std::uint64_t dim = 0;
   Pooling pool = Pooling::mean;
   std::optional<std::uint64_t> ids = std::nullopt;
-  /// The key `activation` of a normalisation or a residual, which have none by default.
-  Activation activation_after = Activation::none;
   /// The two branches of a residual.
   std::vector<LayerOptions> layers = {};
   std::vector<LayerOptions> shortcut = {};
@@ -131,7 +131,7 @@ struct LayerOptions {
 
 struct ModelOptions {
   std::optional<Loss> loss = std::nullopt;
-  double huber_delta = 1.0;
+  std::optional<double> huber_delta = std::nullopt;
   std::optional<double> l2 = std::nullopt;
   double l1 = 0;
   bool intercept = true;
@@ -172,6 +172,13 @@ struct StageOptions {
   double epsilon = 1e-8;
   std::uint64_t warmup_batches = 0;
   double weight_decay = 0;
+  bool nesterov = false;
+  bool shuffle = true;
+  /// Whether a step moves only the rows of an embedding table that its batch touches.
+  bool lazy = true;
+  /// Stops after so many epochs in a row that each miss the lowest objective yet by the tolerance.
+  std::uint64_t plateau_epochs = 0;
+  double plateau_tolerance = 0;
 };
 
 struct CheckpointOptions {

@@ -26,6 +26,9 @@ struct NodeOptions : HostOptions {
   bool peers = true;
   /// Frames in place of files, by the absolute path that the job gives each shard.
   std::map<std::string, ShardFrame> shards = {};
+  /// For a supervisor that counts mapped files as memory, as Dask does. Whenever the process has
+  /// more than this resident, the node hands its shards' pages back to the system's file cache.
+  std::optional<std::uint64_t> resident_bytes = std::nullopt;
 };
 
 /// Lends this host's evaluators to a run until it finishes, or until `options.interrupted` says

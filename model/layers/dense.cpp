@@ -12,7 +12,7 @@ class Dense final : public Layer {
         inputs_(place.input.values()),
         weights_{place.offset, options.units, sparse_ ? 0 : inputs_},
         biases_{place.offset + weights_.size(), 1, place.needs_biases(options) ? options.units : 0},
-        activation_(options.activation) {}
+        activation_(activation_of(options)) {}
 
   Shape shape() const override { return {weights_.rows}; }
   bool takes_any_strides() const override { return true; }

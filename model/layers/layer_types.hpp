@@ -12,6 +12,11 @@
 
 namespace wolfepack {
 
+inline Activation activation_of(const LayerOptions& options) {
+  const bool has_relu = options.type == LayerType::dense || options.type == LayerType::conv;
+  return options.activation.value_or(has_relu ? Activation::relu : Activation::none);
+}
+
 /// Where in a network a layer is made.
 struct LayerPlace {
   Shape input;
@@ -31,7 +36,7 @@ struct LayerPlace {
 
   /// A batch norm would take the biases of a dense layer or a convolution away again.
   bool needs_biases(const LayerOptions& options) const {
-    return !feeds_norm || options.activation != Activation::none;
+    return !feeds_norm || activation_of(options) != Activation::none;
   }
 };
 

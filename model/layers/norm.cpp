@@ -15,7 +15,7 @@ class Norm final : public Layer {
         is_frozen_(place.is_frozen),
         shape_(place.input),
         offset_(place.offset),
-        activation_(options.activation_after) {}
+        activation_(activation_of(options)) {}
 
   Shape shape() const override { return shape_; }
   std::uint64_t scratch_rows(Device /*device*/) const override { return norm_of({}).saved_rows(); }

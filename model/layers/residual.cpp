@@ -17,7 +17,7 @@ class Residual final : public Layer {
   Residual(const LayerOptions& options, LayerPlace place)
       : input_(place.input),
         main_(options.layers, "layers", place),
-        activation_(options.activation_after) {
+        activation_(activation_of(options)) {
     for (const ParameterBlock& block : main_.parameters()) place.offset += block.slice.size();
     place.index = ~place.index;  // So that the branches draw different random numbers.
     if (!options.shortcut.empty()) shortcut_.emplace(options.shortcut, "shortcut", place);

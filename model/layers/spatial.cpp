@@ -56,7 +56,7 @@ class Convolution final : public Layer {
         weights_{place.offset, options.filters, window.taps()},
         biases_{place.offset + weights_.size(), 1,
                 place.needs_biases(options) ? options.filters : 0},
-        activation_(options.activation) {}
+        activation_(activation_of(options)) {}
 
   Shape shape() const override {
     return {weights_.rows, window_.out_height(), window_.out_width()};

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
@@ -9,8 +10,12 @@ _Path = str | PathLike[str]
 
 version: str
 
-class Error(RuntimeError): ...
+class Error(RuntimeError):
+    code: str
+
 class InputError(Error, ValueError): ...
+
+def set_spelling(spell: Callable[[str, str, bool], str], message_type: type, /) -> None: ...
 
 class Continuation:
     @staticmethod

@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
-from ._notes import warn, warn_of
+from ._messages import Message, report, warn
 from ._options import RUN_OPTIONS, PathLike, assignments, thread_limit, view_of
 from ._progress import progress_options
 
@@ -150,7 +150,7 @@ class Estimator(BaseEstimator):
         options = {
             name: getattr(self, name) for name in RUN_OPTIONS if hasattr(self, name)
         } | options
-        notes: list[str] = []
+        notes: list[Message] = []
         records: list[dict[str, Any]] = []
         shows = options.pop("progress", bool(self.verbose))
         with progress_options(shows, on_note=notes.append, on_iteration=records.append) as shown:
@@ -164,8 +164,8 @@ class Estimator(BaseEstimator):
         run["weights"] = self._in_precision(weights_of(run), rows.X.dtype)
         for note in run["notes"]:
             # A run that was cut short has that to explain a poor fit.
-            if run["success"] or "baseline" not in note:
-                warn_of(note)
+            if run["success"] or note.code != "baseline":
+                report(note)
         self._conclude(run)
         return run
 

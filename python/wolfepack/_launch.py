@@ -2,9 +2,8 @@
 
 import operator
 import os
-import re
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from difflib import get_close_matches
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 
 from . import _core
 from ._frames import open_parquet
-from ._notes import errors_in_python_words, warn, warn_of
+from ._messages import keywords, report, warn
 from ._objective import Array, Objective
 from ._options import HOST_OPTIONS, RUN_OPTIONS, PathLike, assignments, check_known
 from ._progress import progress_options
@@ -34,15 +33,9 @@ _USUAL_STAGE_KEYS |= {"gradient_tolerance", "objective_tolerance"}
 Call = Callable[[list[str], dict[str, Any]], dict[str, Any]]
 
 
-@contextmanager
-def _errors_about_keywords() -> Iterator[None]:
-    """In errors, turns a job key such as stage.0.history into its keyword, history."""
-    try:
-        with errors_in_python_words():
-            yield
-    except _core.InputError as error:
-        error.args = (re.sub(r"--set:? |\b(stage\.0|model)\.(?=[a-z])(?!wolf)", "", str(error)),)
-        raise
+def _keyword_of(name: str) -> str:
+    """Turns a job's key such as stage.0.history into its keyword, history."""
+    return name.removeprefix("stage.0.").removeprefix("model.")
 
 
 class Launch:
@@ -98,9 +91,9 @@ class Launch:
         # With one row and no derivatives, the evaluators share out the differences.
         parts = parameters + 1 if rows == 1 and not self.options["has_derivatives"] else rows
         with ExitStack() as stack:
-            stack.enter_context(_errors_about_keywords())
+            stack.enter_context(keywords(_keyword_of))
             options = self.options | stack.enter_context(
-                progress_options(self.progress, on_note=warn_of)
+                progress_options(self.progress, on_note=report)
             )
             options["evaluators"] = min(self.evaluators, parts)
             if self.objective.has_rows or options["evaluators"] > 1:

@@ -18,7 +18,7 @@ from sklearn.utils.validation import validate_data
 
 from ._epochs import Plateau
 from ._estimator import INPUT_CHECKS, Array, Classifier, Estimator, Rows, best_classes, weights_of
-from ._notes import warn
+from ._messages import warn
 from ._options import check_choice
 
 # For scikit-learn's name of each activation: wolfepack's name, and the function.

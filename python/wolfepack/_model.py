@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._frames import frame_of, open_parquet
-from ._notes import errors_in_python_words, warn_of
+from ._messages import report
 from ._options import RUN_OPTIONS, PathLike, Result, assignments, check_known, view_of
 from ._progress import progress_options
+from ._signals import saving_on_termination
 
-_HOST = {"on_note": warn_of, "open_parquet": open_parquet}
+_HOST = {"on_note": report, "open_parquet": open_parquet}
 
 
 class Model:
@@ -142,7 +143,7 @@ def run_training(
     *,
     progress: bool,
 ) -> Result:
-    with errors_in_python_words(), progress_options(progress, on_note=warn_of) as shown:
+    with saving_on_termination(options.get("out")), progress_options(progress) as shown:
         result = Result(_core.train(job, assignments(keys), frames, options | _HOST | shown))
     del result["continuation"]
     result["model"] = result["model"] and Model(result["model"])

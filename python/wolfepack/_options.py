@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from . import _core
+
 PathLike = str | os.PathLike[str]
 HOST_OPTIONS = frozenset({"device", "evaluators", "cache", "tls", "insecure"})
 RUN_OPTIONS = HOST_OPTIONS | {
@@ -84,7 +86,14 @@ def view_of(data: Any) -> object:
             np.ascontiguousarray(part, np.int32) for part in (rows.indptr, rows.indices)
         )
         return starts, indices, np.ascontiguousarray(values), rows.shape[1]
+    if np.ma.is_masked(data):
+        raise _core.InputError(
+            "the array has masked values, but every value of an array must be given; fill them, "
+            "leave out their rows, or pass a frame"
+        )
     array = np.asarray(data)
+    if array.dtype == np.uint64 and array.size and array.max() >= 2**63:
+        array = array.astype(np.float64)
     if array.dtype not in (np.uint8, np.int32, np.int64, np.float32, np.float64):
         array = array.astype(
             np.int64 if array.dtype.kind in "biu" else np.float64, casting="same_kind"

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from math import inf
 from typing import Any
 
+from ._messages import Message, report
+
 
 class _ProgressLine:
     """One line that is rewritten, where standard error allows that, as in a notebook."""
@@ -25,9 +27,11 @@ class _ProgressLine:
             self.shown = time.monotonic()
             self.write(final=not self.live)
 
-    def note(self, sentence: str) -> None:
+    def note(self, message: Message) -> None:
+        if message.severity != "info":
+            return  # It is shown as a warning.
         self.write(final=True)
-        print(sentence, file=sys.stderr, flush=True)
+        print(message.text, file=sys.stderr, flush=True)
 
     def write(self, *, final: bool) -> None:
         if self.text:
@@ -40,6 +44,7 @@ class _ProgressLine:
 @contextmanager
 def progress_options(wanted: bool, **also: Callable[[Any], None]) -> Iterator[dict[str, Any]]:
     """The callbacks that show progress. Those in `also` are called either way."""
+    also = {"on_note": report} | also
     line = _ProgressLine()
 
     def showing(name: str, show: Callable[[Any], None]) -> Callable[[Any], None]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ._notes import warn
+from ._messages import warn
 from ._objective import Array
 from ._tensors import flatten, unflatten
 

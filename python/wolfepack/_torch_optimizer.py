@@ -8,7 +8,7 @@ import torch
 
 from . import _core
 from ._launch import Launch
-from ._notes import warn
+from ._messages import warn
 from ._objective import Array, Objective
 from ._options import check_choice
 from ._tensors import flatten, unflatten

@@ -101,7 +101,7 @@ struct Question {
 /// One shard's encoded answer, and what was said while it was read.
 struct Reply {
   std::string answer;
-  std::vector<std::string> notes;
+  std::vector<Message> notes;
 };
 
 /// The Request::topic of a pass whose constants are an encoded Question.

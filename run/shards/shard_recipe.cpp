@@ -48,10 +48,11 @@ void ShardFollower::follow(const std::string& recipe, const TrainerLine& trainer
   if (job.empty()) problem.found_shards.assign(found.begin(), found.end());
   for (const std::string& name : shard_names(store_->job().data)) found.erase(name);
   if (!job.empty() && !found.empty() && training) {
-    trainer.remark(fmt::format(
-        "Warning: it has {} that the run's list of shards lacks, such as {}. The list was fixed "
-        "before it joined; start again with a --wait-for that counts every node",
-        counted(found.size(), "matching file"), *found.begin()));
+    trainer.remark(
+        as_warning("unlisted_shards",
+                   "it has {} that the run's list of shards lacks, such as {}. The list was fixed "
+                   "before it joined; start again with a {} that counts every node",
+                   counted(found.size(), "matching file"), *found.begin(), option::wait_for));
   }
   problem.shards = store_->access();
   problem.objective =

@@ -24,7 +24,7 @@ class ShardStore::Visit {
         reading_(reading),
         access_(job_.data, quiet_host(cancel)) {}
 
-  std::vector<std::string> take_notes() { return std::exchange(notes_, {}); }
+  std::vector<Message> take_notes() { return std::exchange(notes_, {}); }
 
   /// The shard, brought up to date with the reading.
   Shard load() {
@@ -106,7 +106,7 @@ class ShardStore::Visit {
  private:
   HostOptions quiet_host(const CancelFlag& cancel) {
     HostOptions host = store_.host_;
-    host.on_note = [this](const std::string& text) { notes_.push_back(text); };
+    host.on_note = [this](const Message& message) { notes_.push_back(message); };
     host.interrupted = [&cancel, asked = host.interrupted] { return cancel || (asked && asked()); };
     return host;
   }
@@ -192,7 +192,7 @@ class ShardStore::Visit {
   const std::string& name_;
   Shard& shard_;
   const ShardReading& reading_;
-  std::vector<std::string> notes_;
+  std::vector<Message> notes_;
   DataAccess access_;
 };
 
@@ -238,7 +238,7 @@ ShardSource ShardStore::source(ShardReading reading) {
       return nullptr;
     } catch (const InputError& error) {
       // Another host has read it, so this one is at fault and the run can go on.
-      fail("{}", error.what());
+      fail("{}", error.text());
     }
   };
 }

@@ -34,7 +34,7 @@ class ShardStore {
     std::optional<std::uint64_t> schema = std::nullopt;
     Holdout rows = {};
     AskContents::Answer contents = {};
-    std::vector<std::string> notes = {};
+    std::vector<Message> notes = {};
     /// What `weighted` and `prepared` were made for, encoded.
     std::string terms = {};
     Holdout weighted = {};

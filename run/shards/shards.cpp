@@ -15,12 +15,12 @@ namespace wolfepack {
 namespace {
 
 /// A thousand shards may each have the same to say.
-void show_some(const std::vector<std::string>& notes, const Note& note) {
+void show_some(const std::vector<Message>& notes, const Note& note) {
   constexpr std::size_t kMostShown = 8;
   for (std::size_t i = 0; i < std::min(notes.size(), kMostShown); ++i) note(notes[i]);
   if (notes.size() > kMostShown)
-    note(fmt::format("Note: The other shards have {}",
-                     counted(notes.size() - kMostShown, "such note")));
+    note(as_note("more_notes", "The other shards have {}",
+                 counted(notes.size() - kMostShown, "such note")));
 }
 
 const AskContents::Part& part_of(const AskContents::Answer& contents, Split split) {
@@ -51,8 +51,9 @@ std::set<std::string> Shards::find_files(const RunOptions& options) {
       const std::size_t here = std::erase_if(files, is_match);
       std::ranges::copy_if(saved, std::inserter(files, files.end()), is_match);
       if (std::cmp_greater(here, std::ranges::count_if(saved, is_match)))
-        session_.note()(fmt::format(
-            "Note: More files now match {}, but a resume keeps its list of shards", pattern));
+        session_.note()(as_note("unlisted_shards",
+                                "More files now match {}, but a resume keeps its list of shards",
+                                pattern));
     }
   } else if (options.wait_for > 0 && !patterns_.empty()) {
     call_nodes({});
@@ -62,9 +63,9 @@ std::set<std::string> Shards::find_files(const RunOptions& options) {
     for (const std::string& pattern : patterns_) {
       if (std::ranges::any_of(files, std::bind_front(matches, pattern))) continue;
       reject(
-          "no file here matches {}; if they are on the nodes' own disks, pass --wait-for with the "
-          "number of nodes, or list the files",
-          pattern);
+          "no file here matches {}; if they are on the nodes' own disks, pass {} with the number "
+          "of nodes, or list the files",
+          pattern, option::wait_for);
     }
   }
   return files;
@@ -91,7 +92,7 @@ std::vector<typename Ask::Answer> Shards::ask(Ask ask, Range shards, const Note&
   std::vector<std::string> replies;
   if (!store_) replies = session_.ask_nodes(pass_for(question, names_.size())).answers;
   std::vector<typename Ask::Answer> answers;
-  std::vector<std::string> notes;
+  std::vector<Message> notes;
   for (auto shard = shards.begin; shard < shards.end; ++shard) {
     const auto reply = store_ ? store_->answer(shard, question, CancelFlag(false))
                               : decode<Reply>(std::exchange(replies.at(shard), {}));

@@ -70,7 +70,7 @@ NetworkObjective weighted_objective(const Architecture& architecture, std::size_
 
 Architecture normalised_network(DType type, bool spatial) {
   const auto with = [](LayerType kind, Activation activation) {
-    return LayerOptions{.type = kind, .activation_after = activation};
+    return LayerOptions{.type = kind, .activation = activation};
   };
   const auto mixing = [&](std::uint64_t width, std::uint64_t size, std::uint64_t stride) {
     if (!spatial) return LayerOptions{LayerType::dense, width, Activation::none};

@@ -57,7 +57,7 @@ class SmallJob {
                             .filters = 4,
                             .size = 3,
                             .padding = 1};
-    const LayerOptions norm{.type = LayerType::batch_norm, .activation_after = Activation::relu};
+    const LayerOptions norm{.type = LayerType::batch_norm, .activation = Activation::relu};
     job.data.augment = {.flip = true, .shift = 1};
     job.model.layers = {
         conv,
