@@ -2,16 +2,10 @@
 
 namespace wolfepack {
 
-namespace {
-
-constexpr std::size_t kPendingBytes = 1 << 20;
-
-}  // namespace
-
 void ScratchWriter::write(const void* data, std::size_t bytes) {
   const auto* first = static_cast<const std::uint8_t*>(data);
   pending_.insert(pending_.end(), first, first + bytes);
-  if (pending_.size() >= kPendingBytes) spill();
+  if (pending_.size() >= most_in_memory_) spill();
 }
 
 void ScratchWriter::write_as(DType type, double value) {

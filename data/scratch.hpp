@@ -12,7 +12,8 @@ namespace wolfepack {
 /// data may outgrow memory, and a killed process leaves nothing behind.
 class ScratchWriter {
  public:
-  explicit ScratchWriter(const Cache& cache) : cache_(cache) {}
+  explicit ScratchWriter(const Cache& cache, std::size_t most_in_memory = 1 << 20)
+      : cache_(cache), most_in_memory_(most_in_memory) {}
 
   void write(const void* data, std::size_t bytes);
   /// Appends one value, rounded to `type`, which is u8, f32 or f64.
@@ -24,6 +25,7 @@ class ScratchWriter {
   void spill();
 
   const Cache& cache_;
+  std::size_t most_in_memory_;
   std::vector<std::uint8_t> pending_;
   std::optional<File> file_;
 };

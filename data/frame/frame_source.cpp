@@ -18,6 +18,8 @@ constexpr std::size_t kBlocksInAWave = 16;
 // A block stays in the second-level cache.
 constexpr std::uint64_t kBlockCells = 1 << 15;
 constexpr std::uint64_t kLeastBlockRows = 16;
+// Thousands of shards may be kept at once.
+constexpr std::size_t kMostKeptInMemory = 4 << 10;
 
 /// An empty struct for a producer to fill. Whatever it then holds is released with it.
 template <class Struct>
@@ -91,8 +93,13 @@ void FrameSource::check(int status) const {
   reject("cannot read {}: {}", name(), without_controls(text.substr(0, text.find('\n'))));
 }
 
+void FrameSource::check_not_spent() const {
+  if (is_spent()) fail("{} has already been read, in whole or in part", name());
+}
+
 const FrameSource::Columns& FrameSource::columns() {
-  if (stream_) return columns_;
+  if (!columns_.names.empty()) return columns_;
+  check_not_spent();
   frame_.open((stream_ = make_arrow<ArrowArrayStream>()).get());
   if (stream_->release == nullptr) reject("{} has already been read", name());
   check(stream_->get_schema(stream_.get(), (schema_ = make_arrow<ArrowSchema>()).get()));
@@ -145,7 +152,13 @@ std::vector<FrameBlock> FrameSource::next_wave(const Reading& reading) {
 }
 
 FrameSource::Wave FrameSource::head(const Reading& reading) {
-  if (blocks_.empty()) blocks_ = next_wave(reading);
+  check_not_spent();
+  try {
+    if (blocks_.empty()) blocks_ = next_wave(reading);
+  } catch (...) {
+    is_spent_ = true;
+    throw;
+  }
   return Wave(blocks_).first(std::min(blocks_.size(), kBlocksInAWave));
 }
 
@@ -156,15 +169,23 @@ void FrameSource::for_each_wave(const Reading& reading, const std::function<void
     visit(wave);
     reading.progress(static_cast<double>(wave.back().rows.end) / static_cast<double>(rows_));
   }
-  for (; !is_kept_ && !head(reading).empty(); blocks_.clear()) {
+  if (is_kept_) return;
+  head(reading);
+  is_spent_ = true;
+  for (; !blocks_.empty(); blocks_ = next_wave(reading)) {
     visit(blocks_);
     reading.progress(0);
+    blocks_.clear();
   }
+  // The stream may hold a file open, or all of the frame in memory.
+  batch_.reset();
+  schema_.reset();
+  stream_.reset();
 }
 
 void FrameSource::keep(const Reading& reading) {
   if (is_kept_) return;
-  ScratchWriter out(reading.cache);
+  ScratchWriter out(reading.cache, kMostKeptInMemory);
   std::vector<std::pair<Range, std::size_t>> sizes;
   for_each_wave(reading, [&](Wave wave) {
     for (const FrameBlock& block : wave) {
@@ -176,6 +197,7 @@ void FrameSource::keep(const Reading& reading) {
   for (std::size_t first = 0; const auto& [rows, words] : sizes)
     blocks_.push_back({rows, all.slice(std::exchange(first, first + words), words)});
   is_kept_ = true;
+  is_spent_ = false;
 }
 
 }  // namespace wolfepack

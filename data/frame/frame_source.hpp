@@ -24,13 +24,17 @@ class FrameSource {
   const Columns& columns();
   /// The first rows, without consuming them.
   Wave head(const Reading& reading);
-  /// Unless the rows have been kept, it may be called only once.
+  /// Unless the rows have been kept, this leaves the source spent.
   void for_each_wave(const Reading& reading, const std::function<void(Wave)>& visit);
   /// Copies the rows to a file with no name. Many streams can be read only once, and a query need
   /// not give the same rows twice.
   void keep(const Reading& reading);
+  /// Whether some rows have left the stream and are gone, as after a failure or an interruption.
+  /// All reading then throws Error, since what is left would pass for the whole.
+  bool is_spent() const { return is_spent_ || (stream_ && columns_.names.empty()); }
 
  private:
+  void check_not_spent() const;
   void check(int status) const;
   /// Returns false at the stream's end.
   bool next_batch();
@@ -48,6 +52,7 @@ class FrameSource {
   /// The head, or all that has been kept.
   std::vector<FrameBlock> blocks_;
   bool is_kept_ = false;
+  bool is_spent_ = false;
 };
 
 }  // namespace wolfepack

@@ -4,6 +4,7 @@
 
 #include "core/errors.hpp"
 #include "core/hash.hpp"
+#include "data/frame/frame_source.hpp"
 #include "data/weights.hpp"
 #include "run/job_checks.hpp"
 #include "run/problem.hpp"
@@ -118,8 +119,11 @@ class ShardStore::Visit {
            std::filesystem::is_empty(name_, ignored);
   }
 
+  /// A stream that an earlier visit left half read is opened afresh.
   const Source& source() {
-    if (shard_.source) return *shard_.source;
+    const auto is_spent = [](const Input& input) { return input.frame && input.frame->is_spent(); };
+    if (shard_.source && std::ranges::none_of(shard_.source->files, is_spent))
+      return *shard_.source;
     std::error_code ignored;
     if (std::filesystem::is_directory(name_, ignored))
       reject("{0} is a folder, but each shard is a file; name them by a pattern such as {0}/*.csv",
