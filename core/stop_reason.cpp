@@ -7,7 +7,7 @@ std::string_view to_string(StopReason reason) { return name_of(reason); }
 bool is_success(StopReason reason) {
   return reason == StopReason::gradient_tolerance || reason == StopReason::objective_tolerance ||
          reason == StopReason::target_objective || reason == StopReason::precision_limit ||
-         reason == StopReason::early_stopping;
+         reason == StopReason::early_stopping || reason == StopReason::max_epochs;
 }
 
 bool is_failure(StopReason reason) {

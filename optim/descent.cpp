@@ -6,6 +6,7 @@
 #include <numbers>
 #include <utility>
 
+#include "core/text.hpp"
 #include "optim/embedding_store.hpp"
 #include "optim/staleness.hpp"
 #include "optim/stops.hpp"
@@ -75,7 +76,7 @@ class Descent final : public Optimizer {
   const Iterate& iterate() const override { return iterate_; }
 
   std::optional<Stop> stop() const override {
-    if (finite_) return std::nullopt;
+    if (finite_) return plateau_stop();
     if (steps_ == 0) return stop_for_non_finite_start();
     return divergence(
         options_,
@@ -131,6 +132,16 @@ class Descent final : public Optimizer {
     visit.number("descent.rows_seen", self.rows_seen_);
     visit.number("descent.objective_sum", self.objective_sum_);
     visit.number("descent.square_sum", self.square_sum_);
+    visit.number("descent.lowest_objective", self.lowest_objective_);
+    visit.number("descent.level_epochs", self.level_epochs_);
+  }
+
+  std::optional<Stop> plateau_stop() const {
+    if (options_.plateau_epochs == 0 || level_epochs_ < options_.plateau_epochs)
+      return std::nullopt;
+    return Stop{StopReason::objective_tolerance,
+                fmt::format("for {} the objective has not beaten its lowest by {:g}",
+                            counted(level_epochs_, "epoch"), options_.plateau_tolerance)};
   }
 
   /// An update holds several batches if the worker took local steps.
@@ -200,8 +211,12 @@ class Descent final : public Optimizer {
   }
 
   DescentRule next_rule() const {
-    if (options_.optimizer != Method::adam)
-      return {.rate = rate(), .first_kept = options_.momentum, .epsilon = options_.epsilon};
+    if (options_.optimizer != Method::adam) {
+      return {.rate = rate(),
+              .first_kept = options_.momentum,
+              .epsilon = options_.epsilon,
+              .nesterov = options_.nesterov};
+    }
     // The corrections for averages that start at 0 (Kingma and Ba 2015), moved into the constants.
     const auto steps = static_cast<double>(steps_ + 1);
     const double root = std::sqrt(1 - std::pow(options_.beta2, steps));
@@ -220,6 +235,9 @@ class Descent final : public Optimizer {
     iterate_.objective = std::exchange(objective_sum_, 0) / rows;
     iterate_.gradient_norm = std::sqrt(std::exchange(square_sum_, 0) / rows);
     if (embedding_) iterate_.objective += embedding_->penalty();
+    const bool is_level = iterate_.objective > lowest_objective_ - options_.plateau_tolerance;
+    level_epochs_ = is_level ? level_epochs_ + 1 : 0;
+    lowest_objective_ = std::min(lowest_objective_, iterate_.objective);
   }
 
   Backend& backend_;
@@ -240,6 +258,9 @@ class Descent final : public Optimizer {
   std::uint64_t rows_seen_ = 0;
   double objective_sum_ = 0;
   double square_sum_ = 0;
+  double lowest_objective_ = INFINITY;
+  /// How many epochs in a row have not beaten that by the plateau's tolerance.
+  std::uint64_t level_epochs_ = 0;
   bool finite_ = true;
 };
 

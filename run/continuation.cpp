@@ -3,6 +3,7 @@
 #include "core/errors.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
+#include "run/devices.hpp"
 #include "serialization/checkpoint_fields.hpp"
 #include "training/run_end.hpp"
 #include "wolfepack/minimize.hpp"
@@ -16,12 +17,20 @@ void fields(Archive& archive, RunEnd& end) {
   archive.field("precondition", end.stage.precondition);
   archive.field("has_kinks", end.has_kinks);
   archive.field("optimizer", end.optimizer);
+  archive.field("constants", end.setup.start.constants);
+  archive.field("baseline_loss", end.setup.baseline_loss);
 }
 
 std::string save_continuation(const Continuation& continuation) {
-  if (!continuation || continuation->model) reject("only what minimize ended with can be saved");
+  // A full-batch optimiser's curvature would need the model's preconditioner too.
+  if (!continuation || (continuation->model && !is_stochastic(continuation->stage.optimizer)))
+    reject("only what minimize or a stochastic stage ended with can be saved");
   std::string bytes;
-  ArchiveWriter writer(appender_to(bytes));
+  std::unique_ptr<Backend> backend;
+  ArchiveWriter writer(appender_to(bytes), [&](const ConstBuffer& buffer) {
+    if (!backend) backend = make_backend(buffer.device, {}, {});
+    return on_host(*backend, buffer);
+  });
   write_named(writer, *continuation);
   return bytes + hash_text(hash_bytes(bytes.data(), bytes.size()));
 }

@@ -13,7 +13,8 @@ BatchFeed::BatchFeed(std::uint64_t rows, const StageOptions& stage, std::uint64_
       batch_rows_(stage.batch_size * stage.local_steps),
       max_staleness_(stage.max_staleness),
       seed_(seed),
-      any_order_(any_order) {}
+      any_order_(any_order),
+      shuffles_(stage.shuffle) {}
 
 Request BatchFeed::next(Request request) {
   if (next_row_ < rows_ && overdue_ == 0) {
@@ -30,14 +31,14 @@ Request BatchFeed::next(Request request) {
   }
   request.step = steps_;
   request.order = order();
-  request.noise = random_bits(order().key, 0) | 1;
+  request.noise = noise();
   request.positions = {open_.back(), std::min(open_.back() + batch_rows_, rows_)};
   return request;
 }
 
 bool BatchFeed::accept(const Request& request) {
   const auto batch = std::ranges::find(open_, request.positions.begin);
-  if (request.order.key != order().key || batch == open_.end()) return false;
+  if (request.noise != noise() || batch == open_.end()) return false;
   const std::uint64_t staleness = staleness_of(request);
   if (staleness > max_staleness_) {
     ++staleness_.dropped;

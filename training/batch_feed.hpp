@@ -11,8 +11,8 @@ namespace wolfepack {
 /// however many answers it gets and in whatever order.
 class BatchFeed {
  public:
-  /// Unless rows can come in `any_order`, each batch is a fixed run of them, and the runs are
-  /// shuffled.
+  /// Unless rows can come in `any_order`, each batch is a fixed run of them, and it is the
+  /// runs that the stage shuffles.
   BatchFeed(std::uint64_t rows, const StageOptions& stage, std::uint64_t seed,
             bool any_order = true);
 
@@ -34,13 +34,16 @@ class BatchFeed {
   template <class Self, class Visitor>
   static void numbers(Self& self, Visitor& visit);
 
-  RowOrder order() const { return RowOrder::shuffled(seed_, epoch_); }
+  RowOrder order() const { return shuffles_ ? RowOrder::shuffled(seed_, epoch_) : RowOrder{}; }
+  /// It differs for each epoch even if the order does not, and so marks that epoch's batches.
+  std::uint64_t noise() const { return random_bits(RowOrder::shuffled(seed_, epoch_).key, 0) | 1; }
 
   std::uint64_t rows_;
   std::uint64_t batch_rows_;
   std::uint64_t max_staleness_;
   std::uint64_t seed_;
   bool any_order_;
+  bool shuffles_;
 
   std::uint64_t epoch_ = 0;
   std::uint64_t next_row_ = 0;

@@ -39,7 +39,7 @@ Stage::Stage(const StageOptions& options, const StageContext& context, ConstBuff
   } else if (is_stochastic(options.optimizer)) {
     const std::uint64_t rows = objective_.row_count(Split::train);
     const EmbeddingTable table =
-        parts_.embedding.rows_touched ? parts_.embedding : EmbeddingTable{};
+        options.lazy && parts_.embedding.rows_touched ? parts_.embedding : EmbeddingTable{};
     optimizer_ = make_descent(backend_, options, {rows, table, parts_.roles}, std::move(start));
     feed_.emplace(rows, options, context.seed, work_.takes_any_order);
   } else {

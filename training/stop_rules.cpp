@@ -20,6 +20,10 @@ std::optional<Stop> limit_reached(const StageOptions& stage, const Iterate& iter
       return Stop{StopReason::max_epochs,
                   fmt::format("it has run its {}", counted(stage.max_epochs, "epoch"))};
     }
+    if (stage.max_evaluations > 0 && progress.stage_evaluations >= stage.max_evaluations) {
+      return Stop{StopReason::max_evaluations,
+                  fmt::format("it has taken its {}", counted(stage.max_evaluations, "step"))};
+    }
   } else if (const std::uint64_t most = stage.max_iterations.value_or(0);
              most > 0 && iterate.iteration >= most) {
     return limit(StopReason::max_iterations, counted(most, "iteration"));
@@ -51,9 +55,11 @@ std::optional<Stop> patience_ended(const StageOptions& stage, const Progress& pr
 std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
                             const Setup& setup) {
   const double first = progress.first_objective.value_or(0);
+  // One step, as in online learning, may be on a few rows that its start fitted well by chance.
+  const bool can_compare = first > 0 && progress.evaluations > 1;
   if (!is_stochastic(stage.optimizer) ||
       (std::isfinite(objective) &&
-       (first <= 0 || objective <= std::max(100 * first, setup.baseline_loss))))
+       (!can_compare || objective <= std::max(100 * first, setup.baseline_loss))))
     return std::nullopt;
   return divergence(stage,
                     fmt::format("the objective went from {:.3g} to {:.3g}", first, objective));

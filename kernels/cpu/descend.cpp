@@ -47,6 +47,7 @@ void descend_row(const DescentRule& rule, const T* gradient, T* weights, T* firs
   const auto second_kept = constant(rule.second_kept);
   const auto second_taken = constant(rule.second_taken);
   const auto epsilon = constant(rule.epsilon);
+  const bool looks_ahead = rule.nesterov && first != nullptr;
   for (std::size_t at = 0; at < cols; at += kLanes<T>) {
     const auto average = [&](T* old, hn::Vec<Tag<T>> kept, hn::Vec<Tag<T>> added) HWY_ATTR {
       auto next = hn::MulAdd(kept, load(d, old + at, cols - at), added);
@@ -56,6 +57,7 @@ void descend_row(const DescentRule& rule, const T* gradient, T* weights, T* firs
     };
     const auto slope = slope_at(at);
     auto step = first != nullptr ? average(first, first_kept, first_taken * slope) : slope;
+    if (looks_ahead) step = hn::MulAdd(first_kept, step, first_taken * slope);
     if (second != nullptr) {
       const auto square = average(second, second_kept, second_taken * (slope * slope));
       step = step / (hn::Sqrt(square) + epsilon);

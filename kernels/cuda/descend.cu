@@ -48,6 +48,8 @@ __global__ void descend_kernel(DescentRule rule, DescentViews<T> tile, bool shar
     T step = tile.first.data != nullptr
                  ? update_average(tile.first(row, j), rule.first_kept, rule.first_taken, slope)
                  : slope;
+    if (rule.nesterov && tile.first.data != nullptr)
+      step = static_cast<T>(rule.first_kept) * step + static_cast<T>(rule.first_taken) * slope;
     if (tile.second.data != nullptr) {
       const T square = shared_second ? tile.second(row, 0)
                                      : update_average(tile.second(row, j), rule.second_kept,

@@ -47,6 +47,43 @@ TEST_P(BackendTest, EachStochasticMethodFollowsItsFormula) {
   }
 }
 
+TEST_P(BackendTest, NesterovsMomentumStepsByTheNextAverage) {
+  constexpr std::size_t kSize = 37;
+  Values want = seeded(kSize, 9);
+  const auto optimizer = make_descent(
+      backend(),
+      {.optimizer = Method::sgd, .learning_rate = 0.1, .momentum = 0.5, .nesterov = true}, {2},
+      on_device(backend(), host_buffer(type(), want)));
+  Values m(kSize);
+  for (int step = 1; step <= 4; ++step) {
+    const Values gradient = seeded(kSize, step);
+    for (std::size_t i = 0; i < kSize; ++i) {
+      m[i] = 0.5 * m[i] + gradient[i];
+      want[i] -= 0.1 * (gradient[i] + 0.5 * m[i]);
+    }
+    optimizer->observe({1, on_device(backend(), host_buffer(type(), gradient)), {}, 1, 1});
+  }
+  EXPECT_TRUE(all_near(download(optimizer->iterate().point), want, 16 * epsilon()));
+}
+
+TEST_P(BackendTest, APlateauCountsEpochsInARowAcrossARestore) {
+  const ConstBuffer zero = on_device(backend(), host_buffer(type(), Values{0}));
+  const auto make = [&] {
+    return make_descent(backend(),
+                        {.optimizer = Method::adam, .plateau_epochs = 2, .plateau_tolerance = 0.5},
+                        {1}, zero);
+  };
+  auto optimizer = make();
+  for (const double objective : {9.0, 8.8, 8.0, 8.9, 7.6}) {
+    EXPECT_FALSE(optimizer->stop()) << objective;
+    optimizer->observe({objective, zero, {}, 1, 1});
+    const OptimizerState saved = optimizer->save();
+    optimizer = make();
+    optimizer->restore(saved);
+  }
+  EXPECT_EQ(optimizer->stop().value_or(Stop{}).reason, StopReason::objective_tolerance);
+}
+
 /// Ids repeat within rows and among them, and id 5 never comes.
 NetworkObjective embedding_objective(DType type, double l2) {
   const Architecture architecture{type == DType::f32 ? Precision::float32 : Precision::float64,

@@ -27,8 +27,8 @@ TEST(BatchFeed, AnEpochThatOutlastsItsRowsIsRefused) {
 }
 
 TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
-  const StageOptions stage{.batch_size = 7, .max_staleness = 3};
-  for (std::uint64_t seed = 0; seed < 50; ++seed) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    const StageOptions stage{.batch_size = 7, .max_staleness = 3, .shuffle = seed < 50};
     BatchFeed feed(100, stage, seed);
     std::vector<Request> out;
     std::uint64_t draws = 0;
@@ -48,6 +48,22 @@ TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
       EXPECT_THAT(uses, testing::Each(1)) << seed;
       EXPECT_LE(feed.begin_next_epoch().most, 3);
     }
+  }
+}
+
+TEST(BatchFeed, WithNoShuffleRowsKeepTheirOrderAndAnEarlierEpochsBatchIsRefused) {
+  for (const bool any_order : {false, true}) {
+    BatchFeed feed(100, {.batch_size = 10, .shuffle = false}, 0, any_order);
+    const Request early = BatchFeed(feed).next({});
+    for (std::uint64_t first = 0; first < 100; first += 10) {
+      const Request request = feed.next({});
+      EXPECT_EQ(request.order.row(request.positions.begin, 100), first);
+      EXPECT_TRUE(feed.accept(request));
+    }
+    feed.begin_next_epoch();
+    const Request later = feed.next({});
+    EXPECT_FALSE(feed.accept(early));
+    EXPECT_TRUE(feed.accept(later));
   }
 }
 
@@ -82,6 +98,26 @@ TEST_F(BatchesTest, SynchronousStagesGiveTheSameBytesOnAnyEvaluatorsAndAcrossARe
       EXPECT_EQ(train_on("cpu", 3).parameters_hash, want) << name_of(method);
     }
   }
+}
+
+TEST_F(BatchesTest, AStageThatTakesItsEpochsOrStepsSucceeds) {
+  job.stages = {{.optimizer = Method::adam, .max_epochs = 2}};
+  EXPECT_TRUE(train_on("cpu", 1).success);
+  job.stages[0].max_evaluations = 3;
+  EXPECT_TRUE(train_on("cpu", 1).success);
+  job.stages = {{.max_evaluations = 3}};
+  EXPECT_FALSE(train_on("cpu", 1).success);
+}
+
+TEST_F(BatchesTest, MoreEpochsUnderAFallingScheduleNeedAStageOfTheirOwn) {
+  job.stages = {{.optimizer = Method::adam, .schedule = Schedule::cosine, .max_epochs = 2}};
+  train_on("cpu", 1);
+  job.stages[0].max_epochs = 4;
+  EXPECT_THAT([&] { train_on("cpu", 1, true); },
+              testing::ThrowsMessage<InputError>(testing::HasSubstr("jump back up")));
+  job.stages[0].max_epochs = 2;
+  job.stages.push_back(job.stages[0]);
+  EXPECT_EQ(train_on("cpu", 1, true).iterations, 4);
 }
 
 TEST_F(BatchesTest, BatchNormGivesTheSameBytesOnAnyEvaluatorsAndAcrossAResume) {
