@@ -1,23 +1,27 @@
 """What the scikit-learn estimators share."""
 
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
-from ._messages import Message, report, warn
+from ._arguments import check_arguments, check_unmasked, keyword_of
+from ._messages import Message, keywords, report, warn
 from ._options import RUN_OPTIONS, PathLike, assignments, thread_limit, view_of
 from ._progress import progress_options
+from ._signals import saving_on_termination
 
 Array = NDArray[Any]
 INPUT_CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -30,11 +34,14 @@ def _row_weights(sample_weight: Any, rows: int) -> Array | None:
         np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight,
         ensure_2d=False,
         dtype=np.float64,
+        input_name="sample_weight",
     )
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has the shape {weights.shape}, but there are {rows} rows")
     if not weights.any():
         raise ValueError("every sample weight is zero")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight may not be negative, but has {weights.min()}")
     return weights
 
 
@@ -60,8 +67,15 @@ def best_classes(logits: Array) -> Array:
 
 def weights_of(run: dict[str, Any]) -> dict[str, Array]:
     if run["model"] is None:
-        raise _core.Error(f"training stopped with {run['stop_reason']}: {run['message']}")
+        error = _core.Error(f"training stopped with {run['stop_reason']}: {run['message']}")
+        error.code = run["stop_reason"]
+        raise error
     return dict(run["model"].weights())
+
+
+def log(message: Message) -> None:
+    """For a message about a fold or an epoch, where another run speaks for the whole fit."""
+    report(message._replace(severity="info"))
 
 
 # A dataclass gives each estimator the plain __init__ that scikit-learn wants. Its defaults are also
@@ -90,25 +104,44 @@ class Estimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A fit that fails or is interrupted leaves the earlier one as it was."""
-        with self._undone_on_failure():
+        with self._fitting():
             self._fit(self._checked_rows(X, y, sample_weight))
         return self
 
     def _fit(self, rows: Rows) -> None:
         raise NotImplementedError
 
+    def _keyword_of(self, key: str) -> str | None:
+        keyword = keyword_of(key)
+        return keyword if keyword == "X.dtype" or hasattr(self, str(keyword)) else None
+
     @contextmanager
-    def _undone_on_failure(self) -> Iterator[None]:
+    def _fitting(self) -> Iterator[None]:
         earlier = vars(self).copy()
+        check_arguments(earlier)
         try:
-            yield
+            with keywords(self._keyword_of):
+                yield
         except BaseException:
             self.__dict__ = earlier
             raise
 
+    def _refuse_a_whole_run(self, reason: str) -> None:
+        for name in ("out", "listen"):
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} is for one whole run, but {reason}")
+
+    def _resumed_job(self) -> dict[str, Any]:
+        """The keys of the run that this fit goes on with, if any."""
+        if not self.resume or self.out is None:
+            return {}
+        try:
+            return tomllib.loads(Path(self.out, "job.toml").read_text("utf-8"))
+        except (OSError, ValueError):
+            return {}  # The library starts the run, or says what is wrong with the folder.
+
     def _checked_rows(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> Rows:
-        if self.max_iter is not None and self.max_iter < 1:
-            raise ValueError(f"max_iter must be 1 or more, not {self.max_iter}")
+        check_unmasked(X=X, y=y, sample_weight=sample_weight)
         self._label_names = list(getattr(y, "columns", [getattr(y, "name", None)]))
         X, labels = self._training_data(X, y, **checks)
         return Rows(X, labels, _row_weights(sample_weight, len(labels)))
@@ -122,6 +155,7 @@ class Estimator(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
+        check_unmasked(X=X)
         return validate_data(self, X, reset=False, **INPUT_CHECKS)
 
     def _data_of(self, rows: Rows) -> dict[str, Any]:
@@ -137,47 +171,56 @@ class Estimator(BaseEstimator):
         return data
 
     def _keys_for(self, rows: Rows, keys: dict[str, Any]) -> list[str]:
-        # Only a saved model can show standard errors.
-        errors = False if self.out is None else None
-        return assignments(keys | {"precision": rows.X.dtype.name, "model.standard_errors": errors})
+        return assignments(keys | {"precision": rows.X.dtype.name})
 
     def _host_options(self) -> dict[str, Any]:
         evaluators = thread_limit() if self.evaluators is None else self.evaluators
         return {"device": self.device, "evaluators": evaluators}
 
     def _run(self, rows: Rows, keys: dict[str, Any], **options: Any) -> dict[str, Any]:
-        """Returns the summary, with its `records` and `notes`, and warns of nothing."""
+        """Returns the summary, with its `records`, and its `verdicts` for `_conclude` to give."""
         options = {
             name: getattr(self, name) for name in RUN_OPTIONS if hasattr(self, name)
         } | options
-        notes: list[Message] = []
+        verdicts: list[Message] = []
         records: list[dict[str, Any]] = []
-        shows = options.pop("progress", bool(self.verbose))
-        with progress_options(shows, on_note=notes.append, on_iteration=records.append) as shown:
+        shows, tell = options.pop("progress", bool(self.verbose)), options.pop("on_note", report)
+
+        def on_note(message: Message) -> None:
+            (verdicts.append if message.code == "baseline" else tell)(message)
+
+        with (
+            saving_on_termination(options["out"]),
+            progress_options(shows, on_note=on_note, on_iteration=records.append) as shown,
+        ):
             options |= self._host_options() | shown
             run = _core.train(None, self._keys_for(rows, keys), self._data_of(rows), options)
-        return run | {"notes": notes, "records": records}
+        return run | {"verdicts": verdicts, "records": records}
 
-    def _train(self, rows: Rows, keys: dict[str, Any], start: dict[str, Array]) -> dict[str, Any]:
+    def _train(
+        self, rows: Rows, keys: dict[str, Any], start: dict[str, Array], **options: Any
+    ) -> dict[str, Any]:
         """Returns the summary, with the `weights` in the data's precision."""
-        run = self._run(rows, keys, start=start)
+        run = self._run(rows, keys, start=start, **options)
         run["weights"] = self._in_precision(weights_of(run), rows.X.dtype)
-        for note in run["notes"]:
-            # A run that was cut short has that to explain a poor fit.
-            if run["success"] or note.code != "baseline":
-                report(note)
         self._conclude(run)
         return run
 
     def _conclude(self, run: dict[str, Any]) -> None:
-        self.stop_reason_ = run["stop_reason"]
-        if not run["success"]:
-            advice = {"stalled": "", "max_evaluations": "; raise max_fun"}
-            warn(
-                f"wolfepack stopped with {run['stop_reason']}: {run['message']}"
-                + advice.get(run["stop_reason"], "; raise max_iter"),
-                ConvergenceWarning,
-            )
+        self.stop_reason_ = reason = run["stop_reason"]
+        verdicts = run.get("verdicts", [])
+        # To scikit-learn, max_iter is a limit on the epochs, and not a number that was asked for.
+        if run["success"] and reason != "max_epochs":
+            for verdict in verdicts:
+                report(verdict)
+            return
+        advice = {"stalled": "", "max_evaluations": "; raise max_fun"}
+        warn(
+            f"wolfepack stopped with {reason}: {run['message']}"
+            + advice.get(reason, "; raise max_iter")
+            + "".join(f". So far, {verdict.text}" for verdict in verdicts),
+            ConvergenceWarning,
+        )
 
     def _in_precision(self, weights: dict[str, Array], dtype: Any) -> dict[str, Array]:
         return {name: values.astype(dtype) for name, values in weights.items()}
@@ -186,6 +229,13 @@ class Estimator(BaseEstimator):
 def _can_name(names: list[Any]) -> bool:
     are_words = all(isinstance(name, str) and name.strip() for name in names)
     return are_words and len(set(names)) == len(names)
+
+
+class Regressor(RegressorMixin, Estimator):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the variance that it explains."""
+        check_unmasked(y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -203,7 +253,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _set_classes(self, classes: Array) -> None:
         if len(classes) < 2:
-            raise ValueError(f"y has only one class, {classes[0]!r}, but a classifier needs two")
+            raise ValueError(f"y has only one class, {classes.tolist()}; a classifier needs two")
         self.classes_ = classes
 
     def _data_of(self, rows: Rows) -> dict[str, Any]:
@@ -222,3 +272,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_log_proba(self, X: Any) -> Array:
         return np.asarray(np.log(self.predict_proba(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        check_unmasked(y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))

@@ -2,43 +2,75 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.metrics import d2_tweedie_score
+from sklearn.utils.extmath import safe_sparse_dot
 
-from ._estimator import Array, Estimator, Rows
+from ._arguments import check_unmasked
+from ._estimator import Array, Estimator, Regressor, Rows, log
 from ._options import check_choice
+from ._shortest import shortest
 
 WEIGHT, BIAS = "layers.0.weight", "layers.0.bias"
+
+
+def _is_unpenalised(model: dict[str, Any], run: dict[str, Any]) -> bool:
+    """Whether the penalty is 0, or is lost in the rounding of the loss that the run began with."""
+    if model["l1"] or not model["l2"]:
+        return not model["l1"]
+    penalty = model["l2"] * np.square(run["weights"][WEIGHT], dtype=float).sum()
+    return bool(run["records"] and 0 < penalty < 1e-10 * abs(run["records"][0]["objective"]))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LinearModel(Estimator):
     fit_intercept: bool = True
+    standard_errors: bool | None = None
 
     def _keys(self, model: dict[str, Any], tol: float) -> dict[str, Any]:
+        if self.standard_errors and self.out is None:
+            raise ValueError("standard_errors needs out, since only the saved model shows them")
+        errors = None if self.standard_errors is None else bool(self.standard_errors)
+        # An unpenalised model that is saved is left to the library, which gives them where cheap.
+        if errors is None and (self.out is None or model.get("l2") or model.get("l1")):
+            errors = False
         return {
-            "model": model | {"intercept": bool(self.fit_intercept)},
-            "stage": [{"max_iterations": self.max_iter or 0, "gradient_tolerance": tol}],
+            "model": {"intercept": bool(self.fit_intercept), "l1": 0.0} | model,
+            "model.standard_errors": errors,
+            "stage": [{"max_iterations": self.max_iter or 0, "gradient_tolerance": min(tol, 1)}],
         }
 
+    def _warm_start(self, outputs: slice = slice(None)) -> dict[str, Array]:
+        if not self.warm_start or not hasattr(self, "coef_"):
+            return {}
+        self.coef_: Any
+        self.intercept_: Any
+        coef = self.coef_.toarray() if scipy.sparse.issparse(self.coef_) else self.coef_
+        weights = np.atleast_2d(coef)
+        biases = np.resize(self.intercept_, len(weights)) * self.fit_intercept
+        return {WEIGHT: weights[outputs], BIAS: biases[outputs]}
+
     def _fit_weights(
-        self, rows: Rows, keys: dict[str, Any], *, may_be_warm: bool = True
+        self, rows: Rows, keys: dict[str, Any], start: dict[str, Array]
     ) -> tuple[Array, Array, int]:
         """Returns a row of weights and a bias for each output, and the iterations."""
-        start = {}
-        if self.warm_start and may_be_warm and hasattr(self, "coef_"):
-            self.coef_: Array
-            self.intercept_: Any
-            start = {
-                WEIGHT: np.atleast_2d(self.coef_),
-                BIAS: np.ravel(self.intercept_) * self.fit_intercept,
-            }
         run = self._train(rows, keys, start)
-        return run["weights"][WEIGHT], run["weights"][BIAS], run["iterations"]
+        found, model = run["weights"], keys["model"]
+        # A run that a limit cut short is left as it is, to be resumed.
+        if (run["success"] or run["stop_reason"] == "stalled") and _is_unpenalised(model, run):
+            X = rows.X if rows.weights is None or rows.weights.all() else rows.X[rows.weights > 0]
+            if shorter := shortest(X, found[WEIGHT], found[BIAS], model["intercept"]):
+                found = {WEIGHT: shorter[0].astype(found[WEIGHT].dtype), BIAS: shorter[1]}
+                found = self._in_precision(found, rows.X.dtype)
+                if self.out is not None:
+                    # The saved model must predict new rows as this one does.
+                    alone = {"resume": False, "overwrite": True, "listen": None, "wait_for": 0}
+                    self._run(rows, keys, start=found, on_note=log, **alone)
+        return found[WEIGHT], found[BIAS], run["iterations"]
 
     def _in_precision(self, weights: dict[str, Array], dtype: Any) -> dict[str, Array]:
         """Keeps float64 if the fit needed it, or if the intercept cancels large products."""
@@ -47,11 +79,20 @@ class LinearModel(Estimator):
         return narrow if exact and np.abs(weights[BIAS]).max() < 1e3 else weights
 
     def _outputs(self, X: Any) -> Array:
-        return np.asarray(self._new_rows(X) @ self.coef_.T + self.intercept_)
+        products = safe_sparse_dot(self._new_rows(X), self.coef_.T, dense_output=True)
+        return np.asarray(products + self.intercept_)
+
+
+def _differ_in_units(targets: Array) -> bool:
+    """One run stops by the sum of their losses, in which a target of small values is lost."""
+    if targets.shape[1] == 1:
+        return False
+    spreads = targets.std(axis=0)
+    return bool(spreads.max() > 30 * spreads.min())
 
 
 @dataclass(eq=False, repr=False)
-class _Regression(RegressorMixin, LinearModel):
+class _Regression(LinearModel, Regressor):
     alpha: Any = 1.0
 
     def _model(self, alpha: float, rows: Rows) -> dict[str, Any]:
@@ -60,23 +101,26 @@ class _Regression(RegressorMixin, LinearModel):
     def _fit(self, rows: Rows) -> None:
         alphas = np.ravel(self.alpha).astype(float)
         targets = rows.labels.reshape(len(rows.labels), -1)
-        if not (alphas >= 0).all() or len(alphas) not in (1, targets.shape[1]):
-            raise ValueError(f"alpha must be 0 or more, once or for each target, not {self.alpha}")
-        if len(alphas) > 1 and self.out is not None:
-            raise ValueError("out holds one run, but an alpha for each target makes several")
-        parts = [rows] if len(alphas) == 1 else [rows._replace(labels=each) for each in targets.T]
-        fits = [
-            self._fit_weights(
-                part, self._keys(self._model(alpha, part), self.tol), may_be_warm=len(parts) == 1
-            )
-            for alpha, part in zip(alphas, parts, strict=True)
-        ]
+        if len(alphas) not in (1, targets.shape[1]):
+            raise ValueError(f"alpha must be one number, or one for each target, not {self.alpha}")
+        if len(alphas) > 1:
+            self._refuse_a_whole_run("an alpha for each target makes several")
+        elif self.out is None and self.listen is None and _differ_in_units(targets):
+            alphas = alphas.repeat(targets.shape[1])
+        fits = []
+        for n, alpha in enumerate(alphas):
+            outputs = slice(None) if len(alphas) == 1 else slice(n, n + 1)
+            part = rows if len(alphas) == 1 else rows._replace(labels=targets[:, n])
+            keys = self._keys(self._model(alpha, part), self.tol)
+            fits.append(self._fit_weights(part, keys, self._warm_start(outputs)))
         weights, biases = (np.concatenate([fit[n] for fit in fits]) for n in (0, 1))
-        self.coef_, self.intercept_ = (
-            (weights[0], biases[0]) if len(biases) == 1 else (weights, biases)
-        )
+        self.coef_ = weights[0] if len(weights) == 1 else weights
+        self.intercept_ = biases if rows.labels.ndim > 1 and self.fit_intercept else biases[0]
         # scikit-learn counts the look that finds a start good enough.
-        self.n_iter_ = max(1, *(fit[2] for fit in fits))
+        self._keep_iterations(np.resize([max(1, fit[2]) for fit in fits], len(weights)))
+
+    def _keep_iterations(self, by_target: Array) -> None:
+        self.n_iter_: Any = by_target.tolist() if len(by_target) > 1 else int(by_target[0])
 
     def predict(self, X: Any) -> Array:
         return self._outputs(X)
@@ -104,6 +148,9 @@ class Ridge(_LeastSquares):
         check_choice("solver", self.solver, solvers)
         return {"loss": "squared", "l2": alpha / rows.total_weight}
 
+    def _keep_iterations(self, by_target: Array) -> None:
+        self.n_iter_ = by_target
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Lasso(_LeastSquares):
@@ -112,8 +159,38 @@ class Lasso(_LeastSquares):
     precompute: Any = False
     selection: str = "cyclic"
 
-    def _model(self, alpha: float, rows: Rows) -> dict[str, Any]:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """The input is checked either way."""
+        return super().fit(X, y, sample_weight)
+
+    def _model(self, alpha: Any, rows: Rows) -> dict[str, Any]:
         return {"loss": "squared", "l1": alpha, "l2": 0.0}
+
+    def _fit(self, rows: Rows) -> None:
+        super()._fit(rows)
+        gaps = self._dual_gaps(rows)
+        self.dual_gap_ = gaps[0] if len(gaps) == 1 else gaps
+
+    def _dual_gaps(self, rows: Rows) -> Array:
+        """For each target, scikit-learn's bound on how far the objective is above its least."""
+        X, w = rows.X, np.atleast_2d(self.coef_).T
+        y = rows.labels.reshape(X.shape[0], -1)
+        shares = (np.ones(len(y)) if rows.weights is None else rows.weights) / rows.total_weight
+        errors = y - X @ w
+        if self.fit_intercept:
+            y, errors = y - shares @ y, errors - shares @ errors
+        pull = X.T @ (shares[:, None] * errors).astype(X.dtype)
+        squares, overlap = shares @ errors**2, shares @ (errors * y)
+        penalties = self._model(np.ravel(self.alpha).astype(float), rows)
+        l1, l2 = (np.resize(penalties[name], y.shape[1]) for name in ("l1", "l2"))
+        ridge, pulls = l2 * (w**2).sum(axis=0), (pull**2).sum(axis=0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # The errors, shrunk until no column pulls harder than l1, are a point of the dual.
+            shrunk = np.minimum(1, l1 / abs(pull - l2 * w).max(axis=0))
+            with_l1 = (1 + shrunk**2) / 2 * (squares + ridge) + l1 * abs(w).sum(axis=0)
+            with_l2 = squares + ridge / 2 - overlap + pulls / (2 * l2)
+        # With no penalty there is no dual, and scikit-learn gives the gradient's square.
+        return np.select([l1 > 0, l2 > 0], [with_l1 - shrunk * overlap, with_l2], len(y) * pulls)
 
     @property
     def sparse_coef_(self) -> Any:
@@ -127,8 +204,8 @@ class ElasticNet(Lasso):
     l1_ratio: float = 0.5
 
     def _model(self, alpha: float, rows: Rows) -> dict[str, Any]:
-        if not 0 <= self.l1_ratio <= 1:
-            raise ValueError(f"l1_ratio must be from 0 to 1, not {self.l1_ratio}")
+        if self.l1_ratio is None:
+            raise ValueError("l1_ratio must be a number from 0 to 1, not None")
         return {"loss": "squared", "l1": alpha * self.l1_ratio, "l2": alpha * (1 - self.l1_ratio)}
 
 
@@ -149,7 +226,7 @@ class _Generalised(_Regression):
         check_choice("solver", self.solver, ("lbfgs", "newton-cholesky"))
         power, is_log = self._family()
         if not is_log and power != 0:
-            raise ValueError(f"a power of {power} is supported only above 0, with the log link")
+            raise ValueError(f"a power of {power} needs the log link, not link='identity'")
         loss = {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie") if is_log else "squared"
         return {"loss": loss, "l2": alpha} | ({"tweedie_power": power} if loss == "tweedie" else {})
 
@@ -158,6 +235,7 @@ class _Generalised(_Regression):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the deviance that it explains."""
+        check_unmasked(y=y, sample_weight=sample_weight)
         return float(
             d2_tweedie_score(
                 y, self.predict(X), sample_weight=sample_weight, power=self._family()[0]
@@ -188,10 +266,6 @@ class TweedieRegressor(_Generalised):
 
     def _family(self) -> tuple[float, bool]:
         return self.power, self.link == "log" or (self.link == "auto" and self.power > 0)
-
-    def _fit(self, rows: Rows) -> None:
-        check_choice("link", self.link, ("auto", "identity", "log"))
-        super()._fit(rows)
 
 
 def __getattr__(name: str) -> Any:

@@ -15,15 +15,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-def expected_failures(estimator):
-    if not isinstance(estimator, wp.MLPClassifier | wp.MLPRegressor):
-        return {}
-    reason = "the objective is the same, but it is not convex, so rounding leads to another minimum"
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-
-
 @parametrize_with_checks(
     [
         wp.LogisticRegression(),
@@ -38,7 +29,6 @@ def expected_failures(estimator):
         wp.MLPClassifier(),
         wp.MLPRegressor(),
     ],
-    expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -109,7 +99,7 @@ def test_warm_starts_pipelines_and_searches():
     X, y = datasets.load_wine(return_X_y=True)
     for estimator in (
         wp.LogisticRegression(warm_start=True),
-        wp.MLPClassifier(5, "tanh", alpha=1, max_iter=2000, warm_start=True),
+        wp.MLPClassifier(5, "tanh", solver="lbfgs", alpha=1, max_iter=2000, warm_start=True),
     ):
         cold = estimator.fit(X, y).n_iter_
         assert estimator.fit(X, y).n_iter_ < cold

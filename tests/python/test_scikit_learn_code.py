@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import scipy.sparse
 import wolfepack as wp
-from sklearn import datasets, linear_model, metrics, neural_network
+from sklearn import config_context, datasets, linear_model, metrics, neural_network
 from sklearn.model_selection import GroupKFold, train_test_split
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning",
     "ignore::FutureWarning",
-    "ignore:the network has",
 )
 
 
@@ -121,17 +120,12 @@ def test_cross_validation_chooses_as_scikit_learn_does(arguments, classes):
     )
     theirs = linear_model.LogisticRegressionCV(tol=1e-9, max_iter=10**4, **arguments).fit(X, y)
     ours = wp.LogisticRegressionCV(tol=1e-7, **arguments).fit(X, y)
-    # Adding one number to all the intercepts changes nothing.
-    ours.intercept_ = ours.intercept_ - (classes > 2) * ours.intercept_.mean()
     for name in ("C_", "coef_", "intercept_", "scores_", "coefs_paths_"):
         got, want = getattr(ours, name), getattr(theirs, name)
         if isinstance(want, dict):
             got, want = ([each[key] for key in want] for each in (got, want))
         assert np.shape(got) == np.shape(want), name
-        compared = np.s_[..., :-1] if name == "coefs_paths_" else ...
-        np.testing.assert_allclose(
-            np.array(got)[compared], np.array(want)[compared], atol=2e-4, err_msg=name
-        )
+        np.testing.assert_allclose(got, want, atol=2e-4, err_msg=name)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-4)
 
@@ -144,10 +138,25 @@ def test_cross_validation_hands_groups_to_its_splitter():
     np.testing.assert_array_equal(grouped.coefs_paths_[0], listed.coefs_paths_[0])
 
 
+@config_context(enable_metadata_routing=True)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_cross_validation_routes_what_its_scorer_and_splitter_ask_for(weighted):
+    X, y = datasets.load_iris(return_X_y=True)
+    scorer = metrics.get_scorer("neg_log_loss").set_score_request(sample_weight=weighted)
+    arguments = {"Cs": 2, "cv": GroupKFold(3), "scoring": scorer, "tol": 1e-9, "max_iter": 10**4}
+    ours, theirs = (
+        kind(solver="newton-cholesky", **arguments).fit(
+            X[:, :2], y, y + 1, groups=np.arange(150) % 3
+        )
+        for kind in (wp.LogisticRegressionCV, linear_model.LogisticRegressionCV)
+    )
+    np.testing.assert_allclose(ours.scores_[0], theirs.scores_[0], atol=1e-4)
+
+
 def test_a_saved_model_keeps_feature_and_class_names():
     iris = datasets.load_iris(as_frame=True)
     X, y = iris.data, iris.target.map(dict(enumerate(iris.target_names)))
-    fitted = wp.LogisticRegression(out="run").fit(X, y)
+    fitted = wp.LogisticRegression(out="run", standard_errors=True).fit(X, y)
     model = wp.load("run")
     assert model.columns == list(X)
     for data in (X.iloc[:, ::-1], X.to_numpy()):
@@ -159,16 +168,11 @@ def test_a_saved_model_keeps_feature_and_class_names():
     assert (table["std_error"] > 0).all()
 
 
-def test_a_network_that_will_overfit_says_what_to_do():
+def test_early_stopping_keeps_lbfgs_from_fitting_noise():
     X, unseen, y, y_test = train_test_split(
         *datasets.load_diabetes(return_X_y=True), random_state=0
     )
-    with pytest.warns(UserWarning, match='solver="adam" or early_stopping'):
-        wp.MLPRegressor(max_iter=20).fit(X, y)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        wp.MLPRegressor(max_iter=20, solver="lbfgs").fit(X, y)
-        stopped = wp.MLPRegressor(early_stopping=True, random_state=0).fit(X, y)
-    assert not any("parameters for" in str(warning.message) for warning in caught)
+    stopped = wp.MLPRegressor(solver="lbfgs", early_stopping=True, random_state=0).fit(X, y)
     assert stopped.score(unseen, y_test) > 0.22
     assert len(stopped.validation_scores_) == len(stopped.loss_curve_) == stopped.n_iter_
 
