@@ -3,7 +3,8 @@ wolfepack_library(actors
   SOURCES checkpointer.cpp crew.cpp engine.cpp evaluator.cpp loaders.cpp node.cpp reducer.cpp
           spawn.cpp net/link.cpp net/peers.cpp net/reception.cpp net/scribe.cpp
           net/channel.cpp net/gate.cpp net/handshake.cpp net/loans.cpp net/socket.cpp net/tls.cpp
-          net/wire.cpp solo.cpp schedule/foreman.cpp schedule/pace.cpp schedule/portion_scheduler.cpp
+          net/socket_owner.cpp net/wire.cpp
+          solo.cpp schedule/foreman.cpp schedule/pace.cpp schedule/portion_scheduler.cpp
           schedule/portion_worker.cpp schedule/reduction.cpp schedule/roster.cpp
           schedule/scheduler.cpp schedule/shard_scheduler.cpp
           schedule/shared_loop.cpp schedule/sum_tree.cpp schedule/relay/depot.cpp

@@ -111,7 +111,8 @@ class Node {
     for (const Endpoint& endpoint : endpoints) {
       check_trust(endpoint, options_, option::join(endpoint.numeric().text()));
       try {
-        return dial(endpoint, tls_, interrupted_);
+        return dial(endpoint, tls_, interrupted_,
+                    options_.insecure ? LocalTrust::anyone : LocalTrust::own_user);
       } catch (const InputError&) {
         throw;
       } catch (const Error&) {
@@ -147,7 +148,9 @@ class Node {
   }
 
   PreparedNode prepare(const Welcome& welcome, const Terms& terms, const TrainerLine& line) {
-    const Note note = is_rejoining_ ? [](const Message&) {} : note_;
+    const Note note = [this](const Message& message) {
+      if (!is_rejoining_ || message.severity != Severity::info) note_(message);
+    };
     const auto [job, objective, shards, found_shards, fingerprint] =
         follow_recipe(welcome, terms, line, options_.cache, note, own_, shards_);
     const bool wants_gpu = welcome.trainer_on_gpu || gains_from_gpu(*objective, job.stages);
@@ -170,7 +173,7 @@ class Node {
   std::function<bool()> interrupted_;
   TlsContext tls_;
   ShardFollower shards_{options_};
-  /// Between the runs of a sweep, there is nothing new to say.
+  /// Between the runs of a sweep, there is no progress to tell of.
   bool is_rejoining_ = false;
   fs::file_time_type started_ = fs::file_time_type::clock::now();
 };

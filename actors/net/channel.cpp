@@ -5,11 +5,19 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 
 #include "core/errors.hpp"
 
 namespace wolfepack {
 namespace {
+
+constexpr std::array kCertificateFaults = {
+    SSL_R_CERTIFICATE_VERIFY_FAILED,           SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE,
+    SSL_R_SSLV3_ALERT_BAD_CERTIFICATE,         SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED,
+    SSL_R_SSLV3_ALERT_CERTIFICATE_REVOKED,     SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN,
+    SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE, SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED,
+    SSL_R_TLSV1_ALERT_DECRYPT_ERROR,           SSL_R_TLSV1_ALERT_UNKNOWN_CA};
 
 bool should_retry() { return errno == EAGAIN || errno == EINTR; }
 
@@ -69,11 +77,8 @@ std::optional<std::size_t> Channel::tls_result(int count) {
     reason_ = tls_reason();
     const long verdict = SSL_get_verify_result(tls_.get());
     if (verdict != X509_V_OK) reason_ = X509_verify_cert_error_string(verdict);
-    if (verdict != X509_V_OK || cause == SSL_R_TLSV1_ALERT_UNKNOWN_CA ||
-        cause == SSL_R_TLSV1_ALERT_DECRYPT_ERROR ||
-        reason_.find("certificate") != std::string::npos) {
+    if (verdict != X509_V_OK || std::ranges::count(kCertificateFaults, cause) > 0)
       fault_ = Fault::certificate;
-    }
     if (cause == SSL_R_WRONG_VERSION_NUMBER) fault_ = Fault::not_tls;
   }
   return std::nullopt;

@@ -53,6 +53,7 @@ Gate::Gate(std::shared_ptr<const File> listener, TlsContext tls, Events events,
       tls_(std::move(tls)),
       events_(std::move(events)),
       version_(version),
+      is_private_(!tls_ && own_endpoint(*listener_).is_loopback()),
       stop_(File::adopt(eventfd(0, EFD_CLOEXEC), "an event")) {
   if (!stop_.is_open()) fail("cannot wait for nodes: {}", system_reason());
   thread_ = std::thread(&Gate::run, this);
@@ -90,6 +91,7 @@ void Gate::accept_waiting() {
     const bool is_full = is_near_file_limit(socket);
     Handshake handshake(std::move(socket), tls_, Role::trainer, version_);
     if (is_full) handshake.turn_away();
+    if (is_private_) handshake.require_own_user();
     if (advance(handshake)) continue;
     if (pending_.size() >= (is_full ? kMostPendingWhenFull : kMostPending))
       pending_.erase(pending_.begin());
@@ -107,7 +109,7 @@ bool Gate::advance(Handshake& handshake) {
   } catch (...) {
     reason = Failure::current("admitting it").sentence;
   }
-  const Message refusal = as_info("connection_refused", "Refused a node at {}: {}",
+  const Message refusal = as_note("connection_refused", "Refused a node at {}: {}",
                                   handshake.channel()->socket().path().string(), reason);
   if (refusals_.size() < kMostRefusalsTold && std::ranges::count(refusals_, refusal.line()) == 0) {
     refusals_.push_back(refusal.line());

@@ -9,7 +9,8 @@
 namespace wolfepack {
 
 /// Accepts connections on a thread of its own, and passes on only those that prove to be nodes.
-/// So other connections never reach CAF, whose own TLS spins on a silent connection.
+/// So other connections never reach CAF, whose own TLS spins on a silent connection. On loopback
+/// with no TLS, it passes on only those of its own user.
 class Gate {
  public:
   struct Events {
@@ -33,6 +34,7 @@ class Gate {
   TlsContext tls_;
   Events events_;
   std::string version_;
+  bool is_private_;
   File stop_;
   std::vector<Handshake> pending_;  // Oldest first.
   std::vector<std::string> refusals_;

@@ -1,7 +1,10 @@
 #include "actors/net/handshake.hpp"
 
+#include <unistd.h>
+
 #include <array>
 
+#include "actors/net/socket_owner.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
 
@@ -13,6 +16,8 @@ constexpr double kMostSeconds = 5;
 constexpr char kTlsHandshake = 0x16;
 // The last byte of the greeting of a trainer that has no room.
 constexpr char kFullMark = '!';
+// The same, of one that takes the node for another user's.
+constexpr char kStrangerMark = '?';
 Text only_node_uses_tls() {
   return say("the node uses TLS and the trainer does not; pass {} to both", option::tls);
 }
@@ -74,8 +79,35 @@ bool Handshake::read_greeting() {
     received_.append(piece.data(), count.value_or(0));
     failed_ = !count || !prefix.starts_with(received_.substr(0, prefix.size()));
     if (failed_ || *count == 0) return false;
+    if (received_.size() == kGreetingBytes && needs_own_user_) check_owner();
   }
   return true;
+}
+
+/// Only once the peer has greeted is its socket sure to have been accepted, and so to have an
+/// owner.
+void Handshake::check_owner() {
+  far_owner_ = owner_of_far_end(channel_->socket());
+  if (role_ == Role::trainer && far_owner_ != geteuid()) unsent_.back() = kStrangerMark;
+}
+
+Handshake::State Handshake::judge_owner() {
+  const bool trainer = role_ == Role::trainer;
+  const auto object = [&](State state, const std::string& finding) {
+    return end(
+        state,
+        say("{}, and a port on loopback is for one user alone; to share a run, pass {} to both",
+            finding, option::tls));
+  };
+  const std::string_view peer = trainer ? "the node" : "the trainer";
+  if (far_owner_ && far_owner_ != geteuid())
+    return object(State::refused, fmt::format("{} is another user's (uid {})", peer, *far_owner_));
+  if (!trainer && received_.back() == kStrangerMark)
+    return object(State::refused, "the trainer does not know this node for its own user's");
+  if (far_owner_ || !needs_own_user_) return State::accepted;
+  // A trainer that has just gone has no owner either, and may come back.
+  return object(trainer ? State::refused : State::broken,
+                fmt::format("the system does not say who runs {}", peer));
 }
 
 Handshake::State Handshake::end(State state, Text reason) {
@@ -95,12 +127,11 @@ Handshake::State Handshake::judge() {
         State::refused,
         "the trainer has as many nodes as its limit on open files allows; raise its ulimit -n");
   }
-  if (version == version_) return State::accepted;
+  if (version == version_) return judge_owner();
   const bool trainer = role_ == Role::trainer;
-  return end(
-      State::refused,
-      fmt::format("the trainer is wolfepack {} and the node is {}, but they must be the same",
-                  trainer ? version_ : version, trainer ? version : version_));
+  return end(State::refused,
+             say("the trainer is wolfepack {} and the node is {}, but they must be the same",
+                 trainer ? version_ : version, trainer ? version : version_));
 }
 
 Handshake::State Handshake::advance() {
@@ -130,8 +161,10 @@ Handshake::State Handshake::advance() {
 }
 
 std::shared_ptr<Channel> dial(const Endpoint& trainer, const TlsContext& tls,
-                              const std::function<bool()>& interrupted, std::string_view version) {
+                              const std::function<bool()>& interrupted, LocalTrust trust,
+                              std::string_view version) {
   Handshake handshake(connect_to(trainer), tls, Role::node, version);
+  if (!tls && trainer.is_loopback() && trust == LocalTrust::own_user) handshake.require_own_user();
   while (!interrupted()) {
     switch (handshake.advance()) {
       case Handshake::State::accepted: return handshake.channel();

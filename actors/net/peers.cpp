@@ -26,7 +26,8 @@ std::shared_ptr<Channel> dial_peer(const Contact& contact, const Peers::Parts& p
   // A node that has stayed within its host has not been allowed to leave it.
   if (endpoint.is_loopback() != parts.own_end.is_loopback()) fail("only one is on loopback");
   return dial(
-      endpoint, parts.tls, [&] { return stop.stop_requested(); }, greeting_for(contact));
+      endpoint, parts.tls, [&] { return stop.stop_requested(); }, LocalTrust::own_user,
+      greeting_for(contact));
 }
 
 }  // namespace

@@ -125,6 +125,12 @@ Endpoint own_endpoint(const File& socket) {
   return own;
 }
 
+Endpoint far_endpoint(const File& socket) {
+  Endpoint far;
+  getpeername(socket.descriptor(), far.get(), &far.length);
+  return far;
+}
+
 Address reachable_address(const File& listener) {
   Address address = own_endpoint(listener).numeric();
   if (address.host == "0.0.0.0" || address.host == "::") address.host = outward_host();

@@ -39,6 +39,7 @@ std::vector<Endpoint> resolve(const Address& address);
 File listen_on(const Endpoint& endpoint);
 /// The end of a socket that is on this host.
 Endpoint own_endpoint(const File& socket);
+Endpoint far_endpoint(const File& socket);
 /// An address at which other processes can reach a listening socket.
 Address reachable_address(const File& listener);
 /// The next connection, whose path() is the peer's host. It is not open if nobody is waiting.
