@@ -1,6 +1,7 @@
 #include "actors/schedule/shard_scheduler.hpp"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -32,6 +33,7 @@ void ShardScheduler::set_silent(std::size_t worker, bool silent) {
     if (self.traits.shards[shard] != ShardAccess::none)
       silent ? --readers_[shard] : ++readers_[shard];
   }
+  unreadable_ = std::ranges::count(readers_, 0);
   if (!silent) return;
   take_back_share(self);
   for (const std::size_t shard : std::exchange(self.shards, {})) owners_[shard] = kNobody;
@@ -39,7 +41,7 @@ void ShardScheduler::set_silent(std::size_t worker, bool silent) {
 
 std::vector<std::size_t> ShardScheduler::unreadable_shards() const {
   std::vector<std::size_t> shards;
-  for (std::size_t shard = 0; shard < readers_.size(); ++shard) {
+  for (std::size_t shard = 0; shards.size() < unreadable_; ++shard) {
     if (readers_[shard] == 0) shards.push_back(shard);
   }
   return shards;
@@ -56,10 +58,10 @@ double ShardScheduler::load(std::size_t worker, double more) const {
 }
 
 void ShardScheduler::give(std::size_t shard, std::size_t worker) {
-  if (owners_[shard] != kNobody) std::erase(workers_[owners_[shard]].shards, shard);
+  if (owners_[shard] != kNobody) workers_[owners_[shard]].shards.erase(shard);
   owners_[shard] = worker;
-  std::vector<std::size_t>& own = workers_[worker].shards;
-  own.insert(std::ranges::upper_bound(own, shard), shard);
+  workers_[worker].shards.insert(shard);
+  workers_[worker].first_open = 0;
 }
 
 /// Neighbouring shards stay together where that is fair, since their sums then make one subtree.
@@ -77,22 +79,26 @@ std::size_t ShardScheduler::best_owner(std::size_t shard, double fair_load) cons
 }
 
 /// Moves a shard whenever that leaves both workers with less than the giver had.
-void ShardScheduler::even_out() {
-  for (std::size_t taker = 0; taker < workers_.size(); ++taker) {
-    while (true) {
-      std::size_t best = kNobody;
-      const auto rank = [&](std::size_t shard) {
-        return std::pair(access(taker, shard), load(owners_[shard], 0));
-      };
-      for (std::size_t shard = 0; shard < owners_.size(); ++shard) {
-        if (access(taker, shard) == ShardAccess::none) continue;
-        if (load(owners_[shard], 0) > load(taker, 1) &&
-            (best == kNobody || rank(shard) >= rank(best)))
-          best = shard;
-      }
-      if (best == kNobody) break;
-      give(best, taker);
-    }
+void ShardScheduler::even_out(std::size_t taker) {
+  const auto has_too_many = [&](std::size_t giver) { return load(giver, 0) > load(taker, 1); };
+  const auto rank = [&](std::size_t shard) {
+    return std::tuple(access(taker, shard), load(owners_[shard], 0), shard);
+  };
+  // By giver, with the best of its shards last.
+  std::map<std::size_t, std::vector<std::size_t>> offers;
+  for (std::size_t shard = 0; shard < owners_.size(); ++shard) {
+    if (access(taker, shard) != ShardAccess::none && has_too_many(owners_[shard]))
+      offers[owners_[shard]].push_back(shard);
+  }
+  for (auto& [giver, shards] : offers) std::ranges::sort(shards, {}, rank);
+  while (!offers.empty()) {
+    auto& [giver, shards] = *std::ranges::max_element(
+        offers, {}, [&](const auto& offer) { return rank(offer.second.back()); });
+    give(shards.back(), taker);
+    shards.pop_back();
+    std::erase_if(offers, [&](const auto& offer) {
+      return offer.second.empty() || !has_too_many(offer.first);
+    });
   }
 }
 
@@ -106,7 +112,7 @@ void ShardScheduler::choose_owners() {
     const std::size_t owner = best_owner(shard, static_cast<double>(owners_.size()) / lanes);
     if (owner != kNobody) give(shard, owner);
   }
-  even_out();
+  for (std::size_t taker = 0; taker < workers_.size(); ++taker) even_out(taker);
 }
 
 void ShardScheduler::begin(const Pass& pass, std::size_t /*most_local*/) {
@@ -118,7 +124,20 @@ void ShardScheduler::begin(const Pass& pass, std::size_t /*most_local*/) {
   gives_single_shards_ = pass.request.kind == RequestKind::data_statistics;
 }
 
-void ShardScheduler::want(Range portions) { mark_wanted(portions); }
+void ShardScheduler::want(Range portions) {
+  mark_wanted(portions);
+  reopen(portions);
+}
+
+void ShardScheduler::reopen(Range portions) {
+  if (portions.empty()) return;
+  const std::uint64_t each = portion_count() / owners_.size();
+  for (auto shard = portions.begin / each; shard * each < portions.end; ++shard) {
+    if (owners_[shard] == kNobody) continue;
+    std::size_t& first = workers_[owners_[shard]].first_open;
+    first = std::min<std::size_t>(first, shard);
+  }
+}
 
 std::optional<Scheduler::Share> ShardScheduler::next(std::size_t worker, double /*now*/,
                                                      bool /*has_room*/) {
@@ -129,7 +148,8 @@ std::optional<Scheduler::Share> ShardScheduler::next(std::size_t worker, double 
   const auto is_open = [&](std::uint64_t portion) {
     return owners_[portion / each] == worker && is_wanted(portion) && !given_[portion];
   };
-  for (const std::size_t shard : self.shards) {
+  for (auto own = self.shards.lower_bound(self.first_open); own != self.shards.end(); ++own) {
+    const std::size_t shard = self.first_open = *own;
     Range& share = self.share = {shard * each, shard * each};
     while (share.begin < (shard + 1) * each && !is_open(share.begin)) share.end = ++share.begin;
     if (share.begin == (shard + 1) * each) continue;
@@ -144,7 +164,7 @@ std::optional<Scheduler::Share> ShardScheduler::next(std::size_t worker, double 
 
 void ShardScheduler::take_back_share(Worker& worker) {
   for (auto i = worker.share.begin; i < worker.share.end; ++i) given_[i] = false;
-  worker.share = {};
+  reopen(std::exchange(worker.share, {}));
 }
 
 void ShardScheduler::finish(std::size_t worker, double /*now*/, std::optional<double> /*seconds*/) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "actors/schedule/scheduler.hpp"
 
 namespace wolfepack {
@@ -33,8 +35,10 @@ class ShardScheduler final : public Scheduler {
     bool busy = false;
     /// What it is summing in this round.
     Range share = {};
-    /// The shards that it owns, ascending.
-    std::vector<std::size_t> shards = {};
+    /// The shards that it owns.
+    std::set<std::size_t> shards = {};
+    /// None of them before this one has a portion to give out.
+    std::size_t first_open = 0;
   };
 
   ShardAccess access(std::size_t worker, std::size_t shard) const;
@@ -42,14 +46,17 @@ class ShardScheduler final : public Scheduler {
   double load(std::size_t worker, double more) const;
   void give(std::size_t shard, std::size_t worker);
   std::size_t best_owner(std::size_t shard, double fair_load) const;
-  void even_out();
+  void even_out(std::size_t taker);
   void choose_owners();
+  void reopen(Range portions);
   void take_back_share(Worker& worker);
 
   std::vector<Worker> workers_;
   std::vector<std::size_t> owners_;
   /// For each shard, how many workers that are not silent can read it.
   std::vector<std::size_t> readers_ = std::vector<std::size_t>(owners_.size());
+  /// How many of those counts are 0.
+  std::size_t unreadable_ = owners_.size();
   bool workers_changed_ = false;
   /// For each portion, whether a worker is summing it.
   std::vector<bool> given_;
