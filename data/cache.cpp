@@ -10,16 +10,14 @@
 #include <thread>
 
 #include "core/errors.hpp"
-#include "core/hash.hpp"
 #include "core/host.hpp"
+#include "data/cache_folder.hpp"
 #include "wolfepack/version.hpp"
 
 namespace wolfepack {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::string_view kEnding = ".cache";
-constexpr std::size_t kNameBytes = 16;
 constexpr double kMostSilentSeconds = 30;
 
 fs::path default_folder() {
@@ -28,12 +26,12 @@ fs::path default_folder() {
 }
 
 // Raise this whenever the same source would be converted to other bytes.
-constexpr int kConversionEdition = 2;
+constexpr int kConversionEdition = 3;
 
 /// The text that an entry keeps of its key. An entry with any other text is out of date.
 std::string label_of(const CacheKey& key) {
-  return fmt::format("{}\n{}\n{}\n" WOLFEPACK_VERSION " {}", key.source, key.way, key.stamp,
-                     kConversionEdition);
+  return fmt::format("{}\n{}\n{} {}\n" WOLFEPACK_VERSION " {}", key.source, key.way, key.stamp,
+                     key.terms, kConversionEdition);
 }
 
 bool is_linked_at(const File& file, const fs::path& path) {
@@ -60,63 +58,52 @@ void keep_lock_fresh(const std::stop_token& stop, const File& lock) {
   }
 }
 
-/// The cache's own files, whatever else is in the folder.
-std::vector<fs::path> own_files(const fs::path& folder, std::string_view ending) {
-  std::vector<fs::path> files;
-  std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
-    if (name.find_first_not_of("0123456789abcdef") == kNameBytes &&
-        name.substr(kNameBytes) == ending) {
-      files.push_back(entry.path());
-    }
-  }
-  std::ranges::sort(files);
-  return files;
+[[noreturn]] void fail_to_remove(const fs::path& file) {
+  const std::string reason = system_reason();
+  fail("cannot remove {}: {}", file.string(), reason);
 }
 
 }  // namespace
 
 Cache::Cache(fs::path folder, Note note, ParallelFor parallel_for,
-             std::function<void()> while_waiting)
-    : folder_(folder.empty() ? default_folder() : std::move(folder)),
+             std::function<void()> while_waiting, MapFile map)
+    : folder_(std::make_shared<CacheFolder>(folder.empty() ? default_folder() : std::move(folder))),
       note_(std::move(note)),
       parallel_for_(std::move(parallel_for)),
-      while_waiting_(std::move(while_waiting)) {}
+      while_waiting_(std::move(while_waiting)),
+      map_(std::move(map)) {}
+
+const fs::path& Cache::folder() const { return folder_->path(); }
 
 fs::path Cache::path_of(const CacheKey& key) const {
-  const std::string name = key.source + "\n" + key.way;
-  return folder_ / fmt::format("{}{}", hash_text(hash_bytes(name.data(), name.size())), kEnding);
+  return folder_->entry_path(key.source, key.stamp, key.way);
 }
 
 std::optional<Sections> Cache::open(const CacheKey& key, bool note_damage) const {
-  File file(path_of(key), O_RDONLY);
+  if (!folder_->is_trusted()) return std::nullopt;
+  const File file(path_of(key), O_RDONLY);
   if (!file.is_open()) return std::nullopt;
-  const auto entry = CacheFile::open(std::move(file));
+  const auto entry = CacheFile::open(map_(file));
   if (entry && entry->label() != label_of(key)) return std::nullopt;
   if (entry && entry->is_whole(parallel_for_)) return entry->sections();
-  if (note_damage)
+  if (note_damage) {
     note_(
         as_note("damaged_cache", "The cached copy of {} is damaged; making it again", key.source));
+  }
   return std::nullopt;
 }
 
 std::optional<Sections> Cache::find(const CacheKey& key) const { return open(key, false); }
 
-void Cache::make_folder() const {
-  std::error_code ignored;
-  // Only its owner may read the folder, since it holds copies of data that may be private.
-  if (fs::create_directories(folder_, ignored))
-    fs::permissions(folder_, fs::perms::owner_all, ignored);
-}
-
 /// The lock ends with its process. Its file is removed by whoever finishes, so a waiter checks that
 /// it holds the file that now has the name.
 File Cache::lock(const fs::path& path, const CacheKey& key) const {
-  make_folder();
   for (bool noted = false;;) {
-    File file(path, O_RDWR | O_CREAT);
-    if (!file.is_open()) return file;
+    File file = folder_->open_beside_entry(path);
+    if (!file.is_open()) {
+      note_unwritable(system_reason());
+      return file;
+    }
     Stopwatch silence;
     for (auto sign = sign_of_life(file);
          flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
@@ -134,71 +121,99 @@ File Cache::lock(const fs::path& path, const CacheKey& key) const {
   }
 }
 
+void Cache::note_unwritable(const std::string& reason) const {
+  std::call_once(once_->unwritable_note, note_,
+                 as_note("unwritable_cache",
+                         "Cannot write to the cache folder {} ({}), so converted data is not kept",
+                         folder().string(), reason));
+}
+
 File Cache::scratch_file() const {
-  make_folder();
-  if (File file = File::unnamed(folder_); file.is_open()) return file;
+  folder_->make();
+  if (File file = File::unnamed(folder()); file.is_open()) return file;
   const std::string reason = system_reason();
   const fs::path other = environment("TMPDIR").value_or("/tmp");
   File file = File::unnamed(other);
   if (!file.is_open()) {
-    reject("cannot write to the cache folder {} ({}) or to {}; pass {}", folder_.string(), reason,
+    reject("cannot write to the cache folder {} ({}) or to {}; pass {}", folder().string(), reason,
            other.string(), option::cache("DIR"));
   }
-  std::call_once(*fallback_noted_, note_,
-                 as_note("cache_unwritable",
-                         "Cannot write to the cache folder {} ({}), so converted data goes to "
-                         "{} and is not kept",
-                         folder_.string(), reason, other.string()));
+  note_unwritable(reason);
   return file;
 }
 
-Sections Cache::get(const CacheKey& key, const std::function<void(CacheWriter&)>& convert) const {
-  const auto make = [&] {
-    CacheWriter writer(scratch_file(), key.source);
+void Cache::drop_released_entries() const {
+  std::call_once(once_->released_entries, [&] {
+    for (const fs::path& file : folder_->released_entries()) unlink(file.c_str());
+  });
+}
+
+Sections Cache::make(const CacheKey& key, const std::function<void(CacheWriter&)>& convert,
+                     const fs::path& path) const {
+  CacheWriter writer(scratch_file(), key.source);
+  try {
     convert(writer);
-    return writer.finish(label_of(key), parallel_for_);
-  };
-  if (!key.keep) return make().sections();
+  } catch (const InputError&) {
+    key.check_source();  // A file that is being written may only seem to be wrong.
+    throw;
+  }
+  key.check_source();
+  Sections sections = writer.finish(label_of(key), parallel_for_, map_).sections();
+  if (!path.empty()) writer.link_as(path);
+  return sections;
+}
+
+Sections Cache::get(const CacheKey& key, const std::function<void(CacheWriter&)>& convert) const {
+  drop_released_entries();
+  if (!key.keep) return make(key, convert, {});
   if (auto found = find(key)) return *found;
   const fs::path path = path_of(key);
-  const File held = lock(fs::path(path).replace_extension(".lock"), key);
+  const File held = lock(fs::path(path).replace_extension(CacheFolder::kLock), key);
   const auto unlock = std::shared_ptr<void>(nullptr, [&](void*) {
-    if (held.is_open()) unlink(held.path().c_str());
+    if (held.is_open() && unlink(held.path().c_str()) == 0) CacheFolder::remove_empty_folders(path);
   });
   if (auto found = open(key, true)) return *found;
-  if (held.is_open()) unlink(path.c_str());  // The new entry may need the old one's space.
+  if (!held.is_open()) return make(key, convert, {});
 
+  // These go first, since the new entry may need their space.
+  for (const fs::path& file : CacheFolder::files_beside(path)) {
+    if (file == path || !CacheFolder::have_same_stamp(file, path)) CacheFolder::remove(file);
+  }
   const std::jthread pulse(keep_lock_fresh, std::cref(held));
-  const CacheFile entry = make();
-  if (held.is_open()) entry.link_as(path);
-  return entry.sections();
+  return make(key, convert, path);
+}
+
+void Cache::keep_only(std::span<const CacheKey> keys) const {
+  drop_released_entries();
+  if (keys.empty() || !folder_->is_trusted()) return;
+  for (const fs::path& file : CacheFolder::files_beside(path_of(keys[0]))) {
+    const auto is_its = [&](const CacheKey& key) { return path_of(key).stem() == file.stem(); };
+    if (std::ranges::none_of(keys, is_its)) CacheFolder::remove(file);
+  }
 }
 
 std::vector<Cache::Listing> Cache::list() const {
+  std::vector<fs::path> paths = folder_->released_entries();
+  std::ranges::copy_if(folder_->files(), std::back_inserter(paths), CacheFolder::is_entry);
   std::vector<Listing> listings;
-  for (const fs::path& path : own_files(folder_, kEnding)) {
-    std::error_code ignored;
-    File file(path, O_RDONLY);
-    const auto entry = file.is_open() ? CacheFile::open(std::move(file)) : std::nullopt;
+  for (const fs::path& path : paths) {
+    const File file(path, O_RDONLY);
+    const ConstBuffer bytes = file.is_open() ? file.map() : ConstBuffer{};
+    const auto entry = CacheFile::open(bytes);
     const std::string_view label = entry ? entry->label() : "";
-    listings.push_back(
-        {path, fs::file_size(path, ignored), std::string(label.substr(0, label.find('\n')))});
+    listings.push_back({path, bytes.size, std::string(label.substr(0, label.find('\n')))});
   }
+  std::ranges::stable_sort(listings, {}, &Listing::source);
   return listings;
 }
 
 std::vector<Cache::Listing> Cache::clear() const {
   auto listings = list();
-  for (const Listing& listing : listings) {
-    if (unlink(listing.file.c_str()) == 0 || errno == ENOENT) continue;
-    const std::string reason = system_reason();
-    fail("cannot remove {}: {}", listing.file.string(), reason);
+  for (const fs::path& file : folder_->released_entries()) {
+    if (unlink(file.c_str()) != 0 && errno != ENOENT) fail_to_remove(file);
   }
-  for (const fs::path& path : own_files(folder_, ".lock")) {
-    const File file(path, O_RDWR);
-    if (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) continue;
-    unlink(fs::path(path).replace_extension(AtomicFile::kPartial).c_str());
-    unlink(path.c_str());
+  for (const fs::path& file : folder_->files()) {
+    if (!CacheFolder::remove(file)) fail_to_remove(file);
   }
   return listings;
 }

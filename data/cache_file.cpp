@@ -47,15 +47,14 @@ std::vector<std::uint64_t> block_hashes(ConstSpan bytes, const ParallelFor& para
   return hashes;
 }
 
-std::optional<CacheFile> CacheFile::open(File file) {
+std::optional<CacheFile> CacheFile::open(const ConstBuffer& bytes) {
   CacheFile entry;
-  entry.bytes_ = map_file(std::move(file), Access::read);
-  const std::string_view all = as_text(entry.bytes_);
+  const std::string_view all = as_text(bytes);
   if (!all.starts_with(kEntryMagic) || all.size() < kAlignment + 2 * kWord) return std::nullopt;
   std::string_view trailer = all.substr(all.size() - 2 * kWord);
   const std::uint64_t length = take_word(trailer);
   if (length > all.size() - 2 * kWord) return std::nullopt;
-  entry.blocks_ = entry.bytes_.slice(0, all.size() - 2 * kWord - length);
+  entry.blocks_ = bytes.slice(0, all.size() - 2 * kWord - length);
   std::string_view index = all.substr(entry.blocks_.size, length);
   if (take_word(trailer) != hash_bytes(index.data(), index.size())) return std::nullopt;
 
@@ -64,12 +63,12 @@ std::optional<CacheFile> CacheFile::open(File file) {
   for (std::uint64_t i = 0; i < count; ++i) {
     const std::uint64_t type = take_word(index);
     const std::uint64_t offset = take_word(index);
-    const std::uint64_t bytes = take_word(index);
+    const std::uint64_t size = take_word(index);
     if (type >= names_of(DType{}).size() || offset > entry.blocks_.size ||
-        offset % kAlignment != 0 || bytes > entry.blocks_.size - offset) {
+        offset % kAlignment != 0 || size > entry.blocks_.size - offset) {
       return std::nullopt;
     }
-    entry.sections_.push_back(entry.bytes_.slice(offset, bytes).as_type(static_cast<DType>(type)));
+    entry.sections_.push_back(bytes.slice(offset, size).as_type(static_cast<DType>(type)));
   }
   entry.hashes_.resize(divide_up(entry.blocks_.size, kBlockBytes));
   for (std::uint64_t& hash : entry.hashes_) hash = take_word(index);
@@ -81,18 +80,9 @@ bool CacheFile::is_whole(const ParallelFor& parallel_for) const {
   return block_hashes(blocks_, parallel_for) == hashes_;
 }
 
-void CacheFile::link_as(const fs::path& path) const {
-  const File& file = *std::get_deleter<Mapping>(bytes_.owner)->file;
-  const fs::path partial = fs::path(path).replace_extension(AtomicFile::kPartial);
-  const std::string self = fmt::format("/proc/self/fd/{}", file.descriptor());
-  unlink(partial.c_str());
-  std::error_code error;
-  // A network file system cannot name a file that has lost its name, so there it is copied.
-  if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, partial.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-    fs::copy_file(self, partial, error);
-  }
-  if (!error) fs::rename(partial, path, error);
-  if (error) unlink(partial.c_str());
+bool CacheFile::has_magic(const File& file) {
+  std::string start(kEntryMagic.size(), '\0');
+  return pread(file.descriptor(), start.data(), start.size(), 0) > 0 && start == kEntryMagic;
 }
 
 CacheWriter::CacheWriter(File file, std::string source)
@@ -181,7 +171,8 @@ void CacheWriter::flush() {
   appended_.clear();
 }
 
-CacheFile CacheWriter::finish(std::string_view label, const ParallelFor& parallel_for) {
+CacheFile CacheWriter::finish(std::string_view label, const ParallelFor& parallel_for,
+                              const MapFile& map) {
   flush();
   const std::uint64_t blocks_end = end();
   write_at(blocks_end, "", 1);  // So that the padding before it exists.
@@ -189,7 +180,7 @@ CacheFile CacheWriter::finish(std::string_view label, const ParallelFor& paralle
   for (const auto& [type, offset, bytes] : sections_) {
     words.insert(words.end(), {static_cast<std::uint64_t>(type), offset, bytes});
   }
-  const auto hashes = block_hashes(file_.map().slice(0, blocks_end), parallel_for);
+  const auto hashes = block_hashes(map(file_).slice(0, blocks_end), parallel_for);
   words.insert(words.end(), hashes.begin(), hashes.end());
   std::string index(reinterpret_cast<const char*>(words.data()), words.size() * kWord);
   index += label;
@@ -197,7 +188,20 @@ CacheFile CacheWriter::finish(std::string_view label, const ParallelFor& paralle
                                                 hash_bytes(index.data(), index.size())};
   index.append(reinterpret_cast<const char*>(trailer.data()), sizeof trailer);
   write_at(blocks_end, index.data(), index.size());
-  return CacheFile::open(std::move(file_)).value();
+  return CacheFile::open(map(file_)).value();
+}
+
+void CacheWriter::link_as(const fs::path& path) const {
+  const fs::path partial = fs::path(path).replace_extension(AtomicFile::kPartial);
+  const std::string self = fmt::format("/proc/self/fd/{}", file_.descriptor());
+  unlink(partial.c_str());
+  std::error_code error;
+  // A network file system cannot name a file that has lost its name, so there it is copied.
+  if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, partial.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    fs::copy_file(self, partial, error);
+  }
+  if (!error) fs::rename(partial, path, error);
+  if (error) unlink(partial.c_str());
 }
 
 }  // namespace wolfepack

@@ -17,6 +17,8 @@
 namespace wolfepack {
 
 using Sections = std::vector<ConstBuffer>;
+/// As File::map().
+using MapFile = std::function<ConstBuffer(const File&)>;
 
 /// XXH3 of each few megabytes.
 std::vector<std::uint64_t> block_hashes(ConstSpan bytes, const ParallelFor& parallel_for);
@@ -24,16 +26,15 @@ std::vector<std::uint64_t> block_hashes(ConstSpan bytes, const ParallelFor& para
 class CacheFile {
  public:
   /// Reads only the entry's index, and returns nothing if that is damaged.
-  static std::optional<CacheFile> open(File file);
+  static std::optional<CacheFile> open(const ConstBuffer& bytes);
+  /// Whether the file starts as an entry does.
+  static bool has_magic(const File& file);
 
   std::string_view label() const { return label_; }
   const Sections& sections() const { return sections_; }
   bool is_whole(const ParallelFor& parallel_for) const;
-  /// Tries to give the entry's unnamed file the name `path`. The caller holds the entry's lock.
-  void link_as(const std::filesystem::path& path) const;
 
  private:
-  ConstBuffer bytes_;
   ConstBuffer blocks_;
   std::vector<std::uint64_t> hashes_;
   std::string label_;
@@ -56,7 +57,9 @@ class CacheWriter {
   std::size_t add(ConstSpan values);
   std::size_t add(std::string_view text);
 
-  CacheFile finish(std::string_view label, const ParallelFor& parallel_for);
+  CacheFile finish(std::string_view label, const ParallelFor& parallel_for, const MapFile& map);
+  /// Tries to give the finished entry the name `path`. The caller holds the entry's lock.
+  void link_as(const std::filesystem::path& path) const;
 
  private:
   struct Section {

@@ -9,6 +9,10 @@
 
 namespace wolfepack {
 
+struct FeatureIndex;
+/// What a reader has built from a schema: for cells as they are spelled, and by their meaning.
+using SchemaIndexes = std::array<std::shared_ptr<const FeatureIndex>, 2>;
+
 /// What a reader has to work with. The functions are called on the caller's thread.
 struct Reading {
   const DataOptions& options;
@@ -17,6 +21,8 @@ struct Reading {
   Note note = [](const Message&) {};
   /// Receives the share of the file that has been read.
   std::function<void(double)> progress = [](double) {};
+  /// Set if many sources are read by one schema, so that its levels are indexed only once.
+  SchemaIndexes* indexes = nullptr;
 };
 
 /// What the model asks of its data.

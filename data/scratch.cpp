@@ -23,7 +23,7 @@ void ScratchWriter::spill() {
 ConstBuffer ScratchWriter::finish(DType type) {
   if (!file_) return owning(std::move(pending_)).as_type(type);
   spill();
-  return file_->map().as_type(type);
+  return cache_.map(*file_).as_type(type);
 }
 
 }  // namespace wolfepack

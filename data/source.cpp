@@ -90,6 +90,20 @@ std::vector<fs::path> with_parts_listed(const std::vector<fs::path>& paths) {
   return all;
 }
 
+/// A folder stands for its files, whose names may change when its table is written again.
+std::string place_of(const SourcePaths& paths) {
+  std::string place;
+  for (const auto* some : {&paths.rows, &paths.labels, &paths.weights}) {
+    for (const fs::path& path : *some) {
+      const Input input(path);
+      std::error_code ignored;
+      place += (place.empty() ? "" : ", ") +
+               (input.is_pipe() ? input.name : fs::weakly_canonical(path, ignored).string());
+    }
+  }
+  return place;
+}
+
 std::shared_ptr<FrameSource> parquet_frame(const Input& input, const OpenParquet& open_parquet) {
   if (!open_parquet) {
     reject(
@@ -145,7 +159,6 @@ Source source_of(Frame frame) {
 Source open_source(const SourcePaths& paths, std::optional<Format> format, bool read_once,
                    const Cache& cache, const Encoding& encoding, const OpenParquet& open_parquet) {
   Source source;
-  std::error_code ignored;
   const std::vector<fs::path> files = with_parts_listed(paths.rows);
   for (const fs::path& path : files) {
     Input input(path);
@@ -158,8 +171,6 @@ Source open_source(const SourcePaths& paths, std::optional<Format> format, bool 
       reject("{} is {}, but {} is {}; one data set has one format", source.name,
              name_of(source.format), input.name, name_of(own));
     }
-    source.place += (source.place.empty() ? "" : ", ") +
-                    (input.copy ? input.name : fs::weakly_canonical(input.path, ignored).string());
     if (own == Format::images) {
       list_images(input, source);
     } else {
@@ -168,6 +179,7 @@ Source open_source(const SourcePaths& paths, std::optional<Format> format, bool 
     if (is_array(own)) source.arrays.push_back(read_array(input, cache));
   }
   if (files.size() > 1) source.name += " and " + counted(files.size() - 1, "more file");
+  source.place = place_of(paths);
   source.labels = read_companions(paths.labels, source, cache);
   source.weights = read_companions(paths.weights, source, cache);
   return source;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "wolfepack/arrow.hpp"
+#include "wolfepack/error.hpp"
 
 namespace wolfepack::python {
 namespace {
@@ -100,6 +101,61 @@ class BorrowedBatch {
   nb::object owned_;
 };
 
+/// An iterator, such as pyarrow's RecordBatchReader, gives each new stream only the rows that are
+/// left. After Ctrl-C or a failure those would pass for all, so one that has given rows is noted.
+class IteratorStream {
+ public:
+  /// It needs the interpreter's lock.
+  static void open(nb::handle iterator, ArrowArrayStream* out) {
+    if (nb::cast<bool>(spent().attr("__contains__")(iterator))) {
+      throw InputError(
+          "an earlier call has read some or all of this reader's rows; make a new reader");
+    }
+    auto own = std::make_unique<IteratorStream>();
+    own->unread_ = iterator;
+    take_stream(iterator, &own->inner_);
+    if (own->inner_.release == nullptr) return;
+    *out = {[](ArrowArrayStream* stream, ArrowSchema* schema) {
+              return of(stream).inner_.get_schema(&of(stream).inner_, schema);
+            },
+            [](ArrowArrayStream* stream, ArrowArray* batch) { return of(stream).next(batch); },
+            [](ArrowArrayStream* stream) {
+              return of(stream).inner_.get_last_error(&of(stream).inner_);
+            },
+            [](ArrowArrayStream* stream) {
+              const std::unique_ptr<IteratorStream> ended(&of(stream));
+              ended->inner_.release(&ended->inner_);
+              mark_released(stream);
+            },
+            own.release()};
+  }
+
+ private:
+  static IteratorStream& of(ArrowArrayStream* stream) {
+    return *static_cast<IteratorStream*>(stream->private_data);
+  }
+
+  /// A WeakSet. An import may give up the interpreter's lock, so no initialiser may wait on one.
+  static nb::handle spent() {
+    static nb::handle set;
+    if (!set) set = nb::module_::import_("weakref").attr("WeakSet")().release();
+    return set;
+  }
+
+  int next(ArrowArray* batch) {
+    if (const nb::handle iterator = std::exchange(unread_, {})) {
+      const nb::gil_scoped_acquire lock;
+      // This fails if the type takes no weak references, and the iterator then goes unnoted.
+      if (!nb::steal(PyObject_CallMethod(spent().ptr(), "add", "(O)", iterator.ptr())))
+        PyErr_Clear();
+    }
+    return inner_.get_next(&inner_, batch);
+  }
+
+  ArrowArrayStream inner_{};
+  nb::handle unread_;
+};
+
 }  // namespace
 
 void take_stream(nb::handle object, ArrowArrayStream* out) {
@@ -117,7 +173,7 @@ Frame frame_of(nb::handle object) {
     return {std::bind_front(&BorrowedBatch::open, std::make_shared<BorrowedBatch>(object))};
   return {[object](ArrowArrayStream* out) {
     const nb::gil_scoped_acquire lock;
-    take_stream(object, out);
+    PyIter_Check(object.ptr()) != 0 ? IteratorStream::open(object, out) : take_stream(object, out);
   }};
 }
 

@@ -9,15 +9,16 @@
 namespace wolfepack {
 namespace {
 
-/// What a cached conversion keeps beside its examples.
-struct Findings {
-  Schema schema;
-  std::vector<Message> notes;
-};
+std::string digest_of(const std::string& bytes) {
+  return hash_text(hash_bytes(bytes.data(), bytes.size()));
+}
 
-template <class Archive>
-void fields(Archive& archive, Findings& findings) {
-  archive(findings.schema, findings.notes);
+Examples examples_in(std::span<const ConstBuffer> sections) {
+  return ExamplesWriter::take(sections);
+}
+
+void require_rows(std::uint64_t rows, const Source& source) {
+  if (rows == 0) reject("{} has no rows that can be used", source.name);
 }
 
 std::string way_of(const ModelNeeds& needs) {
@@ -28,7 +29,9 @@ std::string way_of(const ModelNeeds& needs) {
 
 }  // namespace
 
-DataAccess::DataAccess(DataOptions options, const HostOptions& host)
+IndexedSchema::IndexedSchema(const Schema& own) : schema(own), hash(digest_of(encode(own))) {}
+
+DataAccess::DataAccess(DataOptions options, const HostOptions& host, MapFile map)
     : options_(std::move(options)),
       open_parquet_(host.open_parquet),
       note_(notes_for(host)),
@@ -37,7 +40,8 @@ DataAccess::DataAccess(DataOptions options, const HostOptions& host)
         if (interrupted && interrupted()) throw Interrupted();
         if (show && !task.empty()) show(task, share);
       }),
-      cache_(host.cache, note_, loaders_->parallel_for(), std::bind_front(progress_, "", 0)) {}
+      cache_(host.cache, note_, loaders_->parallel_for(), std::bind_front(progress_, "", 0),
+             std::move(map)) {}
 
 Source DataAccess::open(const SourcePaths& paths) const {
   return open_source(paths, options_.format, false, cache_, {options_.encoding}, open_parquet_);
@@ -74,84 +78,105 @@ CacheKey DataAccess::key_for(const Source& source, const std::string& way) const
   data.normalize = {};
   data.class_weight = ClassWeight::none;
   CacheKey key = key_of(source.files, fmt::format("{}\n{}", way, job_text(reading_only)));
-  key.way = hash_text(hash_bytes(key.way.data(), key.way.size()));
+  key.way = digest_of(key.way);
   key.source = source.place;
   return key;
 }
 
-Dataset DataAccess::convert(const Source& source, const CacheKey& key, Purpose purpose,
-                            const std::function<Inference(const Reading&)>& settle,
-                            bool may_be_empty) const {
-  const Reader& reader = reader_of(source.format);
-  const Array* only = source.arrays.size() == 1 ? source.arrays.data() : nullptr;
-  std::optional<Inference> inference;
-  if (only != nullptr) {
-    Dataset data{inference.emplace(settle(reading("", note_))).schema, {}};
-    if (is_used_in_place(*only, data.schema)) {
-      reader.read(source, data.schema, purpose, reading("", note_),
-                  [&](const Examples& all) { data.examples = all; });
-      return data;
-    }
-  }
-  const Sections sections = cache_.get(key, [&](CacheWriter& writer) {
-    Findings findings;
-    const Note keep_note = [&](const Message& message) { findings.notes.push_back(message); };
-    if (!inference) inference = settle(reading("Surveying " + source.name, keep_note));
-    findings.schema = inference->schema;
-    writer.expect(inference->bytes);
-    ExamplesWriter out(writer, cache_);
-    reader.read(source, findings.schema, purpose, reading("Converting " + source.name, keep_note),
-                [&](const Examples& batch) {
-                  out.append(batch, {0, batch.rows()});
-                });
-    if (out.rows() == 0 && !may_be_empty) reject("{} has no rows that can be used", source.name);
-    out.finish();
-    writer.add(wolfepack::encode(findings));
+// A schema has the means and levels of all the training data. So it changes with any other file of
+// that data, and its old entries are then replaced rather than left beside the new.
+CacheKey DataAccess::key_for(const Source& source, const std::string& way,
+                             const IndexedSchema& by) const {
+  const Schema& schema = by.schema;
+  CacheKey key = key_for(source, fmt::format("{} {} {} {}", way, name_of(schema.rules),
+                                             name_of(schema.loss), name_of(schema.type)));
+  key.terms = by.hash;
+  return key;
+}
+
+Sections DataAccess::get_with_notes(
+    const CacheKey& key, const std::function<void(CacheWriter&, const Note&)>& write) const {
+  Sections sections = cache_.get(key, [&](CacheWriter& writer) {
+    std::vector<Message> notes;
+    write(writer, [&](const Message& message) { notes.push_back(message); });
+    writer.add(wolfepack::encode(notes));
   });
-  std::span<const ConstBuffer> rest(sections);
-  const Examples examples = ExamplesWriter::take(rest);
-  auto findings = decode<Findings>(as_text(sections.back()));
-  std::ranges::for_each(findings.notes, note_);
-  return {std::move(findings.schema), examples};
+  std::ranges::for_each(decode<std::vector<Message>>(as_text(sections.back())), note_);
+  sections.pop_back();
+  return sections;
+}
+
+std::optional<Examples> DataAccess::in_place(const Source& source, const Schema& schema,
+                                             Purpose purpose) const {
+  if (source.arrays.size() != 1 || !is_used_in_place(source.arrays[0], schema)) return std::nullopt;
+  Examples examples;
+  reader_of(source.format)
+      .read(source, schema, purpose, reading("", note_),
+            [&](const Examples& all) { examples = all; });
+  return examples;
+}
+
+std::uint64_t DataAccess::convert(const Source& source, const Schema& schema, Purpose purpose,
+                                  const Reading& reading, CacheWriter& writer) const {
+  ExamplesWriter out(writer, cache_);
+  reader_of(source.format).read(source, schema, purpose, reading, [&](const Examples& batch) {
+    out.append(batch, {0, batch.rows()});
+  });
+  out.finish();
+  return out.rows();
 }
 
 Dataset DataAccess::fit(const Source& source, const ModelNeeds& needs) const {
-  return convert(source, key_for(source, way_of(needs)),
-                 needs.labelled ? Purpose::train : Purpose::predict, [&](const Reading& survey) {
-                   Inference inference = reader_of(source.format).infer(source, needs, survey);
-                   inference.schema.averaged = needs.averaged;
-                   inference.schema.rules = needs.rules;
-                   return inference;
-                 });
+  const Purpose purpose = needs.labelled ? Purpose::train : Purpose::predict;
+  const auto infer = [&](const Reading& survey) {
+    Inference inference = reader_of(source.format).infer(source, needs, survey);
+    inference.schema.averaged = needs.averaged;
+    inference.schema.rules = needs.rules;
+    return inference;
+  };
+  std::optional<Inference> inference;
+  if (source.arrays.size() == 1) {
+    const Schema& schema = inference.emplace(infer(reading("", note_))).schema;
+    if (const auto all = in_place(source, schema, purpose)) return {schema, *all};
+  }
+  const auto write = [&](CacheWriter& writer, const Note& note) {
+    if (!inference) inference = infer(reading("Surveying " + source.name, note));
+    writer.expect(inference->bytes);
+    const Reading converting = reading("Converting " + source.name, note);
+    require_rows(convert(source, inference->schema, purpose, converting, writer), source);
+    writer.add(wolfepack::encode(inference->schema));
+  };
+  const Sections sections = get_with_notes(key_for(source, way_of(needs)), write);
+  return {decode<Schema>(as_text(sections.back())), examples_in(sections)};
 }
 
 Examples DataAccess::encode(const Source& source, const Schema& schema, bool keep) const {
   check_compatible(source, schema);
-  CacheKey key = key_for(source, wolfepack::encode(schema));
+  if (const auto all = in_place(source, schema, Purpose::score)) return *all;
+  CacheKey key = key_for(source, "scored", IndexedSchema(schema));
   key.keep = key.keep && keep;
-  return convert(source, key, Purpose::score, [&](const Reading&) { return Inference{schema}; })
-      .examples;
+  return examples_in(get_with_notes(key, [&](CacheWriter& writer, const Note& note) {
+    const Reading converting = reading("Converting " + source.name, note);
+    require_rows(convert(source, schema, Purpose::score, converting, writer), source);
+  }));
 }
 
-Examples DataAccess::encode_shard(const Source& source, const Schema& schema,
-                                  Purpose purpose) const {
-  check_compatible(source, schema);
-  const std::string way =
-      (purpose == Purpose::train ? "shard " : "held shard ") + wolfepack::encode(schema);
-  const auto settle = [&](const Reading&) { return Inference{schema}; };
-  return convert(source, key_for(source, way), purpose, settle, true).examples;
+Examples DataAccess::encode_shard(const Source& source, IndexedSchema& by, Purpose purpose) const {
+  check_compatible(source, by.schema);
+  const CacheKey key = key_for(source, purpose == Purpose::train ? "shard" : "held shard", by);
+  return examples_in(get_with_notes(key, [&](CacheWriter& writer, const Note& note) {
+    Reading converting = reading("Converting " + source.name, note);
+    converting.indexes = &by.indexes;
+    convert(source, by.schema, purpose, converting, writer);
+  }));
 }
 
 std::string DataAccess::remember(const Source& source, const std::string& way,
                                  const std::function<std::string(const Reading&)>& read) const {
-  const Sections sections = cache_.get(key_for(source, way), [&](CacheWriter& writer) {
-    std::vector<Message> notes;
-    writer.add(read(reading("Surveying " + source.name,
-                            [&](const Message& message) { notes.push_back(message); })));
-    writer.add(wolfepack::encode(notes));
-  });
-  std::ranges::for_each(decode<std::vector<Message>>(as_text(sections.at(1))), note_);
-  return std::string(as_text(sections.at(0)));
+  const auto write = [&](CacheWriter& writer, const Note& note) {
+    writer.add(read(reading("Surveying " + source.name, note)));
+  };
+  return std::string(as_text(get_with_notes(key_for(source, way), write).at(0)));
 }
 
 SplitOptions DataAccess::split_options(const Schema& schema, std::uint64_t seed) const {
@@ -172,12 +197,12 @@ Holdout DataAccess::hold_out(const CacheKey& key, const Examples& all,
   return {ExamplesWriter::take(rest), ExamplesWriter::take(rest)};
 }
 
-Holdout DataAccess::split(const Source& source, const Dataset& data, std::uint64_t seed) const {
+Holdout DataAccess::split(const Source& source, const IndexedSchema& by, const Examples& all,
+                          std::uint64_t seed) const {
   const double fraction = options_.validation_fraction;
-  const CacheKey key =
-      key_for(source, fmt::format("{} {} {}", fraction, seed, wolfepack::encode(data.schema)));
-  return hold_out(key, data.examples, [&](CacheWriter& writer) {
-    write_split(data.examples, split_options(data.schema, seed), fraction, writer, cache_);
+  const CacheKey key = key_for(source, fmt::format("split {} {}", fraction, seed), by);
+  return hold_out(key, all, [&](CacheWriter& writer) {
+    write_split(all, split_options(by.schema, seed), fraction, writer, cache_);
   });
 }
 
@@ -191,6 +216,7 @@ Holdout DataAccess::fold(const Dataset& data, std::size_t fold, std::size_t fold
 void DataAccess::stream(const Source& source, const Schema& schema, const BatchSink& sink) const {
   check_compatible(source, schema);
   reader_of(source.format).read(source, schema, Purpose::predict, reading("", note_), sink);
+  check_unchanged(source.files);
 }
 
 std::uint64_t DataAccess::content_hash(std::initializer_list<ConstBuffer> buffers) const {

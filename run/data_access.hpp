@@ -17,11 +17,22 @@ struct Holdout {
   Examples validation;
 };
 
+/// A schema, with what each source that is encoded by it would otherwise derive from it again. The
+/// schema must outlive it.
+struct IndexedSchema {
+  explicit IndexedSchema(const Schema& own);
+
+  const Schema& schema;
+  std::string hash;
+  /// Filled in by the first source that needs them.
+  SchemaIndexes indexes;
+};
+
 /// Brings data into the form that networks take, through the loaders and the cache. Every function
 /// throws InputError for data that is wrong.
 class DataAccess {
  public:
-  DataAccess(DataOptions options, const HostOptions& host);
+  DataAccess(DataOptions options, const HostOptions& host, MapFile map = &File::map);
 
   const Cache& cache() const { return cache_; }
   const Note& note() const { return note_; }
@@ -34,12 +45,16 @@ class DataAccess {
   /// With labels. Unless `keep`, nothing stays in the cache.
   Examples encode(const Source& source, const Schema& schema, bool keep) const;
   /// Encodes one shard, which may have no rows, by the schema of them all.
-  Examples encode_shard(const Source& source, const Schema& schema, Purpose purpose) const;
+  Examples encode_shard(const Source& source, IndexedSchema& by, Purpose purpose) const;
   /// What `read` makes of the source. The cache keeps it, and its notes, for each `way`.
   std::string remember(const Source& source, const std::string& way,
                        const std::function<std::string(const Reading&)>& read) const;
   /// Holds out data.validation_fraction of the source's rows.
-  Holdout split(const Source& source, const Dataset& data, std::uint64_t seed) const;
+  Holdout split(const Source& source, const IndexedSchema& by, const Examples& all,
+                std::uint64_t seed) const;
+  Holdout split(const Source& source, const Dataset& data, std::uint64_t seed) const {
+    return split(source, IndexedSchema(data.schema), data.examples, seed);
+  }
   /// Holds out one of `folds` parts, in a copy that lasts as long as its buffers.
   Holdout fold(const Dataset& data, std::size_t fold, std::size_t folds, std::uint64_t seed) const;
 
@@ -52,11 +67,18 @@ class DataAccess {
 
  private:
   Reading reading(const std::string& task, Note note) const;
-  /// `settle` gives the schema, and is called only if the data must be converted.
-  Dataset convert(const Source& source, const CacheKey& key, Purpose purpose,
-                  const std::function<Inference(const Reading&)>& settle,
-                  bool may_be_empty = false) const;
   CacheKey key_for(const Source& source, const std::string& way) const;
+  /// For an entry that follows from a schema.
+  CacheKey key_for(const Source& source, const std::string& way, const IndexedSchema& by) const;
+  /// The entry keeps the notes that `write` makes, and they are told each time that it is used.
+  Sections get_with_notes(const CacheKey& key,
+                          const std::function<void(CacheWriter&, const Note&)>& write) const;
+  /// Empty unless the source is an array that needs no conversion.
+  std::optional<Examples> in_place(const Source& source, const Schema& schema,
+                                   Purpose purpose) const;
+  /// Returns the count of rows.
+  std::uint64_t convert(const Source& source, const Schema& schema, Purpose purpose,
+                        const Reading& reading, CacheWriter& writer) const;
 
   SplitOptions split_options(const Schema& schema, std::uint64_t seed) const;
   Holdout hold_out(const CacheKey& key, const Examples& all,

@@ -41,16 +41,28 @@ void fields(Archive& archive, Recipe& recipe) {
   archive(recipe.job, recipe.network, recipe.user, recipe.shards, recipe.probe);
 }
 
-CacheKey key_of(const Blob& blob) {
-  return {fmt::format("a trainer's data with hash {}", hash_text(blob.hash)),
-          fmt::format("{} {}", blob.size, name_of(blob.type)),
-          {}};
+/// A blob is known by its content. All of a job's count as one source, so that they replace those
+/// that were fetched before the trainer's files changed.
+std::vector<CacheKey> keys_of(const std::vector<Blob>& blobs, const Job& job) {
+  std::string source = "a trainer's data";
+  if (!job.data.train.empty()) source += " from " + job.data.train[0].string();
+  std::vector<CacheKey> keys;
+  for (const Blob& blob : blobs) {
+    keys.push_back(
+        {source, fmt::format("{} {} {}", hash_text(blob.hash), blob.size, name_of(blob.type))});
+  }
+  return keys;
 }
 
 class Gatherer {
  public:
-  Gatherer(const std::vector<Blob>& wanted, const TrainerLine& trainer, const Note& note)
-      : wanted_(wanted), trainer_(trainer), note_(note), found_(wanted.size()) {}
+  Gatherer(const std::vector<Blob>& wanted, const Job& job, const TrainerLine& trainer,
+           const Note& note)
+      : wanted_(wanted),
+        keys_(keys_of(wanted, job)),
+        trainer_(trainer),
+        note_(note),
+        found_(wanted.size()) {}
 
   std::uint64_t missing_bytes() const {
     std::uint64_t bytes = 0;
@@ -59,8 +71,9 @@ class Gatherer {
   }
 
   void look_in(const Cache& cache) {
+    cache.keep_only(keys_);
     for (std::size_t i = 0; i < wanted_.size(); ++i) {
-      if (const auto sections = cache.find(key_of(wanted_[i]))) found_[i] = sections->at(0);
+      if (const auto sections = cache.find(keys_[i])) found_[i] = sections->at(0);
     }
   }
 
@@ -97,7 +110,7 @@ class Gatherer {
     for (std::size_t i = 0; i < wanted_.size(); ++i) {
       if (!lacks(i)) continue;
       const auto fetch = [&](CacheWriter& writer) { fetch_blob(i, writer); };
-      found_[i] = cache.get(key_of(wanted_[i]), fetch).at(0);
+      found_[i] = cache.get(keys_[i], fetch).at(0);
     }
   }
 
@@ -121,6 +134,7 @@ class Gatherer {
   }
 
   const std::vector<Blob>& wanted_;
+  std::vector<CacheKey> keys_;
   const TrainerLine& trainer_;
   const Note& note_;
   std::vector<ConstBuffer> found_;
@@ -129,7 +143,7 @@ class Gatherer {
 std::vector<ConstBuffer> gather(const Welcome& welcome, const Job& job, const TrainerLine& trainer,
                                 const fs::path& folder, const Note& note) {
   const Cache cache(folder, note);
-  Gatherer gatherer(welcome.blobs, trainer, note);
+  Gatherer gatherer(welcome.blobs, job, trainer, note);
   gatherer.look_in(cache);
   if (gatherer.missing_bytes() == 0) note(as_info("node_data", "Data: found in the cache"));
   if (gatherer.missing_bytes() > 0) gatherer.try_own_copy(job, folder);

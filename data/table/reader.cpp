@@ -82,7 +82,10 @@ class TableReader final : public Reader {
     const Expectations expected = expectations_for(schema, purpose, options);
     // A frame has parsed its dates and truth values, so their spelling is lost.
     const bool by_meaning = schema.rules != ReadingRules::first || source.files[0].frame;
-    const FeatureIndex index(schema, by_meaning);
+    SchemaIndexes unshared;
+    auto& built = (given.indexes != nullptr ? *given.indexes : unshared).at(by_meaning ? 1 : 0);
+    if (!built) built = std::make_shared<FeatureIndex>(schema, by_meaning);
+    const FeatureIndex& index = *built;
     for (const Input& input : source.files) {
       const auto table = open_table(input, encoding_for(options, schema), reading, expected);
       if (purpose == Purpose::score && &input == source.files.data() && !options.weight.empty() &&

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ except ImportError as error:
 
 from . import _core
 from ._frames import frame_of
+from ._messages import Message, report
 from ._model import run_training
 from ._options import RUN_OPTIONS, Result, check_known
 
@@ -27,6 +28,17 @@ _NODE_FILES = ("ca.pem", "node.pem", "node.key")
 _NODE_OPTIONS = frozenset({"device", "evaluators", "cache"})
 # The trainer is listening before a node starts, so one that cannot reach it soon never will.
 _RETRY_SECONDS = 10
+# Dask goes by resident memory, mapped files included. By default it spills at 70% of a worker's
+# limit, pauses the worker at 80% and kills it at 95%.
+_RESIDENT_SHARE = 0.6
+
+
+def _tell(message: Message) -> None:
+    """A node's progress goes to its worker's log, and its warnings to the client as well."""
+    if message.severity == "info":
+        report(message)
+    else:
+        distributed.warn(message.text)
 
 
 def _serve(
@@ -38,12 +50,17 @@ def _serve(
 ) -> None:
     """A task that is a node until the run ends. `shards` has each one's name and Dask's key."""
     worker, client = distributed.get_worker(), distributed.get_client()
+    task = worker.state.tasks[worker.get_current_task()]
     distributed.secede()  # A lost partition may have to be computed again on this worker.
+    futures = cache(partial(client.get_dataset, dataset))
+
+    def is_unwanted() -> bool:
+        return task.state == "cancelled" or worker.status.name not in ("running", "paused")
 
     def read(path: str) -> object:
         partition = worker.data.get(shards[path][1])
         if partition is None:
-            partition = client.get_dataset(dataset)[path].result()
+            partition = futures()[path].result()
         return frame_of(partition)
 
     frames = [
@@ -58,8 +75,11 @@ def _serve(
             "cache": Path(folder, "cache"),
             "tls": folder,
             "shards": frames,
-            "interrupted": lambda: worker.status.name not in ("running", "paused"),
+            "interrupted": is_unwanted,
+            "on_note": _tell,
         }
+        if limit := worker.memory_manager.memory_limit:
+            own["resident_bytes"] = int(_RESIDENT_SHARE * limit)
         _core.serve(None, address, _RETRY_SECONDS, None, own | options)
 
 

@@ -10,10 +10,32 @@ bool is_question(const Request& request) {
   return request.kind == RequestKind::data_statistics && request.topic == kQuestionTopic;
 }
 
+/// The question of the latest round, which is decoded once for all shards and evaluators.
+class CurrentQuestion {
+ public:
+  explicit CurrentQuestion(std::shared_ptr<ShardStore> store) : store_(std::move(store)) {}
+
+  std::shared_ptr<const ShardStore::Answerer> answerer(std::uint64_t round, const Point& point) {
+    const std::scoped_lock guard(mutex_);
+    if (!answerer_ || round != round_) {
+      answerer_ = std::make_shared<ShardStore::Answerer>(
+          store_->answerer(decode<Question>(as_text(point.constants))));
+      round_ = round;
+    }
+    return answerer_;
+  }
+
+ private:
+  std::shared_ptr<ShardStore> store_;
+  std::mutex mutex_;
+  std::uint64_t round_ = 0;
+  std::shared_ptr<const ShardStore::Answerer> answerer_;
+};
+
 class AnsweringReplica final : public Replica {
  public:
-  AnsweringReplica(ShardStore& store, std::unique_ptr<Replica> training)
-      : store_(store), training_(std::move(training)) {}
+  AnsweringReplica(CurrentQuestion& question, std::unique_ptr<Replica> training)
+      : question_(question), training_(std::move(training)) {}
 
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
@@ -21,20 +43,20 @@ class AnsweringReplica final : public Replica {
       if (!training_) fail("the trainer asked for a pass before it had named its model");
       return training_->sum(request, point, cancel);
     }
-    const auto reply =
-        store_.answer(request.shard, decode<Question>(as_text(point.constants)), cancel);
+    const auto reply = (*question_.answerer(request.round, point))(request.shard, cancel);
     return reply ? std::optional(Sum{{}, {}, {}, {encode(*reply)}}) : std::nullopt;
   }
 
  private:
-  ShardStore& store_;
+  CurrentQuestion& question_;
   std::unique_ptr<Replica> training_;
 };
 
 class AnsweringObjective final : public Objective {
  public:
   AnsweringObjective(std::shared_ptr<ShardStore> store, std::shared_ptr<const Objective> training)
-      : store_(std::move(store)), training_(std::move(training)) {}
+      : question_(std::make_unique<CurrentQuestion>(std::move(store))),
+        training_(std::move(training)) {}
 
   Dimensions dimensions() const override {
     return training_ ? training_->dimensions() : Dimensions{.parameters = 1};
@@ -55,7 +77,7 @@ class AnsweringObjective final : public Objective {
 
   std::unique_ptr<Replica> make_replica(Backend& backend) const override {
     return std::make_unique<AnsweringReplica>(
-        *store_, training_ ? training_->make_replica(backend) : nullptr);
+        *question_, training_ ? training_->make_replica(backend) : nullptr);
   }
 
   // Only a trainer calls these, and it has the objective itself.
@@ -68,7 +90,7 @@ class AnsweringObjective final : public Objective {
   double loss(const Sum& /*total*/) const override { fail("a node finishes nothing"); }
 
  private:
-  std::shared_ptr<ShardStore> store_;
+  std::unique_ptr<CurrentQuestion> question_;
   std::shared_ptr<const Objective> training_;
 };
 

@@ -40,7 +40,7 @@ void ShardFollower::follow(const std::string& recipe, const TrainerLine& trainer
     host.cache = options_.cache;
     host.open_parquet = options_.open_parquet ? options_.open_parquet : refuse_parquet;
     store_ = std::make_shared<ShardStore>(parse_job(job, "the trainer's job", {}), host,
-                                          options_.shards);
+                                          options_.shards, options_.resident_bytes);
     job_ = job;
     trainer_ = trainer_id;
   }

@@ -13,41 +13,59 @@
 
 namespace wolfepack {
 
+namespace {
+
+std::uint64_t terms_of(const ShardReading& reading) {
+  const std::string terms = encode(reading.class_totals) + encode(reading.architecture);
+  return hash_bytes(terms.data(), terms.size());
+}
+
+/// The options are copied for each shard that is read, so they must not list all the others.
+DataOptions without_shards(DataOptions options) {
+  options.shards.clear();
+  options.validation.clear();
+  return options;
+}
+
+}  // namespace
+
+struct ShardStore::Plan {
+  explicit Plan(ShardReading given) : reading(std::move(given)) {}
+
+  ShardReading reading;
+  IndexedSchema schema{reading.schema};
+  std::uint64_t terms = terms_of(reading);
+};
+
 class ShardStore::Visit {
  public:
-  Visit(ShardStore& store, std::uint64_t index, const ShardReading& reading,
-        const CancelFlag& cancel)
+  Visit(ShardStore& store, std::uint64_t index, Plan& plan, const CancelFlag& cancel)
       : store_(store),
         job_(store.job_),
         index_(index),
         name_(store.names_.at(index)),
         shard_(store.shards_[index]),
-        reading_(reading),
-        access_(job_.data, quiet_host(cancel)) {}
+        plan_(plan),
+        reading_(plan.reading),
+        cancel_(cancel),
+        access_(store.access_) {}
 
+  bool is_cancelled() const { return cancel_; }
+  void note(const Message& message) { notes_.push_back(message); }
   std::vector<Message> take_notes() { return std::exchange(notes_, {}); }
 
   /// The shard, brought up to date with the reading.
   Shard load() {
-    const std::scoped_lock guard(store_.mutex_);
-    const std::string schema = encode(reading_.schema);
-    if (const std::uint64_t hash = hash_bytes(schema.data(), schema.size());
-        hash != shard_.schema) {
-      convert();
-      shard_.schema = hash;
-    }
+    const auto turn = take_turn();
+    if (shard_.schema != plan_.schema.hash) convert();
     if (!reading_.hashes.empty() && reading_.hashes.at(index_) != shard_.contents.hash())
       fail("its copy of {} differs from the one that the run began with", name_);
-    std::string terms = encode(reading_.class_totals) + encode(reading_.architecture);
-    if (terms != shard_.terms) {
-      prepare();
-      shard_.terms = std::move(terms);
-    }
+    if (shard_.terms != plan_.terms) prepare();
     return shard_;
   }
 
   std::string answer(const AskHead& /*ask*/) {
-    const std::scoped_lock guard(store_.mutex_);
+    const auto turn = take_turn();
     if (is_empty()) return encode(AskHead::Answer());
     const Source& own = source();
     if (!is_table(own.format) && own.format != Format::libsvm)
@@ -60,7 +78,7 @@ class ShardStore::Visit {
   }
 
   std::string answer(const AskTableSurvey& ask) {
-    const std::scoped_lock guard(store_.mutex_);
+    const auto turn = take_turn();
     if (is_empty()) return encode(TableSurvey());
     const Source& own = source_like_first();
     return remember(encode(ask), [&](const Reading& reading) {
@@ -69,7 +87,7 @@ class ShardStore::Visit {
   }
 
   std::string answer(const AskSvmSurvey& /*ask*/) {
-    const std::scoped_lock guard(store_.mutex_);
+    const auto turn = take_turn();
     if (is_empty()) return encode(SvmSurvey());
     const Source& own = source_like_first();
     return remember("libsvm", [&](const Reading& reading) {
@@ -105,11 +123,10 @@ class ShardStore::Visit {
   }
 
  private:
-  HostOptions quiet_host(const CancelFlag& cancel) {
-    HostOptions host = store_.host_;
-    host.on_note = [this](const Message& message) { notes_.push_back(message); };
-    host.interrupted = [&cancel, asked = host.interrupted] { return cancel || (asked && asked()); };
-    return host;
+  std::unique_lock<std::mutex> take_turn() {
+    std::unique_lock turn(store_.mutex_);
+    store_.visit_ = this;
+    return turn;
   }
 
   /// Programs that write a file for each part leave an empty one for a part with no rows.
@@ -154,34 +171,39 @@ class ShardStore::Visit {
             !some.weights.empty()};
   }
 
-  void convert() {
-    if (is_empty()) {
-      shard_ = {};
-      return;
-    }
-    const Source own = source();
-    shard_ = {};
+  Holdout converted_rows() {
+    if (is_empty()) return {};
+    const Source& own = source();
     const bool is_held_out = index_ >= job_.data.shards.size();
     const Examples all =
-        access_.encode_shard(own, reading_.schema, is_held_out ? Purpose::score : Purpose::train);
-    shard_.rows = is_held_out ? Holdout{{}, all} : Holdout{all, {}};
+        access_.encode_shard(own, plan_.schema, is_held_out ? Purpose::score : Purpose::train);
     if (job_.data.validation_fraction > 0 && all.rows() > 0)
-      shard_.rows = access_.split(own, {reading_.schema, all}, random_bits(job_.seed, index_));
-    shard_.contents = {part_of(shard_.rows.train), part_of(shard_.rows.validation)};
-    shard_.notes = take_notes();
+      return access_.split(own, plan_.schema, all, random_bits(job_.seed, index_));
+    return is_held_out ? Holdout{{}, all} : Holdout{all, {}};
+  }
+
+  // These two may be interrupted, so they change the shard only once all is done.
+
+  void convert() {
+    const Holdout parts = converted_rows();
+    AskContents::Answer contents;
+    if (!is_empty()) contents = {part_of(parts.train), part_of(parts.validation)};
+    shard_ = {std::nullopt, plan_.schema.hash, parts, contents, take_notes()};
   }
 
   void prepare() {
-    shard_.weighted = shard_.rows;
-    Examples& train = shard_.weighted.train;
+    Holdout weighted = shard_.rows;
+    Examples& train = weighted.train;
     if (!reading_.class_totals.empty() && train.rows() > 0)
       train.weights =
           balance_classes(train.weights, train.targets, reading_.class_totals, access_.cache());
-    if (!reading_.architecture) return;
-    const Loss loss = reading_.architecture->loss;
-    shard_.prepared = std::make_shared<ShardRows>(
-        *reading_.architecture, as_fitted(train, loss, access_.cache()),
-        as_fitted(shard_.weighted.validation, loss, access_.cache()), reading_.numbers);
+    if (const auto& architecture = reading_.architecture) {
+      shard_.prepared = std::make_shared<ShardRows>(
+          *architecture, as_fitted(train, architecture->loss, access_.cache()),
+          as_fitted(weighted.validation, architecture->loss, access_.cache()), reading_.numbers);
+    }
+    shard_.weighted = std::move(weighted);
+    shard_.terms = plan_.terms;
   }
 
   Examples rows(Split split) {
@@ -195,17 +217,30 @@ class ShardStore::Visit {
   std::uint64_t index_;
   const std::string& name_;
   Shard& shard_;
+  Plan& plan_;
   const ShardReading& reading_;
+  const CancelFlag& cancel_;
+  const DataAccess& access_;
   std::vector<Message> notes_;
-  DataAccess access_;
 };
 
-ShardStore::ShardStore(Job job, const HostOptions& host, std::map<std::string, ShardFrame> frames)
+ShardStore::ShardStore(Job job, const HostOptions& host, std::map<std::string, ShardFrame> frames,
+                       std::optional<std::uint64_t> resident_bytes)
     : job_(std::move(job)),
       names_(shard_names(job_.data)),
-      host_(host),
       frames_(std::move(frames)),
+      mapper_(resident_bytes),
+      access_(without_shards(job_.data), quiet_host(host),
+              std::bind_front(&ShardMapper::map, &mapper_)),
       shards_(names_.size()) {}
+
+HostOptions ShardStore::quiet_host(HostOptions host) {
+  host.on_note = [this](const Message& message) { visit_->note(message); };
+  host.interrupted = [this, asked = host.interrupted] {
+    return visit_->is_cancelled() || (asked && asked());
+  };
+  return host;
+}
 
 std::vector<ShardAccess> ShardStore::access() const {
   const std::scoped_lock guard(mutex_);
@@ -223,21 +258,26 @@ std::vector<ShardAccess> ShardStore::access() const {
   return all;
 }
 
-std::optional<Reply> ShardStore::answer(std::uint64_t shard, const Question& question,
-                                        const CancelFlag& cancel) try {
-  if (!question.shards.contains({shard, shard + 1})) return Reply{};
-  Visit visit(*this, shard, question.reading, cancel);
-  std::string bytes = std::visit([&](const auto& ask) { return visit.answer(ask); }, question.ask);
-  return Reply{std::move(bytes), visit.take_notes()};
-} catch (const Interrupted&) {
-  return std::nullopt;
+ShardStore::Answerer ShardStore::answerer(Question question) {
+  return [this, shards = question.shards, ask = std::move(question.ask),
+          plan = std::make_shared<Plan>(std::move(question.reading))](
+             std::uint64_t shard, const CancelFlag& cancel) -> std::optional<Reply> {
+    if (!shards.contains({shard, shard + 1})) return Reply{};
+    try {
+      Visit visit(*this, shard, *plan, cancel);
+      std::string bytes = std::visit([&](const auto& own) { return visit.answer(own); }, ask);
+      return Reply{std::move(bytes), visit.take_notes()};
+    } catch (const Interrupted&) {
+      return std::nullopt;
+    }
+  };
 }
 
 ShardSource ShardStore::source(ShardReading reading) {
-  return [this, reading = std::move(reading)](
+  return [this, plan = std::make_shared<Plan>(std::move(reading))](
              std::uint64_t shard, const CancelFlag& cancel) -> std::shared_ptr<const ShardRows> {
     try {
-      return Visit(*this, shard, reading, cancel).load().prepared;
+      return Visit(*this, shard, *plan, cancel).load().prepared;
     } catch (const Interrupted&) {
       return nullptr;
     } catch (const InputError& error) {

@@ -6,6 +6,7 @@
 #include "model/network_replica.hpp"
 #include "run/data_access.hpp"
 #include "run/shards/questions.hpp"
+#include "run/shards/shard_mapper.hpp"
 #include "wolfepack/node.hpp"
 
 namespace wolfepack {
@@ -15,15 +16,19 @@ namespace wolfepack {
 /// wrong, and Error for a copy that differs from the one that the run began with.
 class ShardStore {
  public:
-  /// The job's lists of files have no patterns.
-  ShardStore(Job job, const HostOptions& host, std::map<std::string, ShardFrame> frames = {});
+  /// Gives one shard's reply to a question, or nothing if it saw `cancel`.
+  using Answerer = std::function<std::optional<Reply>(std::uint64_t shard, const CancelFlag&)>;
+
+  /// The job's lists of files have no patterns. See NodeOptions for the last two.
+  ShardStore(Job job, const HostOptions& host, std::map<std::string, ShardFrame> frames = {},
+             std::optional<std::uint64_t> resident_bytes = std::nullopt);
 
   const Job& job() const { return job_; }
   std::vector<ShardAccess> access() const;
-  /// Nothing if it saw `cancel`.
-  std::optional<Reply> answer(std::uint64_t shard, const Question& question,
-                              const CancelFlag& cancel);
-  /// The store must outlive the result.
+
+  // The store must outlive what these two return.
+
+  Answerer answerer(Question question);
   ShardSource source(ShardReading reading);
 
  private:
@@ -31,25 +36,33 @@ class ShardStore {
     /// Kept from the survey until the conversion, so that a frame is read only once.
     std::optional<Source> source = std::nullopt;
     /// A hash of the schema that `rows` follow, once there are any.
-    std::optional<std::uint64_t> schema = std::nullopt;
+    std::optional<std::string> schema = std::nullopt;
     Holdout rows = {};
     AskContents::Answer contents = {};
     std::vector<Message> notes = {};
-    /// What `weighted` and `prepared` were made for, encoded.
-    std::string terms = {};
+    /// A hash of what `weighted` and `prepared` were made for.
+    std::optional<std::uint64_t> terms = std::nullopt;
     Holdout weighted = {};
     std::shared_ptr<const ShardRows> prepared = nullptr;
   };
 
+  /// What all visits under one ShardReading have in common.
+  struct Plan;
   /// One call's access to one shard.
   class Visit;
 
+  HostOptions quiet_host(HostOptions host);
+
   Job job_;
   std::vector<std::string> names_;
-  HostOptions host_;
   std::map<std::string, ShardFrame> frames_;
-  /// One shard is converted at a time, on all the cores.
+  ShardMapper mapper_;
+  /// One shard is converted at a time, on all the cores. This guards all that follows, and the
+  /// indexes of plans.
   mutable std::mutex mutex_;
+  /// The visit that last took the mutex.
+  Visit* visit_ = nullptr;
+  DataAccess access_;
   std::vector<Shard> shards_;
 };
 

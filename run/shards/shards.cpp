@@ -1,6 +1,7 @@
 #include "run/shards/shards.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "core/errors.hpp"
 #include "job/file.hpp"
@@ -14,13 +15,21 @@
 namespace wolfepack {
 namespace {
 
-/// A thousand shards may each have the same to say.
+/// A thousand shards may each have the same to say, so beyond a few of a kind they are counted.
 void show_some(const std::vector<Message>& notes, const Note& note) {
   constexpr std::size_t kMostShown = 8;
-  for (std::size_t i = 0; i < std::min(notes.size(), kMostShown); ++i) note(notes[i]);
-  if (notes.size() > kMostShown)
-    note(as_note("more_notes", "The other shards have {}",
-                 counted(notes.size() - kMostShown, "such note")));
+  std::map<std::pair<Severity, std::string>, std::vector<const Message*>> kinds;
+  for (const Message& each : notes) {
+    auto& alike = kinds[{each.severity, each.code}];
+    alike.push_back(&each);
+    if (alike.size() <= kMostShown) note(each);
+  }
+  for (const auto& [kind, alike] : kinds) {
+    if (alike.size() <= kMostShown) continue;
+    note({kind.first, kind.second,
+          say("The other shards have {}, the last being: {}",
+              counted(alike.size() - kMostShown, "such note"), alike.back()->text)});
+  }
 }
 
 const AskContents::Part& part_of(const AskContents::Answer& contents, Split split) {
@@ -87,28 +96,34 @@ std::string Shards::name() const {
 }
 
 template <class Ask>
-std::vector<typename Ask::Answer> Shards::ask(Ask ask, Range shards, const Note& note) {
-  const Question question{shards, recipe_.reading, std::move(ask)};
+void Shards::ask(Ask ask, Range shards, const std::function<void(typename Ask::Answer)>& use,
+                 const Note& note) {
+  Question question{shards, recipe_.reading, std::move(ask)};
   std::vector<std::string> replies;
-  if (!store_) replies = session_.ask_nodes(pass_for(question, names_.size())).answers;
-  std::vector<typename Ask::Answer> answers;
+  ShardStore::Answerer answer;
+  if (store_) {
+    answer = store_->answerer(std::move(question));
+  } else {
+    replies = session_.ask_nodes(pass_for(question, names_.size())).answers;
+  }
   std::vector<Message> notes;
   for (auto shard = shards.begin; shard < shards.end; ++shard) {
-    const auto reply = store_ ? store_->answer(shard, question, CancelFlag(false))
+    const auto reply = store_ ? answer(shard, CancelFlag(false))
                               : decode<Reply>(std::exchange(replies.at(shard), {}));
     if (!reply) throw Interrupted();
-    answers.push_back(decode<typename Ask::Answer>(reply->answer));
+    use(decode<typename Ask::Answer>(reply->answer));
     notes.insert(notes.end(), reply->notes.begin(), reply->notes.end());
   }
   if (note) show_some(notes, note);
-  return answers;
 }
 
 AskHead::Head Shards::find_head(const Note& note) {
-  for (std::size_t shard = 0; shard < job_.data.shards.size(); ++shard) {
-    if (auto head = ask(AskHead{}, {shard, shard + 1}, note).front()) return *head;
-  }
-  reject("every shard is empty, from {} on", names_[0]);
+  AskHead::Answer head;
+  const auto take = [&](AskHead::Answer own) { head = std::move(own); };
+  for (std::size_t shard = 0; !head && shard < job_.data.shards.size(); ++shard)
+    ask(AskHead{}, {shard, shard + 1}, take, note);
+  if (!head) reject("every shard is empty, from {} on", names_[0]);
+  return *head;
 }
 
 Inference Shards::infer(const Note& note) {
@@ -119,15 +134,16 @@ Inference Shards::infer(const Note& note) {
   const std::size_t count = job_.data.shards.size();
   if (!is_table(format)) {
     SvmSurvey all;
-    for (const SvmSurvey& each : ask(AskSvmSurvey{}, {0, count}, note)) all.add(each);
+    const auto add = [&](const SvmSurvey& each) { all.add(each); };
+    ask(AskSvmSurvey{}, {0, count}, add, note);
     return infer_libsvm(all, name(), needs, job_.data, note);
   }
   Note first_time = note;
   const auto survey = [&](const TableHead& head) {
-    std::vector<TableSurvey> each =
-        ask(AskTableSurvey{head}, {0, count}, std::exchange(first_time, {}));
     TableSurvey all;
-    for (std::size_t i = 0; i < count; ++i) all.add(std::move(each[i]), head, names_[i]);
+    auto shard = names_.begin();
+    const auto add = [&](TableSurvey each) { all.add(std::move(each), head, *shard++); };
+    ask(AskTableSurvey{head}, {0, count}, add, std::exchange(first_time, {}));
     return all;
   };
   return infer_table(first_head, survey, name(), needs, job_.data, note);
@@ -138,7 +154,8 @@ Schema Shards::convert(ReadingRules rules, const Note& note) {
   reading.rules = rules;
   reading.schema = infer(note).schema;
   reading.schema.averaged = needs_of(job_, rules, 0).averaged;
-  contents_ = ask(AskContents{}, all_shards(), note);
+  const auto add = [&](const AskContents::Answer& each) { contents_.push_back(each); };
+  ask(AskContents{}, all_shards(), add, note);
   for (const AskContents::Answer& each : contents_) reading.hashes.push_back(each.hash());
   if (rows(Split::train).rows == 0) reject("{} has no rows that can be used", name());
   if (const RowSet held = rows(Split::validation); held.rows > 0 && held.weight() == 0)
@@ -157,8 +174,8 @@ RowSet Shards::rows(Split split) {
   return {count, has_weights, recipe_.reading.schema.has_offsets(),
           [this, split](const Tally& tally) {
             std::vector<double> all;
-            for (const auto& each : ask(AskTally{split, tally}, all_shards()))
-              merge_tallies(tally.kind, all, each);
+            ask(AskTally{split, tally}, all_shards(),
+                [&](const std::vector<double>& each) { merge_tallies(tally.kind, all, each); });
             return all;
           }};
 }
@@ -176,7 +193,7 @@ std::unique_ptr<NetworkObjective> Shards::objective(const Architecture& architec
   recipe_.reading.architecture = architecture;
   recipe_.reading.numbers = options.numbers;
   recipe_.options = options;
-  for (const RowFacts& each : ask(AskFacts{}, all_shards())) recipe_.facts.add(each);
+  ask(AskFacts{}, all_shards(), [&](const RowFacts& each) { recipe_.facts.add(each); });
   std::vector<double> biases;
   if (recipe_.facts.form.has_offsets)
     biases = constant_outputs(architecture, rows(Split::train_without_outliers));
@@ -188,9 +205,9 @@ std::unique_ptr<NetworkObjective> Shards::objective(const Architecture& architec
 Scores Shards::score(const TrainedModel& model) {
   const std::vector<ScoreBasis> bases = score_bases(model.architecture, rows(Split::validation));
   std::vector<ScoreTotals> all(2 * bases.size());
-  for (const std::vector<ScoreTotals>& each : ask(AskScores{model, bases}, all_shards())) {
+  ask(AskScores{model, bases}, all_shards(), [&](const std::vector<ScoreTotals>& each) {
     for (std::size_t i = 0; i < each.size(); ++i) all.at(i).add(each[i]);
-  }
+  });
   return scores_from(model, bases, std::move(all));
 }
 
@@ -199,8 +216,10 @@ Diagnostics Shards::diagnose(const TrainedModel& model, Split split, std::uint64
   const std::uint64_t wanted = std::min(rows_worth_diagnosing(row_multiplies),
                                         divide_up(kMostOutputs, model.architecture.outputs));
   const double share = static_cast<double>(wanted) / static_cast<double>(rows(split).rows);
-  return wolfepack::diagnose(model,
-                             ask(AskOutputs{model, split, std::min(share, 1.0)}, all_shards()));
+  std::vector<SampledOutputs> samples;
+  ask(AskOutputs{model, split, std::min(share, 1.0)}, all_shards(),
+      [&](SampledOutputs each) { samples.push_back(std::move(each)); });
+  return wolfepack::diagnose(model, samples);
 }
 
 }  // namespace wolfepack

@@ -50,8 +50,10 @@ class Shards {
   Inference infer(const Note& note);
   AskHead::Head find_head(const Note& note);
   Range all_shards() const { return {0, names_.size()}; }
+  /// Gives `use` each shard's answer, in order, so that they need not all be held at once.
   template <class Ask>
-  std::vector<typename Ask::Answer> ask(Ask ask, Range shards, const Note& note = {});
+  void ask(Ask ask, Range shards, const std::function<void(typename Ask::Answer)>& use,
+           const Note& note = {});
 
   Job job_;
   Session& session_;

@@ -105,3 +105,18 @@ def test_mistakes_are_named(client, frame):
         wolfepack.dask.train(client, parts.map_partitions(lambda _: 1 / 0, meta=frame[:0]), "y")
     with pytest.raises(wp.InputError, match="device"):
         wolfepack.dask.train(client, parts, "y", device="abacus")
+
+
+def test_partitions_that_fit_do_not_get_a_worker_killed(tmp_path):
+    def small_numbers(seed):
+        cells = np.random.default_rng(seed).integers(0, 100, (21, 125_000), np.int8)
+        return pd.DataFrame({f"c{i}": column for i, column in enumerate(cells)})
+
+    options = {"dashboard_address": None, "local_directory": tmp_path, "memory_limit": "450MB"}
+    with distributed.Client(n_workers=1, threads_per_worker=1, **options) as limited:
+        worker = limited.run(os.getpid)
+        # These 84 MB are four times as large once converted, and eight times on the way there.
+        parts = dd.from_map(small_numbers, range(32))
+        job = {"model.loss": "squared", "stage.0.max_iterations": 1}
+        wolfepack.dask.train(limited, parts, "c0", job, device="cpu", time_limit=120)
+        assert limited.run(os.getpid) == worker
