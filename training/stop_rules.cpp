@@ -55,8 +55,8 @@ std::optional<Stop> patience_ended(const StageOptions& stage, const Progress& pr
 std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
                             const Setup& setup) {
   const double first = progress.first_objective.value_or(0);
-  // One step, as in online learning, may be on a few rows that its start fitted well by chance.
-  const bool can_compare = first > 0 && progress.evaluations > 1;
+  // In online learning a run is one step on a few rows, which its start may fit well by chance.
+  const bool can_compare = first > 0 && (progress.evaluations != 1 || progress.iterations != 1);
   if (!is_stochastic(stage.optimizer) ||
       (std::isfinite(objective) &&
        (!can_compare || objective <= std::max(100 * first, setup.baseline_loss))))

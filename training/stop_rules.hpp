@@ -9,8 +9,8 @@ namespace wolfepack {
 std::optional<Stop> stage_stop(const StageOptions& stage, const Optimizer& optimizer,
                                const Progress& progress, const Setup& setup);
 
-/// Set if a stochastic stage's objective is not finite, or after two steps or more is both a
-/// hundred times what the run began with and worse than a constant prediction.
+/// Set if a stochastic stage's objective is not finite, or both a hundred times what the run began
+/// with and worse than a constant prediction. One step over all the rows need only stay finite.
 std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
                             const Setup& setup);
 

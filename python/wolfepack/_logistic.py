@@ -54,14 +54,16 @@ class _Logistic(Classifier, LinearModel):
         strength = 0 if self.penalty is None else 1 / (C * rows.total_weight)
         return float((1 - ratio) * strength), float(ratio * strength)
 
-    @property
-    def _penalises_intercept(self) -> bool:
-        return self.solver == "liblinear" and bool(self.fit_intercept)
-
     def _as_fitted(self, rows: Rows) -> Rows:
         """With the classes' weights, and a column for an intercept that is penalised."""
         check_choice("solver", self.solver, _SOLVERS)
-        if self.solver == "liblinear" and len(self.classes_) > 2:
+        is_liblinear = self.solver == "liblinear"
+        if is_liblinear and self._resumed_job().get("model", {}).get("intercept"):
+            # Release 0.2 took "liblinear" as any other solver.
+            warn("despite solver='liblinear', the run goes on as it began, with a free intercept")
+            is_liblinear = False
+        self._penalises_intercept = is_liblinear and bool(self.fit_intercept)
+        if is_liblinear and len(self.classes_) > 2:
             raise ValueError(
                 "Only binary classification is supported. The 'liblinear' solver does not support "
                 "multiclass classification; use another solver, or OneVsRestClassifier"
