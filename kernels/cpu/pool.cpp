@@ -101,14 +101,16 @@ void pool_of(const PoolTile& tile, const auto& form) {
                      [=](std::size_t to, std::size_t corner, auto offsets, auto count) HWY_ATTR {
                        auto sum = load(d, in + corner + offsets[0], count);
                        auto most = sum;
+                       // The sum of the sizes shows a NaN, which Max may lose. A plain sum would
+                       // make one of both infinities.
+                       if (largest) sum = hn::Abs(sum);
                        const std::size_t places = offsets.size();
                        HWY_UNROLL(3)
                        for (std::size_t i = 1; i < places; ++i) {
                          const auto value = load(d, in + corner + offsets[i], count);
-                         sum = sum + value;
+                         sum = sum + (largest ? hn::Abs(value) : value);
                          most = hn::Max(most, value);
                        }
-                       // The sum shows a NaN, which Max may lose.
                        store(largest ? hn::IfThenElse(hn::IsNaN(sum), sum, most) : sum * share, d,
                              out + to, count);
                      });

@@ -182,6 +182,19 @@ TEST_P(BackendTest, PoolingMatchesTheReferenceAndTheFirstOfEqualsWins) {
   }
 }
 
+TEST_P(BackendTest, MaxPoolingKeepsInfinitiesAndNaNs) {
+  const Window window{.channels = 1, .height = 2, .width = 2, .size = 2, .stride = 2};
+  // Each column is a window.
+  const Values planes = {INFINITY, 1,        -INFINITY, -INFINITY, NAN, -INFINITY,
+                         1,        INFINITY, -2,        2,         3,   -3};
+  const PoolTile tile{window, true, upload(planes).matrix(4, 3), upload(Values(3)).matrix(1, 3)};
+  backend().pool(tile);
+  const Values pooled = download(tile.output);
+  EXPECT_EQ(pooled[0], INFINITY);
+  EXPECT_TRUE(std::isnan(pooled[1]));
+  EXPECT_EQ(pooled[2], -2);
+}
+
 TEST_P(BackendTest, AMaskDropsItsShareWhereverTheTileStarts) {
   const Matrix whole = upload(Values(6000), 60, 100);
   const Matrix part = upload(Values(600), 60, 10);
