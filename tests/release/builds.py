@@ -20,6 +20,11 @@ class Build:
         self.source = Path(settings["CMAKE_HOME_DIRECTORY"])
         self.compiler = settings["CMAKE_CXX_COMPILER"]
 
+    @property
+    def is_first(self):
+        """Whether it is release 0.1, which has fewer losses, layers, keys and estimators."""
+        return not (self.source / "include/wolfepack/version.hpp").exists()
+
     def environment(self):
         return os.environ | {
             "PYTHONPATH": os.pathsep.join(map(str, [self.folder / "python", HERE])),

@@ -3,7 +3,6 @@
 python -m pytest tests/release --released=BUILD_FOLDER --current=BUILD_FOLDER
 """
 
-import signal
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -13,9 +12,6 @@ import pytest
 pytest.register_assert_rewrite("progress")
 
 from builds import Build  # noqa: E402
-
-# A shell's background jobs ignore SIGINT, and the releases' tests of Ctrl-C would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -30,6 +30,9 @@ class Job:
     slack: float = OPTIMUM
     precision: str = "float32"
     sweep: str = ""
+    in_first_release: bool = True
+    # The releases guessed it, and the current code must be told.
+    encoding: str = ""
 
     @property
     def has_classes(self):
@@ -72,6 +75,8 @@ _LEVELS = partial(samples.categories, levels=[30, 60, 120, 200])
 _MANY_LEVELS = partial(samples.categories, levels=[40, 700])
 _VALIDATED = _mixed(validation_fraction=0.25)
 
+_later = partial(Job, in_first_release=False)
+
 JOBS = {
     "table": Job(_mixed()),
     "table-float64": Job(_mixed(class_weight="balanced"), precision="float64"),
@@ -85,7 +90,7 @@ JOBS = {
     "text": Job(samples.text),
     "text-ngrams": Job(_NGRAMS),
     "text-l1": Job(samples.text, {"l1": 0.002}),
-    "windows-1252": Job(samples.windows_1252),
+    "windows-1252": Job(samples.windows_1252, encoding="windows-1252"),
     "levels": Job(_LEVELS),
     "levels-unpreconditioned": Job(_LEVELS, stages=[_PLAIN]),
     "levels-bfgs": Job(_LEVELS, stages=[{"optimizer": "bfgs"}]),
@@ -145,4 +150,19 @@ JOBS = {
         COMPARABLE,
     ),
     "embedding-lbfgs": Job(samples.text, _network(_EMBEDDING, l2=1e-3), [_LBFGS], COMPARABLE),
+    "dense-squared": Job(
+        _mixed("amount"), {"loss": "squared", "layers": [_TANH]}, [_LBFGS], COMPARABLE
+    ),
+    "tweedie": _later(_mixed("count"), {"loss": "tweedie", "tweedie_power": 1.3}),
+    "poisson-unpenalised": _later(_mixed("count"), {"loss": "poisson", "l2": 0.0}),
+    "residual": _later(
+        samples.idx,
+        _network(
+            _CONV,
+            {"type": "residual", "layers": [_CONV, {"type": "layer_norm"}], "activation": "relu"},
+            {"type": "batch_norm", "activation": "tanh"},
+        ),
+        [_batches("adam", 0.01)],
+        COMPARABLE,
+    ),
 }

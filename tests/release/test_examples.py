@@ -89,7 +89,22 @@ def burgers(build, file):
     assert Path("burgers.png").exists()
 
 
+def claims(build, file):
+    build.python(file, "runs")
+    assert progress.summary(Path("runs/tuned"))["success"]
+
+
+def poisson_pinn(build, file):
+    if not find_spec("torch"):
+        pytest.skip("needs torch")
+    assert float(build.python(file).split()[-1]) < 1e-2
+
+
 RECIPES = {
+    "claims.py": claims,
+    "fashion_resnet.toml": job,
+    "poisson_pinn.py": poisson_pinn,
+    "resnet18.toml": job,
     "burgers.py": burgers,
     "embedding.toml": wordnet_job,
     "fashion_cnn.toml": job,

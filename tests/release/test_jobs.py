@@ -18,7 +18,9 @@ ROUNDING = {"float32": 2e-5, "float64": 1e-9}
 
 @pytest.fixture(scope="module", params=JOBS)
 def old(request, released, tmp_path_factory):
-    trained = Trained(JOBS[request.param], tmp_path_factory.mktemp(request.param))
+    if released.is_first and not JOBS[request.param].in_first_release:
+        pytest.skip("release 0.1 cannot train it")
+    trained = Trained(JOBS[request.param], tmp_path_factory.mktemp(request.param), released)
     trained.finish(released, trained.folder / "finished")
     return trained
 
@@ -56,7 +58,7 @@ def test_exports(old, released, current):
 def test_leaves_finished(old, released, current):
     finished = old.folder / "finished"
     resumed = shutil.copytree(finished, Path("resumed"))
-    current.command(*old.words(resumed, "--resume"))
+    old.resume(current, resumed)
     progress.check_unchanged(finished, resumed, "batch_size" in old.job.stages[-1])
     found, expected = old.predict(current, resumed), old.predict(released, finished)
     assert_rounding(found[2], expected[2], old.job.precision)
@@ -69,10 +71,10 @@ def test_resumes(old, released, current, stop):
     for build, run in ((released, reference), (current, resumed)):
         shutil.copytree(stopped, run)
         if stop == "limit":  # Over the cache that the release left.
-            build.command(*old.words(run, "--resume"))
+            old.resume(build, run)
         else:  # With an empty cache, from the job that the release wrote, if it had.
             saved = None if old.job.sweep else run / "job.toml"
-            build.command(*old.words(run, "--resume", "--cache", f"{run}-cache", file=saved))
+            old.resume(build, run, "--cache", f"{run}-cache", file=saved)
     if stop == "limit":
         assert progress.summary(stopped)["stop_reason"] == "max_evaluations"
 

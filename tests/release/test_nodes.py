@@ -8,7 +8,7 @@ from trained import Trained
 
 
 def test_an_old_node_works_or_is_refused_by_version(released, current, tmp_path):
-    job = Trained(JOBS["dense-npy"], tmp_path).file
+    job = Trained(JOBS["dense-npy"], tmp_path, released).file
     words = ["train", job, "--out", tmp_path / "run", "--evaluators", 0, "--listen", "127.0.0.1:0"]
     with current.start(current.program, *words) as trainer:
         try:

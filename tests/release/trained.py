@@ -12,8 +12,9 @@ from builds import TIMEOUT
 
 
 class Trained:
-    def __init__(self, job, folder):
+    def __init__(self, job, folder, released):
         self.job = job
+        self.released = released
         self.folder = folder
         self.file = folder / "job.toml"
         self.unseen = job.write(folder)
@@ -22,6 +23,13 @@ class Trained:
         sweep = ["--sweep", self.job.sweep] if self.job.sweep else []
         host = ["--device", "cpu", "--evaluators", 2, "--quiet"]
         return ["train", file or self.file, "--out", run, *host, *sweep, *flags]
+
+    def encoding(self, build):
+        is_needed = self.job.encoding and build is not self.released
+        return ["--set", f"data.encoding={self.job.encoding}"] if is_needed else []
+
+    def resume(self, build, run, *flags, file=None):
+        build.command(*self.words(run, "--resume", *self.encoding(build), *flags, file=file))
 
     def finish(self, build, run):
         build.command(*self.words(run))
@@ -55,7 +63,7 @@ class Trained:
         """The header, the cells that are text, and those that are numbers."""
         flags = ["--probabilities"] if self.job.has_classes else []
         header, *rows = csv.reader(
-            io.StringIO(build.command("predict", model, self.unseen, *flags))
+            io.StringIO(build.command("predict", model, self.unseen, *flags, *self.encoding(build)))
         )
         cells = np.array(rows)
         numeric = np.char.startswith(header, "p_" if self.job.has_classes else "prediction")
