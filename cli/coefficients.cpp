@@ -13,7 +13,7 @@
 namespace wolfepack::cli {
 
 int coefficients_command(const ModelArguments& arguments) {
-  const TrainedModel model = load_model(model_file_at(arguments.model));
+  const TrainedModel model = load_model(model_file_at(arguments.model, print_message));
   const FeatureNames names(model.schema);
   const bool has_outputs = model.architecture.outputs > 1;
   std::string text = has_outputs ? "name,estimate,std_error,output\n" : "name,estimate,std_error\n";

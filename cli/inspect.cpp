@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 namespace {
 
 Json describe_model(const fs::path& path) {
-  const TrainedModel model = load_model(model_file_at(path));
+  const TrainedModel model = load_model(model_file_at(path, print_message));
   Json json = {
       {"kind", "model"},
       {"network", describe(model.architecture)},

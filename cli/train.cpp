@@ -24,7 +24,7 @@ constexpr std::uint64_t kQuickPatience = 50;
 /// keeps the patience that it began with.
 void set_quick_patience(Job& job, const TrainOptions& options) {
   const RunFiles top{options.out};
-  const RunFiles first = options.sweep.empty() ? top : RunFiles{top.sweep_folder() / "0"};
+  const RunFiles first = options.sweep.empty() ? top : top.sweep_part(0);
   const bool is_validated = job.data.validation_fraction > 0 || !job.data.validation.empty();
   std::vector<StageOptions> saved;
   if (std::error_code ignored; options.resume && std::filesystem::exists(first.job(), ignored))
@@ -79,7 +79,7 @@ std::string scores_line(const Trained& summary, const std::string& prefix, std::
 
 std::string result_text(const Trained& summary, const RunFiles& files) {
   std::string text = fmt::format("{} ({}): {}\n", summary.success ? "Finished" : "Stopped",
-                                 to_string(summary.stop_reason), summary.message);
+                                 to_string(summary.stop_reason), without_controls(summary.message));
   // A run that stopped within its first epoch has not measured the objective.
   const std::string objective =
       std::isnan(summary.objective) ? "unmeasured" : fmt::format("{:.7g}", summary.objective);
@@ -87,7 +87,7 @@ std::string result_text(const Trained& summary, const RunFiles& files) {
                       counted(summary.iterations, "iteration"),
                       counted(summary.evaluations, "evaluation"), summary.seconds);
   text += scores_line(summary, "", "Validation:") + scores_line(summary, "weighted.", "Weighted:");
-  return text + "Model: " + files.model().string() + "\n";
+  return text + "Model: " + without_controls(files.model().string()) + "\n";
 }
 
 }  // namespace

@@ -38,6 +38,22 @@ ConstBuffer read_to_end(const File& file) {
   return owning(std::move(content));
 }
 
+File open_partial(const fs::path& path, Readers readers) {
+  struct stat old {};
+  const bool inherits = readers == Readers::anyone && stat(path.c_str(), &old) == 0;
+  // Threads may save to one path at once.
+  File file(fmt::format("{}.{}{}", path.string(), gettid(), AtomicFile::kPartial),
+            O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW,
+            inherits || readers == Readers::owner ? 0600 : 0666);
+  if (!file.is_open()) fail_to_write(path);
+  if (!inherits) return file;
+  // Only root can keep the owner. Another group must not get the old one's rights.
+  const bool has_group = fchown(file.descriptor(), old.st_uid, old.st_gid) == 0 ||
+                         fchown(file.descriptor(), -1, old.st_gid) == 0;
+  fchmod(file.descriptor(), old.st_mode & (has_group ? 0777 : 0707));
+  return file;
+}
+
 }  // namespace
 
 std::string system_reason() {
@@ -122,6 +138,15 @@ ConstBuffer read_file(const fs::path& path) {
   return file.map();
 }
 
+std::string first_bytes(const fs::path& path, std::size_t count) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return {};
+  std::string bytes(count, '\0');
+  const File file(path, O_RDONLY);
+  bytes.resize(std::max<ssize_t>(read(file.descriptor(), bytes.data(), count), 0));
+  return bytes;
+}
+
 std::string_view as_text(ConstSpan bytes) {
   return {reinterpret_cast<const char*>(bytes.data), bytes.bytes()};
 }
@@ -147,11 +172,7 @@ void FileWatch::check() const {
 }
 
 AtomicFile::AtomicFile(fs::path path, Readers readers)
-    : path_(std::move(path)),
-      partial_(fmt::format("{}.{}{}", path_.string(), getpid(), kPartial),
-               O_WRONLY | O_CREAT | O_TRUNC, readers == Readers::owner ? 0600 : 0666) {
-  if (!partial_.is_open()) fail_to_write(path_);
-}
+    : path_(std::move(path)), partial_(open_partial(path_, readers)) {}
 
 AtomicFile::~AtomicFile() {
   if (!committed_) unlink(partial_.path().c_str());

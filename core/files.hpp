@@ -58,6 +58,8 @@ Buffer map_file(File file, Access access);
 
 /// Maps a regular file, or reads a pipe to its end. Throws InputError.
 ConstBuffer read_file(const std::filesystem::path& path);
+/// Up to `count` bytes. It is empty unless the path is a regular file that can be read.
+std::string first_bytes(const std::filesystem::path& path, std::size_t count);
 std::string_view as_text(ConstSpan bytes);
 ConstBuffer text_buffer(std::string text);
 
@@ -81,7 +83,8 @@ class FileWatch {
 /// Who may read a new file, within what the umask allows.
 enum class Readers : std::uint8_t { anyone, owner };
 
-/// A file that appears whole, at commit(), or not at all.
+/// A file that appears whole, at commit(), or not at all. It has the permissions of the file that
+/// it replaces.
 class AtomicFile {
  public:
   /// The ending of files that are still being written, which a killed process may leave.

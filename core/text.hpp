@@ -22,6 +22,7 @@ std::string counted(std::uint64_t number, std::string_view noun);
 std::string shape_text(std::span<const std::uint64_t> shape);
 /// "a, b or c"
 std::string one_of(std::span<const std::string_view> choices);
+bool is_utf8(std::string_view text);
 enum class LineBreaks : std::uint8_t { escape, keep };
 /// Escapes, as in \x1b and \u202e, whatever is not UTF-8 or could control a terminal.
 std::string without_controls(std::string_view text, LineBreaks breaks = LineBreaks::escape);

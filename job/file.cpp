@@ -74,10 +74,22 @@ void convert(const toml::node& node, const std::string& key, std::string& value)
   value = node.is_string() ? node.as_string()->get() : std::to_string(node.as_integer()->get());
 }
 
+/// A name that is not UTF-8 is written as { bytes = [...] }.
+std::string file_name_in(const toml::node& node, const std::string& key) {
+  if (node.is_string()) return node.as_string()->get();
+  const toml::array* bytes = node.at_path("bytes").as_array();
+  if (bytes == nullptr) reject_value(node, key, "a file's path in quotes");
+  std::string name;
+  for (const toml::node& byte : *bytes) {
+    if (byte.value_or(std::uint8_t{0}) == 0) reject_value(byte, key, "bytes from 1 to 255");
+    name += static_cast<char>(byte.value_or(0));
+  }
+  return name;
+}
+
 /// Relative to the job file, or for an override to the working folder, as a shell completes it.
 void convert(const toml::node& node, const std::string& key, fs::path& value) {
-  if (!node.is_string()) reject_value(node, key, "a file's path in quotes");
-  const std::string& text = node.as_string()->get();
+  const std::string text = file_name_in(node, key);
   const auto home = environment("HOME");
   value = text.starts_with("~/") && home ? *home + text.substr(1) : text;
   if (text.empty()) reject_value(node, key, "a file's path");

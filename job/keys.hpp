@@ -135,6 +135,7 @@ void visit_keys(MaybeConst<ModelOptions> auto& model, Visitor& visit) {
   visit.key("huber_delta", model.huber_delta, kAboveZero);
   visit.key("tweedie_power", model.tweedie_power, KeyRule{0, 10});
   visit.key("l2", model.l2, kFromZero);
+  visit.key("hidden_l2", model.hidden_l2, kFromZero);
   visit.key("l1", model.l1, kFromZero);
   visit.key("intercept", model.intercept, kAny);
   visit.key("standard_errors", model.standard_errors, kAny.changeable());

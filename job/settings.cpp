@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "core/names.hpp"
+#include "core/text.hpp"
 #include "optim/descent.hpp"
 
 namespace wolfepack {
@@ -27,6 +28,14 @@ std::string text_of(const std::string& value) {
   std::ostringstream text;
   text << toml::toml_formatter(toml::value(value), toml::format_flags::allow_unicode_strings);
   return text.str();
+}
+
+/// TOML holds only UTF-8, but a file's name may be any bytes.
+std::string text_of(const std::filesystem::path& file) {
+  const std::string& name = file.native();
+  if (is_utf8(name)) return text_of(name);
+  return fmt::format("{{ bytes = [{}] }}",
+                     fmt::join(std::vector<unsigned char>(name.begin(), name.end()), ", "));
 }
 
 template <class T>
@@ -51,13 +60,13 @@ struct Flattener {
   }
 
   void key(const char* name, const std::vector<std::filesystem::path>& files, KeyRule rule) {
-    std::vector<std::string> texts;
+    std::vector<std::filesystem::path> written;
     for (const auto& file : files) {
       if (file.empty()) continue;
-      texts.push_back(paths == Paths::as_given || file == "-" ? file
-                                                              : std::filesystem::absolute(file));
+      written.push_back(paths == Paths::as_given || file == "-" ? file
+                                                                : std::filesystem::absolute(file));
     }
-    key(name, texts, rule);
+    settings.push_back({prefix + name, text_of(written), std::nullopt, rule});
   }
 
   template <class T>

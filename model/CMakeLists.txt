@@ -1,7 +1,7 @@
 # A new layer is found without being listed.
 file(GLOB layers CONFIGURE_DEPENDS layers/*.cpp)
 wolfepack_library(model
-  SOURCES baseline.cpp diagnostics.cpp example_reader.cpp input_scales.cpp network.cpp network_objective.cpp
+  SOURCES baseline.cpp diagnostics.cpp example_reader.cpp input_scales.cpp label_scale.cpp network.cpp network_objective.cpp
           network_replica.cpp outlier_rows.cpp penalty.cpp penalty_range.cpp predictor.cpp
           preparation.cpp resnet_names.cpp row_facts.cpp scores.cpp starting_point.cpp statistics.cpp tallies.cpp
           tensors.cpp

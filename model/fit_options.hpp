@@ -24,6 +24,13 @@ struct FitOptions {
   bool shares_passes = false;
   /// If false, dense inputs keep their means. Only the trainer needs to know.
   bool centre_inputs = true;
+  /// For the hidden layers, if it is not `l2`. Only the trainer needs to know.
+  std::optional<double> hidden_l2 = std::nullopt;
+
+  double l2_of(const Network& network, const ParameterBlock& block) const {
+    if (!block.penalised) return 0;
+    return &block == &network.output_weights() ? l2 : hidden_l2.value_or(l2);
+  }
 };
 
 }  // namespace wolfepack

@@ -101,7 +101,9 @@ InputScales input_scales(const Network& network, const FitOptions& options, cons
     if (standardized) found.deviations[j] = std::sqrt(variance);
     const double square = typical > 0 && !data.scales_by_outliers ? typical : overall;
     const double ridge = sparse ? 0 : std::max(kRidge * typical, kLeastRidge * square);
-    const double diagonal = square + ridge + options.l2 * (standardized ? variance : 1) / curvature;
+    const double diagonal =
+        square + ridge +
+        options.hidden_l2.value_or(options.l2) * (standardized ? variance : 1) / curvature;
     found.scales.push_back(diagonal > 0 ? 1 / std::sqrt(diagonal) : 1);
     squares.push_back(data.scales_by_outliers ? overall : typical);
     if (overall == 0) found.idle.push_back(j);

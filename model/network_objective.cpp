@@ -84,15 +84,15 @@ struct BlockPenalty {
 };
 
 /// One for each block that the point holds whole.
-std::vector<BlockPenalty> penalties_at(Backend& backend, const Network& network, double l2,
-                                       const Point& point) {
+std::vector<BlockPenalty> penalties_at(Backend& backend, const Network& network,
+                                       const FitOptions& options, const Point& point) {
   const std::uint64_t left_out = point.embedding_rows ? network.embedding_table().size() : 0;
   std::vector<BlockPenalty> penalties;
   for (const ParameterBlock& block : network.blocks()) {
     if (block.is_embedding_table && point.embedding_rows) continue;
     const ConstBuffer values =
         point.parameters.slice(block.slice.offset - left_out, block.slice.size());
-    BlockPenalty penalty{block, block.penalised ? l2 : 0, values, [] { return 0.0; }};
+    BlockPenalty penalty{block, options.l2_of(network, block), values, [] { return 0.0; }};
     if (penalty.l2 > 0) {
       penalty.slope = l2_slope(backend, network, block, values, point.constants);
       penalty.square = dot_later(backend, values, penalty.slope);
@@ -164,8 +164,8 @@ WorkPlan NetworkObjective::work_plan(Device device) const {
 
 ObjectiveParts NetworkObjective::parts() const {
   const MatrixSlice table = network_.embedding_table();
-  const bool is_frozen = network_.blocks().front().is_frozen;
-  EmbeddingTable embedding{table.rows, table.cols, is_frozen ? 0 : options_.l2};
+  EmbeddingTable embedding{table.rows, table.cols,
+                           options_.l2_of(network_, network_.blocks().front())};
   if (whole_) {
     embedding.rows_touched = [this](const Request& request) {
       return features_in(examples(request.split).sparse, request);
@@ -243,13 +243,16 @@ Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, con
   const auto scalars = backend.read_later(total.scalars);
   const MatrixSlice table = network_.embedding_table();
   const std::uint64_t left_out = point.embedding_rows ? table.size() : 0;
-  const std::vector<BlockPenalty> penalties = penalties_at(backend, network_, options_.l2, point);
+  const std::vector<BlockPenalty> penalties = penalties_at(backend, network_, options_, point);
 
   const Sum losses{owning(scalars()), {}, {}};
   const double inverse_weight = losses.scalar(1) > 0 ? 1 / losses.scalar(1) : 0;
   double squares = 0;
-  for (const BlockPenalty& penalty : penalties) squares += penalty.square();
-  const double objective = loss(losses) + options_.l2 / 2 * squares;
+  double hidden_squares = 0;
+  for (const BlockPenalty& penalty : penalties)
+    (penalty.l2 == options_.l2 ? squares : hidden_squares) += penalty.square();
+  const double objective = loss(losses) + options_.l2 / 2 * squares +
+                           options_.hidden_l2.value_or(0) / 2 * hidden_squares;
   if (kind != RequestKind::gradient) return {objective, {}};
 
   const Buffer gradient = backend.allocate(type(), point.parameters.size);

@@ -58,6 +58,7 @@ std::string model_facts(const Job& job, Loss loss) {
           ? "none"
           : fmt::format("l2 = {:.3g}, l1 = {:.3g}{}", l2, model.l1,
                         job.data.standardize == true ? ", on standardised numbers" : ""));
+  if (model.hidden_l2) add("hidden layers' penalty", fmt::format("l2 = {:.3g}", *model.hidden_l2));
   add("held out by", job.data.group.empty() ? job.data.time : job.data.group);
   return "<table>" + rows + "</table>";
 }

@@ -10,6 +10,7 @@
 #include "job/settings.hpp"
 #include "model/constants.hpp"
 #include "model/tensors.hpp"
+#include "run/model_defaults.hpp"
 #include "run/problem_notes.hpp"
 #include "run/shards/shards.hpp"
 #include "run/standard_errors.hpp"
@@ -97,9 +98,12 @@ FitOptions fit_options_of(const Problem& problem) {
           .intercept = job.model.intercept,
           .numbers = is_table(schema.format) ? schema.measured_features() : 0,
           .needs_scales = !only_newton,
-          .centre_inputs = std::ranges::any_of(job.stages, [](const StageOptions& stage) {
-            return stage.precondition || !is_stochastic(stage.optimizer);
-          })};
+          .centre_inputs = std::ranges::any_of(job.stages,
+                                               [](const StageOptions& stage) {
+                                                 return stage.precondition ||
+                                                        !is_stochastic(stage.optimizer);
+                                               }),
+          .hidden_l2 = job.model.hidden_l2};
 }
 
 void make_objective(Problem& problem, const Cache& cache) {
@@ -146,7 +150,7 @@ Problem::Problem(JobData data, const Cache& cache) : JobData(std::move(data)) {
       train.weights = balance_classes(train.weights, train.targets, totals, cache);
     }
   }
-  if (!job.model.l2) job.model.l2 = 1 / rows(Split::train).weight();
+  fill_model_defaults(*this);
   choose_input_form(*this);
   make_objective(*this, cache);
   fill_stage_defaults(*this);

@@ -103,13 +103,16 @@ void note_problem(const Problem& problem, const Note& note) {
                describe_features(schema),
                schema.classes.empty() ? counted(schema.labels.size(), "target")
                                       : counted(schema.classes.size(), "class")));
-  note(as_info("model", "Model: {}, {} in {}, {} loss{}, l2 = {:.3g}",
+  note(as_info("model", "Model: {}, {} in {}, {} loss{}, l2 = {:.3g}{}",
                describe(problem.architecture()), counted(objective.parameter_count(), "parameter"),
                name_of(problem.job.precision), name_of(schema.loss),
                schema.exposure.empty()
                    ? ""
                    : fmt::format(" with the exposure '{}'", printable(schema.exposure)),
-               objective.options().l2));
+               objective.options().l2,
+               problem.job.model.hidden_l2
+                   ? fmt::format(", hidden_l2 = {:.3g}", *problem.job.model.hidden_l2)
+                   : ""));
   note_solvers(problem, note);
   note_likely_mistakes(problem, note);
   note_outlier_rows(problem, note);

@@ -21,19 +21,27 @@ struct RunFiles {
   std::filesystem::path address() const { return folder / "address"; }
   std::filesystem::path checkpoint_folder() const { return folder / "checkpoints"; }
   std::filesystem::path sweep_folder() const { return folder / "sweep"; }
+  RunFiles sweep_part(std::size_t run) const { return {sweep_folder() / std::to_string(run)}; }
+  /// Says that the files above are a run's, and so may be replaced.
+  std::filesystem::path mark() const { return folder / ".wolfepack"; }
+  std::filesystem::path lock() const { return folder / ".lock"; }
+  /// Where an overwritten run waits until the new one has a result. Its model stays in place.
+  RunFiles replaced() const { return {folder / "replaced-run"}; }
   CheckpointStore checkpoints() const { return CheckpointStore(checkpoint_folder()); }
 
   bool holds_a_run() const;
   bool holds_a_sweep() const;
 };
 
-/// `path`, or if that is a run folder, its model.
-std::filesystem::path model_file_at(const std::filesystem::path& path);
+/// `path`, or if that is a run folder, its model. `note` is told if the folder's latest run has not
+/// given that model.
+std::filesystem::path model_file_at(const std::filesystem::path& path, const Note& note = {});
 
 /// A run folder that this process alone may write. The lock ends with the process, however it ends.
 class RunFolder : public RunFiles {
  public:
-  /// Makes the folder if need be. Throws InputError if it is unwritable or another trainer has it.
+  /// Makes the folder if need be. Throws InputError if it is unwritable, another trainer has it, or
+  /// another program's files have a run's names.
   explicit RunFolder(std::filesystem::path path);
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
@@ -42,10 +50,15 @@ class RunFolder : public RunFiles {
 
   /// Throws Error if the folder has been removed, since another run may now be using its name.
   void check_still_ours() const;
-  /// Removes an earlier run's files, and nothing else.
-  void clear() const;
-  /// Makes ready for a run, and writes its job.
-  void begin(std::string_view job_text);
+  /// Whether a run has been set aside, and the one in its place has had no result yet.
+  bool is_being_overwritten() const;
+  /// Marks the folder as ours, and its model as an earlier one. Sets aside a run that it
+  /// overwrites.
+  void claim(bool overwrites) const;
+  /// Claims the folder, makes it ready for checkpoints, and writes the job.
+  void begin(std::string_view job_text, bool overwrites) const;
+  /// The run's result is on the disk, so whatever it replaces can go.
+  void commit(bool has_model) const;
   void publish_address(const std::string& text);
 
  private:

@@ -20,7 +20,10 @@ RunSeries::RunSeries(const TrainOptions& options) : options_(options) {
   if (!options.out.empty()) folder_.emplace(options.out);
   admission_ = open_admission(options);
   if (!folder_ || !folder_->holds_a_run() || options.overwrite) return;
-  if (!options.resume || !folder_->holds_a_sweep()) {
+  // A sweep that was killed as it overwrote a run may have left only that run's model.
+  const bool has_not_begun =
+      folder_->is_being_overwritten() && !std::filesystem::exists(folder_->job());
+  if (!options.resume || !(folder_->holds_a_sweep() || has_not_begun)) {
     reject("{} already holds a run; pass {} if it is this sweep, or {} to replace it",
            options.out.string(), option::resume, option::overwrite);
   }
@@ -29,11 +32,11 @@ RunSeries::RunSeries(const TrainOptions& options) : options_(options) {
 }
 
 RunFiles RunSeries::files_of(std::size_t run) const {
-  return {folder_ ? folder_->sweep_folder() / std::to_string(run) : ""};
+  return {folder_ ? folder_->sweep_part(run).folder : ""};
 }
 
 void RunSeries::begin() {
-  if (folder_ && options_.overwrite) folder_->clear();
+  if (folder_) folder_->claim(options_.overwrite);
   if (admission_) announce(*admission_, options_, folder_ ? &*folder_ : nullptr);
 }
 

@@ -45,11 +45,10 @@ std::optional<Checkpoint> find_checkpoint(const RunFolder& folder, const RunOpti
   if (!checkpoint && folder.holds_a_sweep())
     reject("{} holds a sweep; to resume it, pass the same {}, and any {} and {}",
            folder.folder.string(), option::sweep, option::folds, option::select);
-  // A run that was killed early has its checkpoint folder and no model. Other files are not ours.
-  if (!checkpoint && (std::filesystem::exists(folder.model()) ||
-                      !std::filesystem::exists(folder.checkpoint_folder()))) {
+  // A run that was killed before its first checkpoint starts again, but never over its own model.
+  if (!checkpoint && std::filesystem::exists(folder.model()) && !folder.is_being_overwritten()) {
     reject(
-        "{} holds a model, job or results, but no checkpoint to continue from; choose another {}, "
+        "{} holds a model, but no checkpoint to continue from; choose another {}, "
         "or pass {}",
         folder.folder.string(), option::out, option::overwrite);
   }
@@ -185,9 +184,8 @@ void Session::open_folder(const Task& task, const Trainer& trainer,
                           std::span<const Iteration> earlier) {
   if (series_) series_->on_accepted();
   if (folder_) {
-    if (options_.overwrite) folder_->clear();
+    folder_->begin(job_text(task.job), options_.overwrite);
     folder_->checkpoints().remove_damaged();
-    folder_->begin(job_text(task.job));
     metrics_.emplace(folder_->metrics(), ResumedLog{trainer.progress().last, earlier},
                      std::bind_front(&RunStory::add, &story_));
     if (trainer.has_published_last()) {
@@ -335,6 +333,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
   if (folder_) {
     folder_->check_still_ours();
     write_file(folder_->summary(), json_text(ending.summary));
+    if (yields_model(reason)) folder_->commit(!task.objective.parts().own);
   }
   story_.summary = ending.summary;
   write_report();

@@ -37,6 +37,11 @@ std::string why_none(const Problem& problem) {
     return fmt::format("the {} loss is no likelihood", name_of(problem.schema.loss));
   if (problem.job.data.class_weight != ClassWeight::none)
     return "data.class_weight changes the likelihood";
+  if (problem.penalties().l2 > 0 && !model.standard_errors &&
+      problem.identity.rules >= ReadingRules::third) {
+    return "a penalty biases the estimates; set model.l2 = 0 for the classical errors, or "
+           "model.standard_errors = true for the spread of the posterior";
+  }
   const std::string size = counted(problem.objective->parameter_count(), "coefficient");
   if (convex->information_portions == 0)
     return fmt::format("the matrix for {} is too large to hold", size);

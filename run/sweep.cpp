@@ -12,6 +12,7 @@
 #include "model/penalty_range.hpp"
 #include "report/json.hpp"
 #include "run/host_notes.hpp"
+#include "run/model_defaults.hpp"
 #include "run/path.hpp"
 #include "run/problem_notes.hpp"
 
@@ -141,8 +142,13 @@ class Sweeper {
         reader_(job, options),
         data_(reader_.read(series_.resumed(), in_memory)),
         ranking_(swept_, options, data_.schema) {
+    // Every value has the same other penalty, also an l1 of 0.
+    if (swept_.is_l1() && !data_.job.model.l2 && data_.identity.rules >= ReadingRules::third)
+      data_.job.model.l2 = 0;
     if (!swept_.values.empty()) return;
-    swept_.values = (swept_.is_l1() ? l1_range : l2_range)(data_.architecture(), data_.train,
+    JobData filled = data_;
+    fill_model_defaults(filled);
+    swept_.values = (swept_.is_l1() ? l1_range : l2_range)(filled.architecture(), data_.train,
                                                            data_.standardized_features());
   }
 
@@ -231,8 +237,6 @@ class Sweeper {
 
   /// No model stands for the whole sweep, so none is returned.
   Trained ended_early(Trained last, double value) const {
-    if (series_.folder() != nullptr)
-      fs::remove(series_.folder()->summary());  // It told how the sweep ended before.
     last.message = last.stop_reason == StopReason::time_limit
                        ? time_limit_message(value)
                        : fmt::format("at {} = {:g}, {}", swept_.key, value, last.message);
@@ -244,9 +248,7 @@ class Sweeper {
   /// Makes that run's files the folder's own.
   Trained published(Trained kept, RunStory story, std::size_t run) const {
     const SweepSummary& sweep = kept.sweep.emplace(ranking_.summary());
-    const auto is_short = [](const SweepRun& each) {
-      return !is_success(each.stop_reason) && each.stop_reason != StopReason::max_epochs;
-    };
+    const auto is_short = [](const SweepRun& each) { return !is_success(each.stop_reason); };
     if (const auto first = std::ranges::find_if(sweep.runs, is_short);
         options_.folds > 0 && first != sweep.runs.end()) {
       note_(story.model.notes.emplace_back(
@@ -264,6 +266,7 @@ class Sweeper {
     story.summary = kept;
     write_file(folder->report(), report_html(story));
     write_file(folder->summary(), json_text(kept));
+    folder->commit(true);
     return kept;
   }
 

@@ -7,6 +7,7 @@
 #include "core/hash.hpp"
 #include "job/settings.hpp"
 #include "model/baseline.hpp"
+#include "model/linear/coefficients.hpp"
 #include "model/scores.hpp"
 #include "model/starting_point.hpp"
 #include "model/tensors.hpp"
@@ -62,9 +63,9 @@ ModelStory judge(const TrainedModel& model, const Problem& problem, Use use, con
   return story;
 }
 
-SavedWeights weights_in(const std::filesystem::path& file) {
+SavedWeights weights_in(const std::filesystem::path& file, const Note& note) {
   if (file.extension() == ".safetensors") return decode_safetensors(as_text(read_file(file)), file);
-  const TrainedModel model = load_model(model_file_at(file));
+  const TrainedModel model = load_model(model_file_at(file, note));
   return {tensors_of(model), metadata_of(model)};
 }
 
@@ -126,7 +127,7 @@ Trained train_once(const Job& job, const TrainingData& data, const TrainOptions&
 std::vector<Tensor> starting_weights(const Job& job, const TrainOptions& options,
                                      const Schema& schema) {
   if (job.model.start.empty() || !options.start.empty()) return options.start;
-  SavedWeights saved = weights_in(job.model.start);
+  SavedWeights saved = weights_in(job.model.start, options.on_note);
   if (!suits(saved.metadata, schema)) {
     reject(
         "{} has other columns, categories, words or classes than this data, so the run cannot "
@@ -178,6 +179,7 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
     if_rows_answer("the standard errors", [&] {
       model.uncertainty = uncertainty_of(model, problem, point, summary.objective, information);
     });
+    if (problem.identity.rules >= ReadingRules::third) zero_references(model);
     trained = std::make_shared<const TrainedModel>(std::move(model));
     const ConstBuffer& saved = trained->parameters;
     summary.parameters = saved.size;

@@ -33,11 +33,13 @@ Checkpoint load_checkpoint(const fs::path& path) {
   return checkpoint;
 }
 
+bool CheckpointStore::is_its_name(const fs::path& file) { return number_of(file) > 0; }
+
 std::vector<fs::path> CheckpointStore::files() const {
   std::vector<fs::path> found;
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(folder_, error)) {
-    if (number_of(entry.path()) > 0) found.push_back(entry.path());
+    if (is_its_name(entry.path())) found.push_back(entry.path());
   }
   if (error && error != std::errc::no_such_file_or_directory) {
     reject("cannot list {}: {}", folder_.string(), error.message());

@@ -14,6 +14,8 @@ Checkpoint load_checkpoint(const std::filesystem::path& path);
 /// A folder of checkpoints, numbered so that their names sort by age.
 class CheckpointStore {
  public:
+  static bool is_its_name(const std::filesystem::path& file);
+
   explicit CheckpointStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   /// Oldest first.

@@ -80,7 +80,9 @@ bool is_allowed(const std::string& key, const Job& job, const Progress& progress
   return setting != settings.end() && setting->rule.may_change;
 }
 
-Settings settings_to_compare(const Job& job, const Settings& contents) {
+Settings settings_to_compare(Job job, const Settings& contents) {
+  // Saved jobs of format versions 1 and 2 give it under every loss.
+  if (job.model.loss != Loss::huber) job.model.huber_delta.reset();
   Settings settings;
   for (const Setting& setting : settings_of(job)) {
     if (!setting.text.empty()) settings[setting.key] = setting.text;

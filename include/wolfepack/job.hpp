@@ -133,6 +133,8 @@ struct ModelOptions {
   std::optional<Loss> loss = std::nullopt;
   std::optional<double> huber_delta = std::nullopt;
   std::optional<double> l2 = std::nullopt;
+  /// The L2 penalty on the hidden layers, if it is not `l2`.
+  std::optional<double> hidden_l2 = std::nullopt;
   double l1 = 0;
   bool intercept = true;
   std::filesystem::path start;

@@ -11,6 +11,11 @@
 namespace wolfepack {
 namespace {
 
+std::uint64_t parameter_at(const TrainedModel& model, std::uint64_t place, std::uint64_t output) {
+  return model.architecture.sparse ? place * model.architecture.outputs + output
+                                   : output * model.stored_features() + place;
+}
+
 /// One output's weights and bias, less those of the reference class if there is one.
 class OutputWeights {
  public:
@@ -25,9 +30,7 @@ class OutputWeights {
     const auto place = stored_place(model_, feature);
     if (!place) return 0;
     return contrast([&](std::uint64_t k) {
-      return value_at(model_.parameters, model_.architecture.sparse
-                                             ? *place * outputs_ + k
-                                             : k * model_.stored_features() + *place);
+      return value_at(model_.parameters, parameter_at(model_, *place, k));
     });
   }
 
@@ -145,6 +148,35 @@ std::optional<std::uint64_t> stored_place(const TrainedModel& model, std::uint64
   const auto found = std::ranges::lower_bound(listed, feature);
   return found != listed.end() && *found == feature ? std::optional(found - listed.begin())
                                                     : std::nullopt;
+}
+
+void zero_references(TrainedModel& model) {
+  const Uncertainty& uncertainty = model.uncertainty;
+  if (uncertainty.references.empty()) return;
+  const FeatureNames names(model.schema);
+  const std::uint64_t outputs = model.architecture.outputs;
+  std::vector<double> values = to_doubles(model.parameters);
+  for (const std::uint64_t reference : uncertainty.references) {
+    const auto base = stored_place(model, reference);
+    if (!base) continue;
+    const Column& column = *names.column_of(reference);
+    const std::uint64_t first = names.first_feature(column);
+    for (std::uint64_t k = 0; k < outputs; ++k) {
+      const double shift = values[parameter_at(model, *base, k)];
+      double& bias = values[values.size() - outputs + k];
+      bias += shift;
+      for (std::uint64_t feature = first; feature < first + column.features(); ++feature) {
+        const auto place = stored_place(model, feature);
+        if (!place) continue;
+        double& weight = values[parameter_at(model, *place, k)];
+        const double change =
+            std::ranges::binary_search(uncertainty.absent, feature) ? -weight : -shift;
+        weight += change;
+        if (!model.centres.empty()) bias += change * value_at(model.centres, feature);
+      }
+    }
+  }
+  model.parameters = host_buffer(model.parameters.type, values);
 }
 
 void for_each_estimate(const TrainedModel& model,

@@ -35,6 +35,10 @@ std::vector<std::uint64_t> sorted_levels(const Column& column);
 /// Where among the model's stored features this one is, if it is.
 std::optional<std::uint64_t> stored_place(const TrainedModel& model, std::uint64_t feature);
 
+/// Moves each reference level's weight into the bias. The training rows' predictions stay, and a
+/// level that training did not see then gets the reference's, as the coefficients say.
+void zero_references(TrainedModel& model);
+
 /// A coefficient that has not been given its name, since a model may have millions.
 struct Estimate {
   /// Empty for the intercept.

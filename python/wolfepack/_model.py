@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._frames import frame_of, open_parquet
-from ._messages import report
+from ._messages import Message, keywords, report
 from ._options import RUN_OPTIONS, PathLike, Result, assignments, check_known, view_of
 from ._progress import progress_options
 from ._signals import saving_on_termination
@@ -67,23 +67,29 @@ class Model:
         """The ending .safetensors or .onnx exports it. Any other gives a model file."""
         self._trained.save(path)
 
-    def predict(self, data: Any) -> NDArray[Any]:
-        """Each row's class, its labels as 0s and 1s, or its targets."""
-        values = self._outputs(data)
+    def predict(self, data: Any, *, encoding: str | None = None) -> NDArray[Any]:
+        """Each row's class, its labels as 0s and 1s, or its targets.
+
+        `encoding` is that of a text file that is not Unicode.
+        """
+        values = self._outputs(data, encoding)
         if len(self.classes):
             return np.asarray(self.classes[values.argmax(axis=1)])
         if self._trained.is_multilabel():
             values = (values > 0.5).astype(int)
         return values[:, 0] if values.shape[1] == 1 else values
 
-    def predict_proba(self, data: Any) -> NDArray[Any]:
+    def predict_proba(self, data: Any, *, encoding: str | None = None) -> NDArray[Any]:
         if not len(self.classes) and not self._trained.is_multilabel():
             raise _core.InputError("predict_proba needs a classifier, but this is a regression")
-        return self._outputs(data)
+        return self._outputs(data, encoding)
 
-    def _outputs(self, data: Any) -> NDArray[Any]:
+    def _outputs(self, data: Any, encoding: str | None) -> NDArray[Any]:
         if isinstance(data, str | os.PathLike):
-            return self._trained.predict_file(data, _HOST)
+            with keywords({"data.encoding": "encoding"}.get):
+                return self._trained.predict_file(data, _HOST | {"encoding": encoding})
+        if encoding is not None:
+            raise TypeError("encoding is for the path of a text file, not for data in memory")
         if self.columns and (frame := frame_of(data)) is not None:
             return self._trained.predict_frame(frame, _HOST)
         return self._trained.predict(view_of(data))
@@ -121,7 +127,7 @@ def train(
     """Trains as a job file says, or on `data`: a frame, or the path of a file such as Parquet.
 
     `overrides` maps keys such as "model.l2", and `options` are the command's flags. The result has
-    the summary's main fields, and `model`, which is None if the run failed.
+    the summary's main fields, and `model`. A run that ends with no model raises Error.
     """
     check_known(options, RUN_OPTIONS | {"sweep", "select", "folds"})
     has_data = job is not None or data is not None or "data.shards" in (overrides or {})
@@ -146,5 +152,15 @@ def run_training(
     with saving_on_termination(options.get("out")), progress_options(progress) as shown:
         result = Result(_core.train(job, assignments(keys), frames, options | _HOST | shown))
     del result["continuation"]
-    result["model"] = result["model"] and Model(result["model"])
+    ending = f"training stopped with {result.stop_reason}: {result.message}"
+    if result.model is None:
+        error = _core.Error(ending)
+        error.code = result.stop_reason
+        raise error
+    is_own_limit = job is not None or any(key.endswith(".max_iterations") for key in keys)
+    if result.stop_reason == "stalled" or (
+        result.stop_reason == "max_iterations" and not is_own_limit
+    ):
+        report(Message("warning", result.stop_reason, ending))
+    result["model"] = Model(result.model)
     return result

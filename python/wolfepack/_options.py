@@ -49,6 +49,9 @@ def toml_of(value: object) -> str:
         return "[" + ", ".join(map(toml_of, value)) + "]"
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
+    # Python gives a file's name such characters for bytes that are not UTF-8.
+    if isinstance(value, str) and any("\udc80" <= letter <= "\udcff" for letter in value):
+        return toml_of({"bytes": list(os.fsencode(value))})
     return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 

@@ -2,7 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/errors.hpp"
+#include "core/files.hpp"
 #include "serialization/model_file.hpp"
+#include "serialization/sealed_file.hpp"
 
 namespace wolfepack {
 namespace {
@@ -33,12 +36,50 @@ nlohmann::json without_means(const std::string& text) {
       false);
 }
 
+/// A kind of file that a model can be saved as.
+struct SavedKind {
+  std::string_view noun;
+  bool (*starts_so)(std::string_view first_bytes);
+  void (*save)(const std::filesystem::path&, const TrainedModel&);
+};
+
+SavedKind kind_named_by(const std::filesystem::path& path) {
+  // Its JSON follows a length of 8 bytes, which is far below 2^32.
+  if (path.extension() == ".safetensors")
+    return {
+        "safetensors file",
+        [](std::string_view bytes) { return bytes.find(std::string_view("\0\0\0\0{", 5)) == 4; },
+        save_safetensors};
+  // Its first field is number 1, the version of the format.
+  if (path.extension() == ".onnx")
+    return {"ONNX file", [](std::string_view bytes) { return bytes.starts_with('\x08'); },
+            save_onnx};
+  return {"wolfepack model",
+          [](std::string_view bytes) { return bytes.starts_with(kModelFile.magic); }, save_model};
+}
+
+/// Where a chain of links leads, though nothing may be there yet.
+std::filesystem::path followed(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code ignored;
+  for (int i = 0; i < kMostLinks && std::filesystem::is_symlink(path, ignored); ++i)
+    path = path.parent_path() / std::filesystem::read_symlink(path);
+  return path;
+}
+
 }  // namespace
 
 void save_model_as(const std::filesystem::path& path, const TrainedModel& model) {
-  if (path.extension() == ".safetensors") return save_safetensors(path, model);
-  if (path.extension() == ".onnx") return save_onnx(path, model);
-  save_model(path, model);
+  const SavedKind kind = kind_named_by(path);
+  const std::filesystem::path file = followed(path);
+  std::error_code ignored;
+  if (const auto status = std::filesystem::symlink_status(file, ignored); exists(status)) {
+    const bool is_blank = is_regular_file(status) && std::filesystem::is_empty(file, ignored);
+    if (!is_blank && !kind.starts_so(first_bytes(file, 16)))
+      reject("{} exists and is no {}, so it is not replaced; choose another name, or remove it",
+             path.string(), kind.noun);
+  }
+  kind.save(file, model);
 }
 
 Metadata metadata_of(const TrainedModel& model) {

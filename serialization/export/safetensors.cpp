@@ -14,6 +14,8 @@ namespace wolfepack {
 namespace {
 
 constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
+// The safetensors library refuses a longer one.
+constexpr std::uint64_t kLongestHeader = 100'000'000;
 
 double stored_value(std::string_view bytes, bool is_bfloat) {
   std::uint64_t bits = 0;
@@ -64,6 +66,12 @@ void save_safetensors(const std::filesystem::path& path, const TrainedModel& mod
   }
   std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   const std::uint64_t length = round_up(text.size(), kLengthBytes);
+  if (length > kLongestHeader) {
+    reject(
+        "the model's categories and words would give {} a header of {}, but safetensors allows {}; "
+        "save it as a .wolf file",
+        path.string(), counted(length, "byte"), grouped(kLongestHeader));
+  }
   text.resize(length, ' ');
   AtomicFile file(path);
   file.write(&length, sizeof length);

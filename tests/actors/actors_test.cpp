@@ -67,7 +67,7 @@ class ShuffledRun {
   std::string finish() {
     run();
     EXPECT_EQ(ends_, 1);
-    return failure_ ? failure_->sentence : "";
+    return failure_ ? failure_->sentence.spelled() : "";
   }
 
   Values parameters() {

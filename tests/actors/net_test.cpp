@@ -34,7 +34,7 @@ TEST(Handshake, AnotherVersionIsRefusedOnBothSides) {
   const auto names_both =
       HasSubstr(fmt::format("is wolfepack {} and the node is 9.9.9/1", kWireVersion));
   EXPECT_EQ(state, Handshake::State::refused);
-  EXPECT_THAT(node.reason(), names_both);
+  EXPECT_THAT(node.reason().spelled(), names_both);
   EXPECT_THAT(told.get_future().get(), names_both);
 }
 

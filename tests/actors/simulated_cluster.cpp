@@ -66,7 +66,7 @@ class Cluster {
       last_event_ = now_;
       events_.extract(events_.begin()).mapped()();
     }
-    EXPECT_EQ(end_.value_or(Failure{"it hung"}).sentence, "");
+    EXPECT_EQ(end_.value_or(Failure{"it hung"}).sentence.spelled(), "");
     const auto passes = static_cast<double>(trainer_.progress().evaluations);
     const double values = passes * static_cast<double>(objective_->parameter_count());
     return {to_doubles(trainer_.point().parameters), trainer_values_ / values,

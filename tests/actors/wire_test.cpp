@@ -67,7 +67,7 @@ TEST(Wire, ALargeLetterWaitsForTheSocket) {
     Side a;
     Side b;
     a.wire.send(Piece{values});
-    a.wire.send(Remark{std::string(300'000, 'x')});
+    a.wire.send(Remark{{.text = std::string(300'000, 'x')}});
     std::vector<Letter> letters;
     while (!a.written.empty()) {
       EXPECT_LT(a.written.size(), 2 * Wire::kChunkBytes + 100);
@@ -75,7 +75,7 @@ TEST(Wire, ALargeLetterWaitsForTheSocket) {
     }
     ASSERT_EQ(letters.size(), 2);
     EXPECT_TRUE(as_text(std::get<Piece>(letters[0]).values) == as_text(values));
-    EXPECT_EQ(std::get<Remark>(letters[1]).sentence.size(), 300'000);
+    EXPECT_EQ(std::get<Remark>(letters[1]).message.text.words.size(), 300'000);
   }
 }
 

@@ -144,8 +144,9 @@ std::vector<std::string> wire_samples() {
   std::vector<std::string> samples;
   for (const Letter& letter : std::initializer_list<Letter>{
            Welcome{"recipe", {Blob::of(values)}, 30, SharedPlace{}}, Hello{"node", {}},
-           Terms{false, {values}}, Want{0, {0, 4}}, Piece{values}, Remark{"a remark"},
-           Ready{2, {"cpu:avx2"}}, Work{{0, 1, {{}, {values, {}, rows}, 4}, {0, 2}}}, Abandon{0, 1},
+           Terms{false, {values}}, Want{0, {0, 4}}, Piece{values},
+           Remark{as_note("remark", "pass {}", option::device("cpu"))}, Ready{2, {"cpu:avx2"}},
+           Work{{0, 1, {{}, {values, {}, rows}, 4}, {0, 2}}}, Abandon{0, 1},
            RelayMessage{Slice{{1, {0, 2}, 3}, 2, {{}, values, rows}}},
            RelayMessage{Merge{{1, {0, 2}, 3}, "a", "b"}},
            Report{0, 1, 0.5, {{{0, 2}, {owning<double>({1, 2}), values, rows}}}, Failure{"why"}}}) {
@@ -181,8 +182,8 @@ std::vector<std::string> shard_samples() {
   std::vector<std::string> samples;
   for (const ShardMessage& message : std::initializer_list<ShardMessage>{
            Question{{0, 2}, reading, AskTally{}}, Question{{1, 2}, {}, AskScores{model, {{}}}},
-           Reply{"answer", {"a note"}}, AskHead::Answer(AskHead::Head{}), survey, SvmSurvey{},
-           RowFacts{}, AskScores::Answer(2), SampledOutputs{}})
+           Reply{"answer", {as_note("note", "a note")}}, AskHead::Answer(AskHead::Head{}), survey,
+           SvmSurvey{}, RowFacts{}, AskScores::Answer(2), SampledOutputs{}})
     samples.push_back(encode(message));
   return samples;
 }

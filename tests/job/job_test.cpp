@@ -50,10 +50,20 @@ TEST_F(JobTest, TheWrittenJobReadsBackTheSame) {
 }
 
 TEST_F(JobTest, AnEmptyStringInAListIsWrittenToo) {
-  const Job job = read(kLeast, {"data.missing_values=['', 'NA']"});
-  const std::vector<std::string> given = {"", "NA"};
-  EXPECT_EQ(read(job_text(job)).data.missing_values, given);
-  EXPECT_EQ(with_overrides(job, {}).data.missing_values, given);
+  for (const std::string list : {"['']", "['', 'NA']"}) {
+    SCOPED_TRACE(list);
+    const Job job = read(kLeast, {"data.missing_values=" + list});
+    ASSERT_EQ(job.data.missing_values.at(0), "");
+    EXPECT_EQ(read(job_text(job)).data.missing_values, job.data.missing_values);
+    EXPECT_EQ(with_overrides(job, {}).data.missing_values, job.data.missing_values);
+  }
+}
+
+TEST_F(JobTest, APathThatIsNotUtf8ReadsBack) {
+  Job job;
+  job.data.train = {"/caf\xe9.csv", "/café.csv"};
+  EXPECT_EQ(read(job_text(job)).data.train, job.data.train);
+  EXPECT_EQ(with_overrides(job, {}).data.train, job.data.train);
 }
 
 TEST_F(JobTest, TakesWhatEditorsSave) {

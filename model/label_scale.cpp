@@ -1,0 +1,107 @@
+// Quantiles are found by radix selection, whose counts add up exactly over shards. So they depend
+// on neither the order of the rows nor where those lie.
+
+#include "model/label_scale.hpp"
+
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "model/baseline.hpp"
+
+namespace wolfepack {
+namespace {
+
+constexpr int kDigitBits = 8;
+constexpr std::size_t kDigitValues = 1 << kDigitBits;
+constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63;
+
+/// Keys are in the order of their numbers.
+std::uint64_t sort_key(double value) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  return (bits & kSignBit) != 0 ? ~bits : bits | kSignBit;
+}
+
+double value_of_key(std::uint64_t key) {
+  return std::bit_cast<double>((key & kSignBit) != 0 ? key ^ kSignBit : ~key);
+}
+
+/// For each target, the labels at these two places in ascending order.
+std::vector<double> order_statistics(const Architecture& architecture, const RowSet& rows,
+                                     std::uint64_t low, std::uint64_t high) {
+  std::vector<std::uint64_t> keys(2 * architecture.outputs);
+  std::vector<double> ranks;
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    ranks.push_back(static_cast<double>(i % 2 == 0 ? low : high));
+  for (int shift = 64 - kDigitBits; shift >= 0; shift -= kDigitBits) {
+    // A double cannot hold a whole key, so each goes in halves.
+    std::vector<double> given = {static_cast<double>(shift)};
+    for (const std::uint64_t key : keys)
+      given.insert(given.end(),
+                   {static_cast<double>(key >> 32), static_cast<double>(key & UINT32_MAX)});
+    const std::vector<double> counts = rows.tally(TallyKind::label_digits, architecture, given);
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      std::uint64_t digit = 0;
+      while (digit + 1 < kDigitValues && ranks[i] >= counts.at(i * kDigitValues + digit))
+        ranks[i] -= counts[i * kDigitValues + digit++];
+      keys[i] |= digit << shift;
+    }
+  }
+  std::vector<double> values;
+  for (const std::uint64_t key : keys) values.push_back(value_of_key(key));
+  return values;
+}
+
+double or_one(double size) { return size > 0 && std::isfinite(size) ? size : 1; }
+
+}  // namespace
+
+std::vector<double> count_label_digits(const Examples& rows, const std::vector<double>& given) {
+  const int shift = static_cast<int>(given.at(0));
+  std::vector<std::uint64_t> prefixes;
+  for (std::size_t i = 1; i + 1 < given.size(); i += 2) {
+    const auto key =
+        static_cast<std::uint64_t>(given[i]) << 32 | static_cast<std::uint64_t>(given[i + 1]);
+    prefixes.push_back(key >> shift >> kDigitBits);
+  }
+  std::vector<double> counts(prefixes.size() * kDigitValues);
+  for (std::uint64_t row = 0; row < rows.targets.count; ++row) {
+    if (weight_at(rows, row) == 0) continue;
+    const double offset = rows.offsets.empty() ? 0 : rows.offsets.at(row);
+    for (std::size_t i = 0; i < prefixes.size(); ++i) {
+      const std::uint64_t digits = sort_key(rows.targets.at(row, i / 2) - offset) >> shift;
+      if (digits >> kDigitBits == prefixes[i]) ++counts[i * kDigitValues + digits % kDigitValues];
+    }
+  }
+  return counts;
+}
+
+double label_spread(const Architecture& architecture, const RowSet& rows) {
+  const auto count = static_cast<std::uint64_t>(rows.tally(TallyKind::rows_with_weight).at(0));
+  for (std::uint64_t tail = count / 4;; tail /= 4) {
+    const std::vector<double> ends = order_statistics(architecture, rows, tail, count - 1 - tail);
+    double total = 0;
+    for (std::size_t i = 0; i < ends.size(); i += 2) total += ends[i + 1] - ends[i];
+    if (total > 0 || tail == 0) return or_one(total / static_cast<double>(architecture.outputs));
+  }
+}
+
+double curvature_unit(const Architecture& architecture, const RowSet& rows) {
+  const LossDescriptor& loss = descriptor_of(architecture.loss);
+  if (loss.targets != TargetKind::linked) return 1;
+  const std::vector<double> means = label_averages(architecture, rows);
+  const double mean =
+      std::accumulate(means.begin(), means.end(), 0.0) / static_cast<double>(means.size());
+  return mean > 0 ? or_one(loss.typical_curvature(
+                        {.mean = mean, .parameter = architecture.loss_parameter()}))
+                  : 1;
+}
+
+double loss_unit(const Architecture& architecture, const RowSet& rows) {
+  if (descriptor_of(architecture.loss).targets != TargetKind::residuals) return 1;
+  const double loss =
+      fit_of_constant(architecture, rows, constant_outputs(architecture, rows)).loss;
+  return or_one(2 * loss / static_cast<double>(architecture.outputs));
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,44 @@
+#include "run/model_defaults.hpp"
+
+#include "core/errors.hpp"
+#include "model/label_scale.hpp"
+
+namespace wolfepack {
+namespace {
+
+// The labels' spread includes what the features explain, so the residuals' is usually well below
+// it. A threshold that is too low costs a little efficiency, and one that is too high all
+// robustness.
+constexpr double kHuberShare = 0.1;
+
+/// A run goes on with the defaults that it began with.
+void fill_earlier_defaults(JobData& data) {
+  ModelOptions& model = data.job.model;
+  if (data.schema.loss == Loss::huber && !model.huber_delta) model.huber_delta = 1;
+  if (!model.l2) model.l2 = 1 / data.rows(Split::train).weight();
+}
+
+}  // namespace
+
+void fill_model_defaults(JobData& data) {
+  ModelOptions& model = data.job.model;
+  if (model.hidden_l2 && model.layers.empty())
+    reject("{} needs hidden layers; a linear model takes {}", job_key("model.hidden_l2"),
+           job_key("model.l2"));
+  if (data.identity.rules < ReadingRules::third) return fill_earlier_defaults(data);
+  const RowSet rows = data.rows(Split::train);
+  if (data.schema.loss == Loss::huber && !model.huber_delta)
+    model.huber_delta = kHuberShare * label_spread(data.architecture(), rows);
+  if (model.l1 > 0) model.l2 = model.l2.value_or(0);
+  if (model.l2) return;
+  // This pulls each weight towards 0 as hard as one row does.
+  model.l2 =
+      curvature_unit(data.architecture(), rows) / rows.tally(TallyKind::rows_with_weight).at(0);
+  // The output layer's weights are in the labels' units, and so is their penalty. The others' are
+  // not.
+  if (model.layers.empty() || model.hidden_l2) return;
+  if (const double unit = loss_unit(data.architecture(), rows); unit != 1)
+    model.hidden_l2 = *model.l2 * unit;
+}
+
+}  // namespace wolfepack
