@@ -94,9 +94,12 @@ _RULES = {
 }
 
 
-def check_arguments(arguments: Mapping[str, Any]) -> None:
+def check_arguments(arguments: Mapping[str, Any], defaults: type) -> None:
     for name, value in arguments.items():
-        if name in _RULES and not _RULES[name].allows(value):
+        # Checking the defaults too would show in the time of a small fit.
+        if name not in _RULES or value is getattr(defaults, name, _RULES):
+            continue
+        if not _RULES[name].allows(value):
             raise ValueError(f"{name} must be {_RULES[name].words}, not {value!r}")
 
 

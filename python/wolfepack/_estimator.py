@@ -118,7 +118,7 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         earlier = vars(self).copy()
-        check_arguments(earlier)
+        check_arguments(earlier, type(self))
         try:
             with keywords(self._keyword_of):
                 yield
@@ -127,8 +127,8 @@ class Estimator(BaseEstimator):
             raise
 
     def _refuse_a_whole_run(self, reason: str) -> None:
-        for name in ("out", "listen"):
-            if getattr(self, name) is not None:
+        for name in ("out", "resume", "overwrite", "listen", "wait_for"):
+            if getattr(self, name):
                 raise ValueError(f"{name} is for one whole run, but {reason}")
 
     def _resumed_job(self) -> dict[str, Any]:
@@ -247,7 +247,9 @@ class Classifier(ClassifierMixin, Estimator):
         # With counts, NumPy sorts rather than hashes, which is several times as quick.
         classes = np.unique(y, return_counts=True)[0]
         # Beyond 20 values the check compares the classes with the rows, so it needs all of y.
-        check_classification_targets(classes if len(classes) <= 20 else y)
+        # A few integers always pass it, and it would take a twentieth of a small fit's time.
+        if len(classes) > 20 or classes.dtype.kind not in "biu":
+            check_classification_targets(classes if len(classes) <= 20 else y)
         self._set_classes(classes)
         return X, np.searchsorted(classes, y)
 

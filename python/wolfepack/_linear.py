@@ -51,7 +51,7 @@ class LinearModel(Estimator):
         self.intercept_: Any
         coef = self.coef_.toarray() if scipy.sparse.issparse(self.coef_) else self.coef_
         weights = np.atleast_2d(coef)
-        biases = np.resize(self.intercept_, len(weights)) * self.fit_intercept
+        biases = np.resize(getattr(self, "intercept_", 0.0), len(weights)) * self.fit_intercept
         return {WEIGHT: weights[outputs], BIAS: biases[outputs]}
 
     def _fit_weights(

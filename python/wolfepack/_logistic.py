@@ -4,7 +4,7 @@ import copy
 import inspect
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -12,7 +12,7 @@ from sklearn import get_config
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from . import _core
@@ -183,6 +183,8 @@ class LogisticRegressionCV(_Logistic):
     scoring: Any = None
     refit: bool = True
     use_legacy_attributes: bool = True
+    # Under metadata routing, the weights of a score are for the scorer to ask for.
+    __metadata_request__score: ClassVar = {"sample_weight": UNUSED}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """`groups` goes to the splitter. Other `params` need scikit-learn's metadata routing."""

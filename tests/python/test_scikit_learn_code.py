@@ -151,6 +151,9 @@ def test_cross_validation_routes_what_its_scorer_and_splitter_ask_for(weighted):
         for kind in (wp.LogisticRegressionCV, linear_model.LogisticRegressionCV)
     )
     np.testing.assert_allclose(ours.scores_[0], theirs.scores_[0], atol=1e-4)
+    if not weighted:
+        with pytest.raises(TypeError, match="sample_weight"):
+            ours.score(X[:, :2], y, y + 1)
 
 
 def test_a_saved_model_keeps_feature_and_class_names():
