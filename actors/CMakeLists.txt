@@ -7,6 +7,7 @@ wolfepack_library(actors
           solo.cpp schedule/foreman.cpp schedule/pace.cpp schedule/portion_scheduler.cpp
           schedule/portion_worker.cpp schedule/reduction.cpp schedule/roster.cpp
           schedule/scheduler.cpp schedule/shard_scheduler.cpp
+          schedule/detachable_worker.cpp schedule/suspects.cpp
           schedule/shared_loop.cpp schedule/sum_tree.cpp schedule/relay/depot.cpp
           schedule/relay/merge_plan.cpp schedule/relay/node_relay.cpp
           schedule/relay/reachability.cpp schedule/relay/trainer_relay.cpp

@@ -19,8 +19,7 @@ Crew::Crew(caf::actor_system& system, const Objective& objective, const CrewOpti
       })) {
   const std::size_t cores = usable_cores();
   for (const BackendMaker& make_backend : options.evaluators) {
-    threads_.push_back(spawn_evaluator(system, Threads::own,
-                                       std::make_shared<PortionWorker>(objective, make_backend),
+    threads_.push_back(spawn_evaluator(system, Threads::own, make_worker(objective, make_backend),
                                        linger && evaluators_ <= cores));
   }
   while (evaluators_ == 0 && threads_.size() < cores) {
@@ -28,7 +27,21 @@ Crew::Crew(caf::actor_system& system, const Objective& objective, const CrewOpti
   }
 }
 
+RunAssignment Crew::make_worker(const Objective& objective, const BackendMaker& make_backend) {
+  if (!objective.parts().keeper) {
+    return std::bind_front(&PortionWorker::run,
+                           std::make_shared<PortionWorker>(objective, make_backend));
+  }
+  try {
+    detachable_.push_back(std::make_shared<DetachableWorker>(objective, make_backend));
+  } catch (const std::system_error& error) {
+    fail_for_want_of_a_thread(error);
+  }
+  return std::bind_front(&DetachableWorker::run, detachable_.back());
+}
+
 Crew::~Crew() {
+  for (const auto& worker : detachable_) worker->close();
   for (const auto& actor : threads_) caf::anon_send_exit(actor, caf::exit_reason::user_shutdown);
 }
 

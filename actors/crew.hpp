@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/schedule/detachable_worker.hpp"
 #include "actors/spawn.hpp"
 
 namespace wolfepack {
@@ -20,9 +21,12 @@ class Crew {
   std::vector<Evaluator> evaluators() const;
 
  private:
+  RunAssignment make_worker(const Objective& objective, const BackendMaker& make_backend);
+
   std::size_t evaluators_;
   /// The evaluators, or in a process that has none, actors that only help with vector work.
   std::vector<LocalEvaluator> threads_;
+  std::vector<std::shared_ptr<DetachableWorker>> detachable_;
   std::unique_ptr<Backend> backend_;
 };
 

@@ -44,6 +44,7 @@ void Admission::expect_back(const std::vector<WorkerSummary>& workers) {
 struct Engine::Actors {
   Actors(const Objective& objective, const EngineOptions& all)
       : options(all),
+        parts(objective.parts()),
         config(Threads::own, all.admission.has_value()),
         // A lingering evaluator would keep the network's threads from its core.
         crew(system, objective, all.crew, !all.admission),
@@ -54,6 +55,8 @@ struct Engine::Actors {
   ~Actors() {
     caf::anon_send_exit(reducer, caf::exit_reason::user_shutdown);
     caf::anon_send_exit(checkpointer, caf::exit_reason::user_shutdown);
+    // Until then it handles late reports, with the backend that is about to end with the crew.
+    if (reducer) caf::scoped_actor(system)->wait_for(reducer);
   }
 
   /// The reducer comes with the first program.
@@ -75,10 +78,13 @@ struct Engine::Actors {
          .on_one_gpu = options.crew.on_one_gpu && !admission,
          .wait_seconds = admission ? admission->wait_seconds : 0,
          .shards = options.shards,
-         .stays = true});
+         .stays = true,
+         .is_finite = admission ? parts.is_finite : nullptr,
+         .evaluators_may_hang = parts.keeper != nullptr});
   }
 
   EngineOptions options;
+  ObjectiveParts parts;
   Config config;
   std::unique_ptr<caf::actor_system> started = start_system(config);
   caf::actor_system& system = *started;

@@ -5,12 +5,12 @@
 namespace wolfepack {
 namespace {
 
-LocalEvaluator::behavior_type evaluator(LocalEvaluator::pointer self,
-                                        const std::shared_ptr<PortionWorker>& worker, bool linger) {
+LocalEvaluator::behavior_type evaluator(LocalEvaluator::pointer self, const RunAssignment& run,
+                                        bool linger) {
   return {
       [=](const Payload<Assignment>& assignment) {
         auto reply = self->make_response_promise<Payload<Report>>();
-        reply.deliver(payload(worker->run(*assignment)));
+        reply.deliver(payload(run(*assignment)));
         if (linger) await_message(self);
         return reply;
       },
@@ -23,9 +23,9 @@ LocalEvaluator::behavior_type evaluator(LocalEvaluator::pointer self,
 
 }  // namespace
 
-LocalEvaluator spawn_evaluator(caf::actor_system& system, Threads threads,
-                               std::shared_ptr<PortionWorker> worker, bool linger) {
-  return spawn(system, threads, evaluator, std::move(worker), linger);
+LocalEvaluator spawn_evaluator(caf::actor_system& system, Threads threads, RunAssignment run,
+                               bool linger) {
+  return spawn(system, threads, evaluator, std::move(run), linger);
 }
 
 }  // namespace wolfepack

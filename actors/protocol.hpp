@@ -57,8 +57,11 @@ struct LinkEvent {
 /// A link gives its owner each letter that arrives, and last a farewell that says why it ended.
 using LinkOwner = Receiver<LinkEvent>;
 
+/// Drops a node whose sum was not finite where another worker's is.
+struct Expel {};
+
 /// Stands for a node in the trainer's process, and ends when the node is gone.
-using NodeProxy = Evaluator::extend_with<Receiver<Abandon, Relayed>>;
+using NodeProxy = Evaluator::extend_with<Receiver<Abandon, Relayed, Expel>>;
 
 /// A node is ready for work.
 struct Joined {

@@ -20,10 +20,12 @@ class ReducerState {
       : self_(self),
         parts_(std::move(parts)),
         reduction_(*parts_.backend, parts_.budget, parts_.on_one_gpu, parts_.shards.size()) {
+    reduction_.suspect_unless(parts_.is_finite);
     const std::size_t local = parts_.evaluators.size();
     const std::size_t entry = local > 0 ? parts_.roster->enrol("trainer", local, kNoLink) : 0;
     for (const Evaluator& evaluator : parts_.evaluators) {
-      seat({evaluator, {}, entry, 1.0 / static_cast<double>(local)}, {});
+      seat({evaluator, {}, entry, 1.0 / static_cast<double>(local)},
+           {.may_hang = parts_.evaluators_may_hang});
     }
     self_->monitor(parts_.checkpointer);
     if (parts_.wait_seconds > 0) tick_in(parts_.wait_seconds);
@@ -150,7 +152,7 @@ class ReducerState {
   void finish_pass() {
     const Request request = reduction_.request();
     Sum total = std::move(reduction_.take().at(0).sum);
-    end_pass();
+    end_pass(&total);
     observe(request, std::move(total));
   }
 
@@ -161,7 +163,16 @@ class ReducerState {
     }
   }
 
+  void expel_faulty_nodes() {
+    for (const std::size_t worker : reduction_.take_faulty()) {
+      self_->send(workers_.at(worker).node, payload(Expel{}));
+      reduction_.lose_worker(worker);
+      workers_.erase(worker);
+    }
+  }
+
   void advance() {
+    expel_faulty_nodes();
     if (ended_) return;
     const bool between_passes = !reduction_.under_way() && saves_ < kMostSaves && !paused_;
     if (between_passes && !parts_.program->is_asynchronous()) begin_pass();
@@ -228,7 +239,8 @@ class ReducerState {
       const NodeProxy& node = workers_.at(post.worker).node;
       self_->send(node, payload(std::move(post)));
     }
-    const auto deadline = parts_.takes_nodes ? reduction_.next_deadline() : std::nullopt;
+    const bool may_be_late = parts_.takes_nodes || parts_.evaluators_may_hang;
+    const auto deadline = may_be_late ? reduction_.next_deadline() : std::nullopt;
     if (!deadline || *deadline >= alarm_) return;
     // A far deadline rests on a guess, so it is looked at again.
     const double delay = std::clamp(*deadline - now(), 1e-3, 1.0);
@@ -236,8 +248,8 @@ class ReducerState {
     tick_in(delay);
   }
 
-  void end_pass() {
-    for (const Abandon& order : reduction_.end()) {
+  void end_pass(const Sum* total = nullptr) {
+    for (const Abandon& order : reduction_.end(total)) {
       self_->send(workers_.at(order.worker).node, payload(order));
     }
   }

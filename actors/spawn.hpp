@@ -48,12 +48,19 @@ struct ReducerParts {
   std::vector<std::string> shards = {};
   /// Whether it keeps its workers once its program has ended, for a NextProgram.
   bool stays = false;
+  /// See ObjectiveParts::is_finite.
+  std::function<bool(const Sum&)> is_finite = {};
+  /// See WorkerTraits::may_hang.
+  bool evaluators_may_hang = false;
 };
+
+/// As PortionWorker::run().
+using RunAssignment = std::function<Report(const Assignment&)>;
 
 /// With `linger`, the evaluator stays awake for a moment after each message. That needs a core of
 /// its own.
-LocalEvaluator spawn_evaluator(caf::actor_system& system, Threads threads,
-                               std::shared_ptr<PortionWorker> worker, bool linger);
+LocalEvaluator spawn_evaluator(caf::actor_system& system, Threads threads, RunAssignment run,
+                               bool linger);
 Checkpointer spawn_checkpointer(caf::actor_system& system, Threads threads, SaveCheckpoint save);
 /// The reducer starts to run its program at once.
 Reducer spawn_reducer(caf::actor_system& system, Threads threads, ReducerParts parts);

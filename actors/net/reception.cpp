@@ -80,6 +80,12 @@ class ProxyState {
   void on(const Relayed& relayed) { send(relayed.message); }
   void on(const Dismiss& order) { self_->send(link_, payload(order.farewell)); }
 
+  void on(Expel /*order*/) {
+    const char* reason = "its function gave NaN or infinity where another worker's does not";
+    context_->roster->note(as_warning("node_dropped", "node {} was dropped: {}", name_, reason));
+    on(Dismiss{{Parting::refused, reason}});
+  }
+
   void on(const LinkEvent& event) {
     std::visit([&](const auto& content) { on(content); }, event.content);
   }
@@ -218,6 +224,7 @@ Proxy::behavior_type proxy(Proxy::pointer self, const std::shared_ptr<const Prox
       },
       guarded<Abandon>(state),
       guarded<Relayed>(state),
+      guarded<Expel>(state),
       guarded<LinkEvent>(state),
       guarded<Dismiss>(state),
   };

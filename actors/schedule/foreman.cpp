@@ -33,6 +33,7 @@ Foreman::Foreman(const Objective& objective, Backend& backend, SumBudget budget,
       backend_(backend),
       reduction_(backend, budget),
       relay_(backend),
+      suspects_(objective.parts().is_finite),
       seconds_(evaluators) {
   for (std::size_t i = 0; i < evaluators; ++i) reduction_.add_worker();
 }
@@ -86,7 +87,8 @@ Foreman::Step Foreman::advance(double now) {
   Report report{0, 0, std::ranges::max(seconds_), {}, {}};
   if (share_.deliver) report.sums = reduction_.take();
   for (Subtree& subtree : report.sums) subtree.sum = moved_to(Device{}, backend_, subtree.sum);
-  if (share_.route) relay_.hold(report);
+  // The reducer must see a sum that it will have another worker repeat.
+  if (share_.route && !suspects_.is_doubtful(report)) relay_.hold(report);
   return answer(std::move(report));
 }
 

@@ -40,6 +40,7 @@ class Foreman {
   Backend& backend_;
   Reduction reduction_;
   NodeRelay relay_;
+  Suspects suspects_;
   /// The reducer's latest assignment. It loses its point once work on it starts.
   Assignment share_;
   /// Whether that assignment has yet to be answered.

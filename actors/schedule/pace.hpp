@@ -24,6 +24,8 @@ struct WorkerTraits {
   std::optional<Contact> contact = std::nullopt;
   /// One for each shard, if the rows are in shards.
   std::vector<ShardAccess> shards = {};
+  /// Whether this thread may hang while the others of its process go on.
+  bool may_hang = false;
 };
 
 /// What each portion of a pass asks for.

@@ -205,13 +205,24 @@ std::optional<double> PortionScheduler::deadline(const Worker& worker) const {
   if (!worker.current || worker.current->written_off) return std::nullopt;
   std::uint64_t portions = worker.plan.size();
   for (const Range range : worker.owed) portions += range.size();
-  // Threads of one process do not freeze one by one.
-  const auto [speed, soonest] = worker.pace.traits().remote ? outlook().idle : outlook().idle_nodes;
+  // Threads of one process do not freeze one by one, unless they run a user's code.
+  const WorkerTraits& traits = worker.pace.traits();
+  const auto [speed, soonest] =
+      traits.remote || traits.may_hang ? outlook().idle : outlook().idle_nodes;
   if (portions == 0 || speed == 0) return std::nullopt;
   const double repeat = std::max(soonest, static_cast<double>(portions) / speed) + kGraceSeconds;
   // One that is known to be slow need not be late: its answer is due after the repeat's.
   const double start = worker.current->start;
   return due(worker) - start > 2 * repeat ? start + repeat : due(worker) + repeat;
+}
+
+void PortionScheduler::write_off_the_late(double now) {
+  if (next_deadline().value_or(INFINITY) > now) return;
+  std::vector<Worker*> late;
+  for (Worker& other : workers_) {
+    if (deadline(other).value_or(INFINITY) <= now) late.push_back(&other);
+  }
+  for (Worker* other : late) write_off(*other);
 }
 
 void PortionScheduler::find_plan(Worker& worker, double now) {
@@ -224,12 +235,8 @@ void PortionScheduler::find_plan(Worker& worker, double now) {
   take_unplanned();
   if (!worker.plan.empty() || !worker.enlisted) return;
   worker.plan = steal(worker, now);
-  if (!worker.plan.empty() || worker.holds_sums || next_deadline().value_or(INFINITY) > now) return;
-  std::vector<Worker*> late;
-  for (Worker& other : workers_) {
-    if (deadline(other).value_or(INFINITY) <= now) late.push_back(&other);
-  }
-  for (Worker* other : late) write_off(*other);
+  if (!worker.plan.empty() || worker.holds_sums) return;
+  write_off_the_late(now);
   take_unplanned();
 }
 
@@ -261,6 +268,8 @@ std::optional<PortionScheduler::Share> PortionScheduler::next(std::size_t worker
   Worker& self = workers_.at(worker);
   if (!self.alive || self.current) return std::nullopt;
   trim(self.plan);
+  // With no room, the pass waits for those that are busy, which must not be for ever.
+  if (self.plan.empty() && !has_room && !self.holds_sums) write_off_the_late(now);
   if (self.plan.empty() && (has_room || !outlook().anyone_busy)) find_plan(self, now);
   if (self.plan.empty() && !self.holds_sums) return std::nullopt;
 

@@ -80,6 +80,7 @@ class PortionScheduler final : public Scheduler {
   double due(const Worker& worker) const;
   std::optional<double> deadline(const Worker& worker) const;
   void write_off(Worker& worker);
+  void write_off_the_late(double now);
   void trim(Range& range) const;
   void find_plan(Worker& worker, double now);
   Range steal(const Worker& thief, double now);

@@ -43,6 +43,7 @@ std::size_t Reduction::add_worker(const WorkerTraits& traits) {
 void Reduction::lose_worker(std::size_t worker) {
   seats_.at(worker) = {};
   scheduler_->lose_worker(worker);
+  suspects_.forget(worker);
   if (relay_.lose_node(worker)) want_lost_sums();
 }
 
@@ -88,15 +89,19 @@ void Reduction::want(Range portions) {
 std::vector<Assignment> Reduction::assign(double now) {
   std::vector<Assignment> assignments;
   const bool has_room = tree_.bytes() <= budget_.bytes;
+  if (const auto deadline = suspects_.deadline();
+      deadline && (now >= *deadline || suspects_.count() == live_workers()))
+    suspects_.believe();
   // A late worker's range goes to one that is idle, and those before it then want a part.
   for (std::size_t before = SIZE_MAX; pass_ && before != assignments.size();) {
     before = assignments.size();
     for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
+      if (suspects_.contains(worker)) continue;
       const auto share = scheduler_->next(worker, now, has_room);
       if (!share) continue;
       Seat& seat = seats_[worker];
       seat.ticket = ++tickets_;
-      seat.round = rounds_;
+      if (std::exchange(seat.round, rounds_) != rounds_) seat.began = now;
       assignments.push_back({worker, tickets_, *pass_, share->portions, share->deliver, cancel_,
                              backend_.fence(), reports_early()});
       if (!seat.traits.remote) continue;
@@ -111,7 +116,25 @@ std::vector<Assignment> Reduction::assign(double now) {
 }
 
 std::optional<double> Reduction::next_deadline() {
-  return pass_ ? scheduler_->next_deadline() : std::nullopt;
+  if (!pass_) return std::nullopt;
+  const auto late = scheduler_->next_deadline();
+  const auto unchecked = suspects_.deadline();
+  return late && unchecked ? std::min(late, unchecked) : late ? late : unchecked;
+}
+
+std::size_t Reduction::live_workers() const {
+  return std::ranges::count(seats_, true, &Seat::alive);
+}
+
+bool Reduction::doubts(const Report& report, double now) {
+  if (suspects_.are_believed() || !suspects_.is_doubtful(report)) return false;
+  const Seat& seat = seats_[report.worker];
+  if (!seat.traits.remote || suspects_.count() + 1 == live_workers()) {
+    suspects_.believe();
+    return false;
+  }
+  suspects_.add(report.worker, now, (now - seat.began) * static_cast<double>(seat.traits.lanes));
+  return true;
 }
 
 std::uint64_t Reduction::receive(const Report& report, double now) {
@@ -123,7 +146,7 @@ std::uint64_t Reduction::receive(const Report& report, double now) {
   seat.ticket = 0;
   backend_.follow(report.fence);
   scheduler_->finish(report.worker, now, report.seconds);
-  if (!pass_ || seat.round != rounds_) return 0;
+  if (!pass_ || seat.round != rounds_ || doubts(report, now)) return 0;
   std::uint64_t portions = 0;
   for (const Subtree& subtree : report.sums) {
     tree_.insert(backend_, subtree);
@@ -139,9 +162,10 @@ void Reduction::receive(const Relayed& relayed, double now) {
   if (subtree) tree_.insert(backend_, std::move(*subtree));
 }
 
-std::vector<Abandon> Reduction::end() {
+std::vector<Abandon> Reduction::end(const Sum* total) {
   std::vector<Abandon> busy;
   if (!pass_) return busy;
+  suspects_.end_pass(total);
   *cancel_ = true;
   pass_.reset();
   is_planned_ = false;
@@ -164,15 +188,18 @@ std::vector<Assignment> Reduction::assign_errands(const std::function<Pass()>& n
   auto with_nodes = static_cast<std::uint64_t>(std::ranges::count_if(seats_, is_with_node));
   const std::uint64_t most =
       std::max<std::uint64_t>(budget_.errand_bytes / budget_.sum_bytes / 2, 2);
+  const bool has_local = std::ranges::any_of(
+      seats_, [](const Seat& seat) { return seat.alive && !seat.traits.remote; });
   for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
     Seat& seat = seats_[worker];
     if (!seat.alive || seat.ticket != 0 || (seat.traits.remote && with_nodes++ >= most)) continue;
-    Pass pass = next();
+    auto repeat = seat.traits.remote && has_local ? std::nullopt : suspects_.errand_for(worker);
+    Pass pass = repeat ? std::move(*repeat) : next();
     pass.request.round = ++rounds_;
     pass.portions = std::min(pass.portions, seat.traits.lanes);
     if (seat.traits.remote) pass.point = on_host(backend_, pass.point);
     seat.ticket = ++tickets_;
-    seat.errand = pass.request;
+    seat.errand = suspects_.are_sought() ? pass : Pass{pass.request, {}};
     assignments.push_back(
         {worker, tickets_, pass, {0, pass.portions}, true, cancel_, backend_.fence()});
   }
@@ -184,11 +211,18 @@ std::optional<Request> Reduction::end_errand(const Report& report) {
   Seat& seat = seats_[report.worker];
   if (!seat.errand || report.ticket != seat.ticket) return std::nullopt;
   seat.ticket = 0;
-  return std::exchange(seat.errand, std::nullopt);
+  const Pass errand = *std::exchange(seat.errand, std::nullopt);
+  const bool is_doubtful = suspects_.is_doubtful(report);
+  const bool was_repeat = suspects_.end_errand(report.worker, !is_doubtful && !report.sums.empty());
+  if (!is_doubtful || was_repeat || !seat.traits.remote || live_workers() == 1)
+    return errand.request;
+  suspects_.add_errand(report.worker, errand);
+  return std::nullopt;
 }
 
 // A node needs no word of it: its next assignment replaces the errand.
 void Reduction::drop_errands() {
+  suspects_.drop_errands();
   for (Seat& seat : seats_) {
     if (!std::exchange(seat.errand, std::nullopt)) continue;
     seat.ticket = 0;

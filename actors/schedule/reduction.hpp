@@ -3,6 +3,7 @@
 #include "actors/schedule/messages.hpp"
 #include "actors/schedule/relay/trainer_relay.hpp"
 #include "actors/schedule/scheduler.hpp"
+#include "actors/schedule/suspects.hpp"
 
 namespace wolfepack {
 
@@ -31,6 +32,12 @@ class Reduction {
   void set_silent(std::size_t worker, bool silent);
   std::vector<std::size_t> unreadable_shards() const { return scheduler_->unreadable_shards(); }
 
+  /// See Suspects.
+  void suspect_unless(std::function<bool(const Sum&)> is_finite) {
+    suspects_ = Suspects(std::move(is_finite));
+  }
+  std::set<std::size_t> take_faulty() { return suspects_.take_faulty(); }
+
   bool under_way() const { return pass_.has_value(); }
   const Request& request() const { return pass_->request; }
   /// Whether workers report before their work is done. Their times then say nothing, but streams
@@ -57,8 +64,9 @@ class Reduction {
   }
   /// The largest whole subtrees of what has been received and not yet taken.
   std::vector<Subtree> take() { return tree_.take(); }
-  /// Cancels what is still being computed, and returns the nodes that must be told so.
-  std::vector<Abandon> end();
+  /// Cancels what is still being computed, and returns the nodes that must be told so. `total` is
+  /// null unless the pass is whole.
+  std::vector<Abandon> end(const Sum* total = nullptr);
 
   // An errand is a small pass that one worker does alone, while no other pass is under way.
 
@@ -75,16 +83,23 @@ class Reduction {
     /// Its open ticket, or 0.
     std::uint64_t ticket = 0;
     std::uint64_t round = 0;
-    std::optional<Request> errand = std::nullopt;
+    /// When it was first given work in that round.
+    double began = 0;
+    /// It has its point only if it may have to be repeated.
+    std::optional<Pass> errand = std::nullopt;
   };
 
   void want_lost_sums();
+  std::size_t live_workers() const;
+  /// Returns whether the report's sums are left for other workers to compute again.
+  bool doubts(const Report& report, double now);
 
   Backend& backend_;
   SumBudget budget_;
   bool on_one_gpu_;
   std::unique_ptr<Scheduler> scheduler_;
   TrainerRelay relay_;
+  Suspects suspects_;
   SumTree tree_;
   std::optional<Pass> pass_;
   bool is_planned_ = false;

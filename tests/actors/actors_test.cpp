@@ -34,7 +34,8 @@ class ShuffledRun {
                        }};
     for (std::size_t i = 0; i < evaluators; ++i) {
       auto worker = std::make_shared<PortionWorker>(objective_, make_backend);
-      evaluators_.emplace_back(spawn_evaluator(system_, Threads::scheduler, worker, false));
+      evaluators_.emplace_back(spawn_evaluator(
+          system_, Threads::scheduler, std::bind_front(&PortionWorker::run, worker), false));
     }
     parts.evaluators = evaluators_;
     parts.checkpointer = spawn_checkpointer(

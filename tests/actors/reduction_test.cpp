@@ -164,6 +164,37 @@ TEST(Reduction, AFrozenNodeDelaysOnePassAndIsThenLeftOut) {
   EXPECT_LE(simulation.run_pass(), 23);  // The ideal for three is 21.3.
 }
 
+TEST(Reduction, AFrozenNodeIsNotWaitedForWhenThereIsNoRoomForMoreSums) {
+  Simulation simulation({1, 1}, {.bytes = 1}, true);
+  simulation.run_pass();
+  simulation.worker(1).portion_seconds = 1e9;
+  EXPECT_LE(simulation.run_pass(), 100);
+}
+
+TEST(Reduction, ANodesNanIsBelievedIfNoOtherWorkerAnswers) {
+  const auto backend = make_host_backend();
+  Reduction reduction(*backend, {});
+  reduction.suspect_unless([](const Sum& sum) { return std::isfinite(sum.scalar(0)); });
+  reduction.add_worker({1, true});
+  reduction.add_worker({1, true});
+  reduction.begin({{.positions = {0, 1}}, {}, 1});
+  reduction.want({0, 1});
+  double now = 0;
+  int answers = 0;
+  for (int turn = 0; turn < 20 && !reduction.has_all_wanted(); ++turn) {
+    for (const Assignment& work : reduction.assign(now)) {
+      if (work.worker == 1) continue;  // It hangs.
+      reduction.receive({0, work.ticket, 1, {{{0, 1}, {owning(Values{NAN}), {}, {}}}}, {}}, now);
+      ++answers;
+    }
+    now += 1;
+  }
+  ASSERT_TRUE(reduction.has_all_wanted());
+  EXPECT_EQ(answers, 2);
+  reduction.end(&reduction.take().at(0).sum);
+  EXPECT_TRUE(reduction.take_faulty().empty());
+}
+
 TEST(Reduction, ASlowNodeStillShortensThePass) {
   Simulation simulation({1, 5}, {}, true);
   for (int pass = 0; pass < 4; ++pass) simulation.run_pass();

@@ -295,6 +295,7 @@ class Cluster {
             on(node, [=](Foreman& foreman) { return foreman.abandon(order->ticket); });
           });
         },
+        [](const Payload<Expel>&) { ADD_FAILURE() << "a sound node was dropped"; },
         [this, &node](const Payload<Relayed>& relayed) {
           count(relayed->message, &node, nullptr);
           relay(node, node.inbound, relayed->message, [this, &node](const RelayMessage& message) {
