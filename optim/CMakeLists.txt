@@ -6,7 +6,7 @@ wolfepack_library(optim
           newton/hessian_factor.cpp newton/matrix_step.cpp newton/newton.cpp newton/working_set.cpp
           newton/diagonal.cpp newton/product_step.cpp
           covariance.cpp difference_steps.cpp differenced.cpp hessian_by_differences.cpp
-          runaway.cpp slope_probe.cpp unit_choice.cpp units.cpp
+          inverse_hessian.cpp runaway.cpp slope_probe.cpp unit_choice.cpp units.cpp
           squares/column_noise.cpp squares/levenberg_marquardt.cpp squares/residual_model.cpp
           squares/squares_rules.cpp
   PUBLIC wolfepack_kernels)

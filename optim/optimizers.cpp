@@ -72,7 +72,7 @@ std::string describe_solver(const StageOptions& stage, const ConvexStructure& st
 std::uint64_t values_held(const StageOptions& stage, const Objective& objective) {
   const std::uint64_t all = objective.parameter_count();
   if (is_stochastic(stage.optimizer)) {
-    const EmbeddingTable embedding = objective.parts().embedding;
+    const EmbeddingTable embedding = stage.lazy ? objective.parts().embedding : EmbeddingTable{};
     const std::uint64_t table = embedding.size();
     const auto [first, second] = average_sizes(stage, embedding.slice());
     return (stage.patience > 0 ? 2 : 1) * table + first + second + 8 * (all - table);

@@ -4,17 +4,47 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <unistd.h>
+
 #include "wolfepack/least_squares.hpp"
 
-// `objective` is an Objective of _objective.py. Its methods return the text of what went wrong.
+// `objective` is an Objective of _objective.py. Its methods return the text of what went wrong, or
+// None for want of memory.
 
 namespace wolfepack::python {
 namespace {
 
-double unless_failed(const nb::object& answer) {
-  if (nb::isinstance<nb::str>(answer)) throw std::runtime_error(nb::cast<std::string>(answer));
-  return nb::cast<double>(answer);
-}
+/// A method of the objective, which any thread may copy, and call even after the run has ended.
+class BoundMethod {
+ public:
+  BoundMethod(nb::handle objective, const char* name)
+      : bound_(objective.is_none() ? nullptr : nb::getattr(objective, name).release().ptr(),
+               [](PyObject* bound) {
+                 const nb::gil_scoped_acquire lock;
+                 Py_XDECREF(bound);
+               }) {}
+
+  /// It needs the interpreter's lock.
+  double operator()(const nb::tuple& arguments) const {
+    const nb::object answer = nb::steal(call(arguments));
+    if (!answer) throw std::runtime_error(nb::python_error().what());
+    if (answer.is_none()) throw std::bad_alloc();
+    if (nb::isinstance<nb::str>(answer)) throw std::runtime_error(nb::cast<std::string>(answer));
+    return nb::cast<double>(answer);
+  }
+
+ private:
+  PyObject* call(const nb::tuple& arguments) const {
+    try {
+      return PyObject_Call(bound_.get(), arguments.ptr(), nullptr);
+    } catch (...) {
+      // Python is exiting, and unwinds a call that was left behind. Destructors would now crash.
+      while (true) pause();
+    }
+  }
+
+  std::shared_ptr<PyObject> bound_;
+};
 
 template <class T>
 nb::object array_or_none(std::span<T> values) {
@@ -28,20 +58,20 @@ nb::object copy_or_none(const std::vector<T>& values) {
 
 template <class T>
 decltype(RowSum<T>::sum) sum_of(nb::handle objective) {
-  return [objective](std::span<const T> x, std::uint64_t begin, std::uint64_t end,
-                     std::span<T> gradient) {
+  return [sum = BoundMethod(objective, "sum")](std::span<const T> x, std::uint64_t begin,
+                                               std::uint64_t end, std::span<T> gradient) {
     const nb::gil_scoped_acquire lock;
-    return unless_failed(
-        objective.attr("sum")(copied_array(x), begin, end, array_or_none(gradient)));
+    return sum(nb::make_tuple(copied_array(x), begin, end, array_or_none(gradient)));
   };
 }
 
 ResidualFunction residuals_of(nb::handle objective) {
-  return [objective](std::span<const double> x, std::uint64_t begin, std::uint64_t end,
-                     std::span<double> residuals, std::span<double> jacobian) {
+  return [fill = BoundMethod(objective, "residuals")](
+             std::span<const double> x, std::uint64_t begin, std::uint64_t end,
+             std::span<double> residuals, std::span<double> jacobian) {
     const nb::gil_scoped_acquire lock;
-    unless_failed(objective.attr("residuals")(copied_array(x), begin, end,
-                                              borrowed_array(residuals), array_or_none(jacobian)));
+    fill(nb::make_tuple(copied_array(x), begin, end, borrowed_array(residuals),
+                        array_or_none(jacobian)));
   };
 }
 
@@ -90,7 +120,7 @@ nb::dict minimize_in(nb::handle objective, const ArrayView& start, const Keys& k
   UnlockedCall call;
   MinimizeOptions options;
   read_options(call, keys, given, options);
-  RowSum<T> sum{sum_of<T>(objective)};
+  RowSum<T> sum{.sum = sum_of<T>(objective), .may_outlive_run = true};
   take(given, "rows", sum.rows);
   take(given, "objective_id", sum.id);
   take(given, "has_derivatives", sum.has_gradient);
@@ -112,7 +142,7 @@ nb::dict fit_residuals(nb::handle objective, const std::vector<double>& start, c
   options.loss = static_cast<RobustLoss>(nb::cast<int>(given["loss"]));
   take(given, "f_scale", options.loss_scale);
   take(given, "absolute_errors", options.absolute_errors);
-  Residuals residuals{residuals_of(objective)};
+  Residuals residuals{.evaluate = residuals_of(objective), .may_outlive_run = true};
   take(given, "rows", residuals.rows);
   take(given, "per_row", residuals.per_row);
   take(given, "objective_id", residuals.id);
@@ -132,8 +162,8 @@ void serve_function(nb::handle objective, const std::string& join, double retry_
   const ServedFunctions all{.in_float = sum_of<float>(objective),
                             .in_double = sum_of<double>(objective),
                             .id = id.value_or(""),
-                            .may_skip_gradient = true,
-                            .residuals = residuals_of(objective)};
+                            .residuals = residuals_of(objective),
+                            .may_outlive_run = true};
   call.run([&] {
     objective.is_none() ? serve(options) : serve(all, options);
     return true;  // run() needs a result.
@@ -148,6 +178,12 @@ void bind_own_objectives(nb::module_& module) {
            [](const OpaqueContinuation& end) {
              const std::string bytes = save_continuation(end.value);
              return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("inverse_hessian",
+           [](const OpaqueContinuation& end) {
+             const auto [scales, matrix, steps, changes] = inverse_hessian(end.value);
+             return nb::make_tuple(copied_array<double>(scales), copied_array<double>(matrix),
+                                   copied_array<double>(steps), copied_array<double>(changes));
            })
       .def_static("load", [](const nb::bytes& bytes) {
         return OpaqueContinuation{load_continuation({bytes.c_str(), bytes.size()})};

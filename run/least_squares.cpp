@@ -25,9 +25,9 @@ void check_squares(const LeastSquaresOptions& options, std::size_t parameters) {
   }
   if (options.l1 != 0 || options.l2 != 0 || options.stages.size() != 1 ||
       options.stages[0].optimizer != Method::lbfgs)
-    reject("least squares has one stage, and takes no penalty or optimizer");
+    reject("least squares has one stage, and takes no l1, l2 or optimizer");
   if (!(options.loss_scale > 0) || std::isinf(options.loss_scale))
-    reject("the scale of the loss must be a finite number above 0");
+    reject("{} must be a finite number above 0", OptionName{"loss_scale"});
 }
 
 /// Parameters that are fixed take no degree of freedom.
@@ -39,6 +39,27 @@ double residual_variance(const UserProblem& problem, double objective) {
   return freedom > 0 ? 2 * objective / freedom : INFINITY;
 }
 
+/// Steps are weighted by a robust loss's slope, but errors follow its curvature. That takes one
+/// more pass. The triangle is empty if there is none.
+SquaresEnd end_of(UserRun& run, const RunEnd& end) try {
+  SquaresEnd found = SquaresEnd::of(end.optimizer);
+  const UserProblem& problem = run.problem();
+  if (problem.terms.loss == RobustLoss::linear || found.triangle.empty()) return found;
+  const ConstBuffer& x = end.setup.start.parameters;
+  const Evaluation there = run.ask(
+      *make_host_backend(), {RequestKind::information, x,
+                             saved_places(end.optimizer, x, problem.structure, problem.kinks)});
+  found.triangle = there.linearization->triangle;
+  found.whole = there.linearization->whole;
+  return found;
+} catch (const Interrupted&) {
+  return {};
+}
+
+UserFunction function_of(const Residuals& residuals) {
+  return wrap_residuals(residuals.evaluate, residuals.per_row, residuals.may_outlive_run);
+}
+
 }  // namespace
 
 Fit least_squares(const Residuals& residuals, const std::vector<double>& start,
@@ -47,11 +68,9 @@ Fit least_squares(const Residuals& residuals, const std::vector<double>& start,
   UserTerms terms = residual_terms(residuals, start.size());
   terms.loss = options.loss;
   terms.loss_scale = options.loss_scale;
-  UserRun run({terms, wrap_residuals(residuals.evaluate, residuals.per_row), owning(start)},
-              options);
-  Fit fit{run.run<double>({})};
-  if (!fit.continuation) return fit;
-  const SquaresEnd end = SquaresEnd::of(fit.continuation->optimizer);
+  UserRun run({terms, function_of(residuals), owning(start)}, options);
+  SquaresEnd end;
+  Fit fit{run.run<double>({}, {}, [&](const RunEnd& last) { end = end_of(run, last); })};
   if (end.triangle.empty()) return fit;
   fit.covariance = covariance_of_squares(
       *make_host_backend(), end, span_of(fit.x), run.problem().kinks,
@@ -65,8 +84,7 @@ Fit least_squares(const Residuals& residuals, const std::vector<double>& start,
 }
 
 void serve(const Residuals& residuals, const NodeOptions& options) {
-  serve_user(options, residual_terms(residuals, 1),
-             wrap_residuals(residuals.evaluate, residuals.per_row));
+  serve_user(options, residual_terms(residuals, 1), function_of(residuals));
 }
 
 }  // namespace wolfepack

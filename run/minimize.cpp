@@ -5,6 +5,7 @@
 #include "core/errors.hpp"
 #include "kernels/host_backend.hpp"
 #include "optim/covariance.hpp"
+#include "optim/inverse_hessian.hpp"
 #include "run/gradient_check.hpp"
 #include "run/recipe.hpp"
 #include "run/user_run.hpp"
@@ -20,9 +21,10 @@ template <class T>
 UserFunction wrap_sum(const RowSum<T>& objective) {
   if (!objective.sum || objective.rows == 0)
     reject("the objective needs a function, and at least one row");
-  return [sum = objective.sum](ConstSpan x, Range rows, Span out) {
+  const auto call = [sum = objective.sum](ConstSpan x, Range rows, Span out) {
     return sum({x.as<T>(), x.size}, rows.begin, rows.end, {out.as<T>(), out.size});
   };
+  return {call, objective.may_outlive_run};
 }
 
 template <class T>
@@ -110,12 +112,20 @@ void serve(const ServedFunctions& functions, const NodeOptions& options) {
       reject("the run minimises {}, but this node has '{}'", describe(terms),
              printable(functions.id));
     if (terms.residuals_per_row > 0)
-      return wrap_residuals(functions.residuals, terms.residuals_per_row);
-    if (!terms.has_derivatives() && !functions.may_skip_gradient)
-      reject("the run minimises {}, but this node's function has a gradient", describe(terms));
-    return terms.type == DType::f32 ? wrap_sum(RowSum<float>{functions.in_float})
-                                    : wrap_sum(RowSum<double>{functions.in_double});
+      return wrap_residuals(functions.residuals, terms.residuals_per_row,
+                            functions.may_outlive_run);
+    UserFunction function = terms.type == DType::f32
+                                ? wrap_sum(RowSum<float>{functions.in_float})
+                                : wrap_sum(RowSum<double>{functions.in_double});
+    function.may_outlive_run = functions.may_outlive_run;
+    return function;
   });
+}
+
+InverseHessian inverse_hessian(const Continuation& continuation) {
+  if (!continuation || continuation->model || !continuation->optimizer.vectors.contains("units"))
+    reject("only a quasi-Newton method of minimize estimates the inverse Hessian");
+  return inverse_hessian_in(continuation->optimizer, continuation->setup.start.parameters.size);
 }
 
 template Minimum<float> minimize(const RowSum<float>&, const std::vector<float>&,

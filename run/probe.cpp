@@ -13,7 +13,7 @@ Fingerprint measure(const UserFunction& function, const UserTerms& terms, const 
   const std::uint64_t residuals = probe.rows.size() * terms.residuals_per_row;
   const Buffer gradient =
       host_buffer(terms.type, std::vector<double>(residuals > 0 ? residuals : terms.outputs));
-  const double loss = function(probe.point, probe.rows, gradient);
+  const double loss = function.call(probe.point, probe.rows, gradient);
   Fingerprint print{{loss}, {rounding * std::abs(loss)}};
   for (std::uint64_t key = 0; key < kProjections; ++key) {
     double projection = 0;

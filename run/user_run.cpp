@@ -8,11 +8,16 @@
 #include "core/errors.hpp"
 #include "core/hash.hpp"
 #include "job/settings.hpp"
+#include "kernels/host_backend.hpp"
 #include "run/recipe.hpp"
+#include "run/same_function.hpp"
 #include "run/serve.hpp"
 
 namespace wolfepack {
 namespace {
+
+constexpr OptionName kSteps{"difference_steps"};
+constexpr OptionName kTolerance{"absolute_tolerance"};
 
 template <class T>
 std::vector<T> vector_of(ConstSpan values) {
@@ -59,8 +64,11 @@ OwnStructure structure_for(const MinimizeOptions& options, const UserTerms& term
     reject("x_scale must hold finite numbers above 0");
   if (!std::ranges::all_of(options.difference_steps,
                            [](double step) { return step >= 0 && std::isfinite(step); }))
-    reject("the steps of differences must be finite, and not negative");
-  if (!(options.absolute_tolerance >= 0)) reject("absolute_tolerance must be 0 or more");
+    reject("{} must be finite, and not negative", kSteps);
+  if (!(options.absolute_tolerance >= 0)) reject("{} must be 0 or more", kTolerance);
+  if (!options.x_scale.empty() &&
+      std::ranges::all_of(options.stages, is_stochastic, &StageOptions::optimizer))
+    reject("x_scale does not apply to a stochastic optimizer");
   return {options.x_scale, options.absolute_tolerance, terms.has_derivatives(),
           options.difference_steps, terms.residuals_per_row > 0};
 }
@@ -78,7 +86,8 @@ Job job_for(const MinimizeOptions& options, const UserTerms& terms) {
     if (is_stochastic(stage.optimizer) && !(options.lower.empty() && options.upper.empty()))
       reject("{} does not take bounds", name_of(stage.optimizer));
     if (is_stochastic(stage.optimizer) && !terms.has_derivatives())
-      reject("{} needs the objective's own gradient", name_of(stage.optimizer));
+      reject("{} needs the objective's own gradient, and takes no differences",
+             name_of(stage.optimizer));
     fill_defaults(stage, terms.parameters,
                   terms.residuals_per_row > 0 ? kSquaresLimits : kUserLimits);
   }
@@ -106,7 +115,8 @@ Settings contents_of(const UserProblem& problem) {
 template <class Options>
 Options on_the_host(Options options) {
   if (options.device != "auto" && options.device != "cpu")
-    reject("an objective of your own is given memory on the host, so its device is the cpu");
+    reject("an objective of your own is given memory on the host, so {} must be the cpu",
+           option::device);
   options.device = "cpu";
   return options;
 }
@@ -151,8 +161,15 @@ Task UserRun::make_task() const {
 }
 
 template <class T>
-Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& deliver) {
+Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& deliver,
+                        const decltype(Task::examine)& examine) {
   Task task = make_task();
+  task.examine = examine;
+  task.check_resumed = [&](const Progress& saved) {
+    const auto host = make_host_backend();
+    check_same_function(saved.known_values, problem_.kinks,
+                        [&](const Pass& pass) { return run_pass(*host, pass); });
+  };
   if (review) task.review = review;
   task.deliver = [&](const Point& point, const std::optional<Evaluation>&, Summary& summary) {
     summary.rows = problem_.terms.rows;
@@ -169,17 +186,21 @@ Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& del
   return result;
 }
 
-template Minimum<float> UserRun::run(const decltype(Task::review)&, const Deliver&);
-template Minimum<double> UserRun::run(const decltype(Task::review)&, const Deliver&);
+template Minimum<float> UserRun::run(const decltype(Task::review)&, const Deliver&,
+                                     const decltype(Task::examine)&);
+template Minimum<double> UserRun::run(const decltype(Task::review)&, const Deliver&,
+                                      const decltype(Task::examine)&);
 
 Evaluation UserRun::ask(Backend& host, const Query& query) {
   const std::uint64_t rows = objective_->row_count(Split::train);
-  const Point point{.parameters = query.point, .direction = query.direction};
-  const Sum total = session_->ask_nodes(
-      {{.kind = query.kind, .positions = {0, rows}},
-       point,
-       std::min(rows, job_.portions.value_or(objective_->work_plan({}).portions))});
-  return objective_->finish(host, query.kind, point, total);
+  return run_pass(host,
+                  {{.kind = query.kind, .positions = {0, rows}},
+                   {.parameters = query.point, .direction = query.direction},
+                   std::min(rows, job_.portions.value_or(objective_->work_plan({}).portions))});
+}
+
+Evaluation UserRun::run_pass(Backend& host, const Pass& pass) {
+  return objective_->finish(host, pass.request.kind, pass.point, session_->ask_nodes(pass));
 }
 
 void UserRun::warn_of(const Covariance& covariance) const {
@@ -214,14 +235,16 @@ void serve_user(const NodeOptions& options, const UserTerms& own, const UserFunc
   });
 }
 
-UserFunction wrap_residuals(const ResidualFunction& function, std::uint64_t per_row) {
+UserFunction wrap_residuals(const ResidualFunction& function, std::uint64_t per_row,
+                            bool may_outlive_run) {
   if (!function) reject("least squares needs a function for its residuals");
-  return [=](ConstSpan x, Range rows, Span out) {
+  const auto call = [=](ConstSpan x, Range rows, Span out) {
     const std::span all(out.as<double>(), out.size);
     const std::size_t count = rows.size() * per_row;
     function({x.as<double>(), x.size}, rows.begin, rows.end, all.first(count), all.subspan(count));
     return 0.0;
   };
+  return {call, may_outlive_run};
 }
 
 }  // namespace wolfepack

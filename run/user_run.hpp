@@ -23,15 +23,17 @@ class UserRun {
   /// Is given the result, while the workers can still be asked about other points.
   using Deliver = std::function<void(const Point&, const Summary&)>;
   template <class T>
-  Minimum<T> run(const decltype(Task::review)& review, const Deliver& deliver = {});
+  Minimum<T> run(const decltype(Task::review)& review, const Deliver& deliver = {},
+                 const decltype(Task::examine)& examine = {});
 
-  /// For use within Deliver.
+  /// For use within Deliver and Task::examine.
   Evaluation ask(Backend& host, const Query& query);
   /// Tells the user which parameters have no finite error.
   void warn_of(const Covariance& covariance) const;
 
  private:
   Task make_task() const;
+  Evaluation run_pass(Backend& host, const Pass& pass);
 
   const MinimizeOptions& options_;
   UserProblem problem_;
@@ -47,6 +49,7 @@ void serve_user(const NodeOptions& options,
 void serve_user(const NodeOptions& options, const UserTerms& own, const UserFunction& function);
 
 /// The result writes the residuals, and after them any Jacobian, into its one output.
-UserFunction wrap_residuals(const ResidualFunction& function, std::uint64_t per_row);
+UserFunction wrap_residuals(const ResidualFunction& function, std::uint64_t per_row,
+                            bool may_outlive_run);
 
 }  // namespace wolfepack

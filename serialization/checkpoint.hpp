@@ -24,6 +24,21 @@ struct RunIdentity {
   bool began_full_batch = false;
 };
 
+/// What a user's function gave in one pass.
+struct KnownValue {
+  ConstBuffer point;
+  double objective = 0;
+  /// Projections of the gradient, if the pass gave one.
+  std::vector<double> slopes;
+  // The rest repeat the Pass and its Request.
+  std::uint64_t first_row = 0;
+  std::uint64_t end_row = 0;
+  std::uint64_t portions = 0;
+  std::uint64_t order = 0;
+  std::uint64_t batch_rows = 0;
+  std::uint64_t batch_runs = 0;
+};
+
 /// How far a run has come. Its size is bounded: the earlier iterations are in metrics.jsonl.
 struct Progress {
   std::uint64_t stage = 0;
@@ -45,6 +60,11 @@ struct Progress {
   ConstBuffer best_parameters;
   /// The objective over all rows where the run began. Stochastic stages are judged against it.
   std::optional<double> first_objective;
+  /// For a user's function, which a resume can tell from another only by these.
+  std::vector<KnownValue> known_values;
+  /// Whether a batch of a user's function is drawn from all over its rows, and steps by their mean
+  /// gradient. In a run that began without this, it is one run of rows, scaled up to the total.
+  bool spreads_batches = false;
 };
 
 /// The whole state of a run between two passes. It shares its vectors with the optimiser.

@@ -75,6 +75,19 @@ void fields(Archive& archive, WorkerSummary& worker) {
 }
 
 template <class Archive>
+void fields(Archive& archive, KnownValue& known) {
+  archive.field("point", known.point);
+  archive.field("objective", known.objective);
+  archive.field("slopes", known.slopes);
+  archive.field("first_row", known.first_row);
+  archive.field("end_row", known.end_row);
+  archive.field("portions", known.portions);
+  archive.field("order", known.order);
+  archive.field("batch_rows", known.batch_rows);
+  archive.field("batch_runs", known.batch_runs);
+}
+
+template <class Archive>
 void fields(Archive& archive, Progress& progress) {
   archive.field("stage", progress.stage);
   archive.field("stage_evaluations", progress.stage_evaluations);
@@ -89,6 +102,8 @@ void fields(Archive& archive, Progress& progress) {
   archive.field("best", progress.best);
   archive.field("best_parameters", progress.best_parameters);
   archive.field("first_objective", progress.first_objective);
+  archive.field("known_values", progress.known_values);
+  archive.field("spreads_batches", progress.spreads_batches);
 }
 
 template <class Archive>

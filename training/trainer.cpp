@@ -26,6 +26,8 @@ Trainer::Trainer(const Objective& objective, Backend& backend, TrainingPlan plan
       preparation_(objective.prepare()),
       shares_passes_(objective.parts().convex.value_or(ConvexStructure{}).shares_passes) {
   if (plan_.continue_from) plan_.continue_from->check_fits(objective);
+  progress_.spreads_batches = objective.parts().own.has_value();
+  if (objective.parts().own && plan_.saves) values_.emplace();
 }
 
 void Trainer::resume(Checkpoint checkpoint) {
@@ -47,6 +49,25 @@ void Trainer::resume(Checkpoint checkpoint) {
   clock_.continue_from(progress_.seconds);
   saved_iterations_ = progress_.iterations;
   last_is_published_ = progress_.last && !validation_due();
+  if (values_) restore_values();
+}
+
+/// A checkpoint from before values were saved has one all the same, in a full-batch iterate.
+void Trainer::restore_values() {
+  values_->restore(progress_.known_values, objective_);
+  if (!values_->empty() || stage_->uses_batches() || !progress_.last ||
+      progress_.last->stage != progress_.stage)
+    return;
+  const Iterate& iterate = stage_->optimizer().iterate();
+  const ConstBuffer l1 = objective_.parts().kinks_at({}).l1;
+  double smooth = iterate.objective;
+  for (std::size_t i = 0; i < l1.size; ++i)
+    smooth -= value_at(l1, i) * std::abs(value_at(iterate.point, i));
+  values_->add({{.kind = RequestKind::loss, .positions = {0, objective_.row_count(Split::train)}},
+                {iterate.point, {}},
+                plan_.portions},
+               {smooth, {}});
+  progress_.known_values = values_->values();
 }
 
 void Trainer::begin_training() {
@@ -153,7 +174,16 @@ bool Trainer::callback_stops(bool has_new_iteration) const {
          plan_.callback(*progress_.last, on_host(backend_, stage_->optimizer().iterate().point));
 }
 
-Pass Trainer::next_batch() { return issue(stage_->next_pass()); }
+Pass Trainer::next_batch() {
+  Pass pass = stage_->next_pass();
+  if (progress_.spreads_batches && stage_->uses_batches()) {
+    const StageOptions& options = stage_->options();
+    pass.request.batch_rows = options.batch_size * options.local_steps;
+    pass.request.batch_runs =
+        std::min(plan_.portions, objective_.work_plan({}).batch_portions(options.batch_size));
+  }
+  return issue(std::move(pass));
+}
 
 /// Skips the first pass if the run before this one has made it. The bits are the same either way.
 bool Trainer::answer_from_last_run(const Pass& pass) {
@@ -166,8 +196,11 @@ bool Trainer::answer_from_last_run(const Pass& pass) {
 
 Pass Trainer::loss_pass(Split split) {
   const bool at_best = split == Split::train && keeps_best(stage_->options(), progress_);
-  return issue(stage_->loss_pass(split, {loss_.rows, objective_.row_count(split)},
-                                 at_best ? progress_.best_parameters : ConstBuffer()));
+  Pass pass = stage_->loss_pass(split, {loss_.rows, objective_.row_count(split)},
+                                at_best ? progress_.best_parameters : ConstBuffer());
+  // At a start of 0 a loss may be the same for any data, but its gradient is not.
+  if (values_) pass.request.kind = RequestKind::gradient;
+  return issue(std::move(pass));
 }
 
 Point Trainer::point_in_double() {
@@ -191,6 +224,7 @@ Pass Trainer::issue(Pass pass) {
   if (pass.request.kind != RequestKind::curvature_product) matrix_number_ = version_;
   pass.request.matrix_number = matrix_number_;
   clock_.begin_pass();
+  if (values_) issued_ = pass;
   return pass;
 }
 
@@ -254,6 +288,8 @@ std::optional<Sum> Trainer::add_loss(const Request& request, Sum part) {
   add_to(backend_, loss_.total, std::move(part));
   loss_.rows = request.positions.end;
   if (loss_.rows < objective_.row_count(request.split)) return std::nullopt;
+  if (values_)
+    values_->add(issued_, objective_.finish(backend_, request.kind, issued_.point, loss_.total));
   return moved_to(Device{}, backend_, std::exchange(loss_, {}).total);
 }
 
@@ -290,6 +326,8 @@ void Trainer::observe_query(const Request& request, const Sum& total) {
   const bool iterated = result && stage_->observe(*result);
   hold(backend_, total);
   if (!result) return;
+  const bool is_one_point = !is_asynchronous() && request.local_steps == 1;
+  if (values_ && (stage_->uses_batches() ? is_one_point : iterated)) values_->add(issued_, *result);
   unsaved_ = true;
   ++progress_.evaluations;
   ++progress_.stage_evaluations;
@@ -362,6 +400,7 @@ std::optional<Checkpoint> Trainer::take_checkpoint() {
   saved_iterations_ = progress_.iterations;
   since_saved_ = {};
   progress_.workers = plan_.roster->workers();
+  if (values_) progress_.known_values = values_->values();
   return Checkpoint{plan_.identity, plan_.portions, setup_,
                     progress_,      stage_->save(), stage_->updates_in_place()};
 }

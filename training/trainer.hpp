@@ -5,6 +5,7 @@
 #include "core/host.hpp"
 #include "core/stop_reason.hpp"
 #include "training/events.hpp"
+#include "training/known_values.hpp"
 #include "training/run_clock.hpp"
 #include "training/run_end.hpp"
 #include "training/stage.hpp"
@@ -99,6 +100,7 @@ class Trainer final : public Program {
 
   Phase next_phase();
   Phase end_run(Stop stop);
+  void restore_values();
   void begin_training();
   void continue_from(const RunEnd& earlier);
   bool callback_stops(bool has_new_iteration) const;
@@ -141,6 +143,9 @@ class Trainer final : public Program {
   std::optional<Evaluation> information_;
   bool shares_passes_;
   std::optional<KnownPass> last_pass_;
+  /// Set for a user's function in a run that saves. The last pass that was issued is then kept too.
+  std::optional<ValueLog> values_;
+  Pass issued_;
   std::optional<Stop> stop_;
   std::uint64_t version_ = 0;
   std::uint64_t matrix_number_ = 0;

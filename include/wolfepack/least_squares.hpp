@@ -16,6 +16,8 @@ struct Residuals {
   bool has_jacobian = false;
   /// The residuals of each row. For a function that gives them all at once, there is one row.
   std::uint64_t per_row = 1;
+  /// As RowSum::may_outlive_run.
+  bool may_outlive_run = false;
 };
 
 /// SciPy's functions rho of z = (residual / loss_scale)^2.
@@ -33,7 +35,8 @@ struct LeastSquaresOptions : MinimizeOptions {
 
 /// Its covariance is the inverse of J^T J, and is there unless the run failed.
 struct Fit : Minimum<double> {
-  /// At `x`, if there is one row. Under a robust loss the Jacobian's rows are weighted.
+  /// At `x`, if there is one row. Under a robust loss the Jacobian's rows are weighted, as in
+  /// SciPy.
   std::vector<double> residuals = {};
   std::vector<double> jacobian = {};
 };

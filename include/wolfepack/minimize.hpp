@@ -14,15 +14,20 @@ namespace wolfepack {
 template <class T>
 struct RowSum {
   /// Returns the loss of the rows from `begin` up to `end`, and adds its gradient to `gradient`,
-  /// which is all zeros. Several threads call it at once. What it throws ends the run.
+  /// which is all zeros. Several threads call it at once. What it throws ends the run, but on a
+  /// node std::bad_alloc only drops that node.
   std::function<double(std::span<const T> x, std::uint64_t begin, std::uint64_t end,
                        std::span<T> gradient)>
       sum;
   std::uint64_t rows = 1;
-  /// A node or a resume with another id is refused. Nothing else tells that `sum` has changed.
+  /// A node or a resume with another id is refused. A resume also checks that `sum` still gives
+  /// the values that were saved.
   std::string id = {};
   /// If false, `gradient` is empty, and slopes come from differences.
   bool has_gradient = true;
+  /// Whether a copy of `sum` owns all that it uses. If so, a call that hangs on another thread is
+  /// left behind once the other workers have finished. If not, the run waits for it.
+  bool may_outlive_run = false;
 };
 
 /// Writes the residuals of the rows from `begin` up to `end`. Unless `jacobian` is empty, it also
@@ -104,15 +109,16 @@ Minimum<double> minimize(const Alternation& model, const std::vector<double>& st
 template <class T>
 void serve(const RowSum<T>& objective, const NodeOptions& options);
 
-/// For a node that takes the precision and the rows from the run. Any function may be empty.
+/// For a node that takes the precision and the rows from the run. Any function may be empty. In a
+/// run with no gradient, the first two are given an empty `gradient`.
 struct ServedFunctions {
   decltype(RowSum<float>::sum) in_float;
   decltype(RowSum<double>::sum) in_double;
   std::string id = {};
-  /// Whether those two cope with an empty `gradient`, as a run without one needs.
-  bool may_skip_gradient = false;
   /// For a run of least_squares().
   ResidualFunction residuals = {};
+  /// As RowSum::may_outlive_run.
+  bool may_outlive_run = false;
 };
 
 void serve(const ServedFunctions& functions, const NodeOptions& options);
@@ -121,6 +127,20 @@ void serve(const ServedFunctions& functions, const NodeOptions& options);
 std::string save_continuation(const Continuation& continuation);
 /// Throws InputError if the bytes are not of that kind.
 Continuation load_continuation(std::string_view bytes);
+
+/// The estimate S H S that a quasi-Newton method steps by. It is too rough for errors.
+struct InverseHessian {
+  /// The diagonal of S.
+  std::vector<double> scales;
+  /// H, row by row. If this is empty, H is the identity after a BFGS update by each step and its
+  /// change of gradient, which are listed row by row from the oldest.
+  std::vector<double> matrix;
+  std::vector<double> steps;
+  std::vector<double> changes;
+};
+
+/// Throws InputError unless minimize() ended there, under a quasi-Newton method.
+InverseHessian inverse_hessian(const Continuation& continuation);
 
 struct GradientError {
   std::size_t coordinate = 0;

@@ -34,6 +34,24 @@ Rho rho_at(const UserTerms& terms, double residual) {
   return rho_of(terms.loss, scaled * scaled);
 }
 
+/// The second derivative of a residual's cost, rho' + 2 z rho''.
+double curvature_of(RobustLoss loss, double z) {
+  switch (loss) {
+    case RobustLoss::linear: break;
+    case RobustLoss::soft_l1: return std::pow(1 + z, -1.5);
+    case RobustLoss::huber: return z <= 1 ? 1 : 0;
+    case RobustLoss::cauchy: return (1 - z) / ((1 + z) * (1 + z));
+    case RobustLoss::arctan: return (1 - 3 * z * z) / ((1 + z * z) * (1 + z * z));
+  }
+  return 1;
+}
+
+double weight_of(const UserTerms& terms, RequestKind kind, double residual) {
+  if (kind != RequestKind::information) return std::sqrt(rho_at(terms, residual).slope);
+  const double scaled = residual / terms.loss_scale;
+  return std::sqrt(std::max(epsilon_of(DType::f64), curvature_of(terms.loss, scaled * scaled)));
+}
+
 }  // namespace
 
 double cost_of(const UserTerms& terms, std::span<const double> residuals) {
@@ -49,10 +67,12 @@ double cost_of(const UserTerms& terms, std::span<const double> residuals) {
   return total / 2 * (is_plain ? 1 : terms.loss_scale * terms.loss_scale);
 }
 
-Linearizer::Linearizer(Backend& host, const UserTerms& terms, const Point& point, bool keeps_whole)
+Linearizer::Linearizer(Backend& host, const UserTerms& terms, const Point& point, RequestKind kind,
+                       bool keeps_whole)
     : host_(host),
       terms_(terms),
       point_(point),
+      kind_(kind),
       keeps_whole_(keeps_whole),
       triangle_(terms.parameters + 1),
       bend_squares_(terms.parameters),
@@ -75,7 +95,7 @@ void Linearizer::add(std::span<const double> tile) {
     const Range rows{first, std::min(count, first + kFoldedRows)};
     for (std::size_t i = 0; i < rows.size(); ++i) {
       if (terms_.loss != RobustLoss::linear)
-        weights_[i] = std::sqrt(rho_at(terms_, tile[first + i]).slope);
+        weights_[i] = weight_of(terms_, kind_, tile[first + i]);
       column(parameters)[i] = weights_[i] * tile[first + i];
     }
     for (std::size_t j = 0; j < parameters; ++j) {

@@ -10,11 +10,13 @@ double cost_of(const UserTerms& terms, std::span<const double> residuals);
 
 /// Takes residuals and their slopes a tile at a time, and keeps only their triangular factor. Under
 /// a robust loss rho, each row is weighted by the root of rho', as in reweighted least squares.
+/// For RequestKind::information it is the root of the loss's second derivative, as in SciPy.
 class Linearizer {
  public:
   /// The terms and the point must outlive it. If `keeps_whole`, it also keeps the residuals and
   /// their Jacobian, and may be given only one tile.
-  Linearizer(Backend& host, const UserTerms& terms, const Point& point, bool keeps_whole);
+  Linearizer(Backend& host, const UserTerms& terms, const Point& point, RequestKind kind,
+             bool keeps_whole);
 
   /// The values in a tile for each residual.
   static std::size_t width(const UserTerms& terms) {
@@ -38,6 +40,7 @@ class Linearizer {
   Backend& host_;
   const UserTerms& terms_;
   const Point& point_;
+  RequestKind kind_;
   bool keeps_whole_;
   double cost_ = 0;
   Triangle triangle_;

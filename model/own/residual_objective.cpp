@@ -36,6 +36,10 @@ std::uint64_t tile_rows(const UserTerms& terms) {
                    terms.residuals_per_row);
 }
 
+bool needs_slopes(RequestKind kind) {
+  return kind == RequestKind::linearization || kind == RequestKind::information;
+}
+
 class ResidualReplica final : public Replica {
  public:
   ResidualReplica(Backend& backend, const UserObjective& objective)
@@ -44,15 +48,16 @@ class ResidualReplica final : public Replica {
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
     const auto [rows, points] = objective_.share_of(request);
-    const bool has_slopes = request.kind == RequestKind::linearization;
+    const bool has_slopes = needs_slopes(request.kind);
     if (has_slopes && terms_.rows == 1) {
+      tile_.clear();  // A place that is skipped must not show an earlier pass's NaN.
       if (!fill_tile(point, rows, points, cancel)) return std::nullopt;
       return Sum{.answers = {bytes_of_values(tile_)}};
     }
     if (points.begin > 0) return Sum{};
     double cost = 0;
     std::optional<Linearizer> linearizer;
-    if (has_slopes) linearizer.emplace(backend_, terms_, point, false);
+    if (has_slopes) linearizer.emplace(backend_, terms_, point, request.kind, false);
     for (auto first = rows.begin; first < rows.end; first += tile_rows(terms_)) {
       const Range some{first, std::min(rows.end, first + tile_rows(terms_))};
       if (cancel || (has_slopes && !fill_tile(point, some, points, cancel))) return std::nullopt;
@@ -117,9 +122,9 @@ class ResidualObjective final : public UserObjective {
 
   Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
                     const Sum& total) const override {
-    if (kind != RequestKind::linearization) return {loss(total), {}};
+    if (!needs_slopes(kind)) return {loss(total), {}};
     if (terms().rows == 1) {
-      Linearizer linearizer(backend, terms(), point, true);
+      Linearizer linearizer(backend, terms(), point, kind, true);
       linearizer.add(
           values_in(total.answers, terms().residuals_per_row * Linearizer::width(terms())));
       return answer(linearizer.cost(), {linearizer.triangle().values(), linearizer.bend_squares(),

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "core/errors.hpp"
-#include "kernels/backend.hpp"
+#include "kernels/add_sums.hpp"
 #include "model/own/user_objective.hpp"
 
 namespace wolfepack {
@@ -16,11 +16,13 @@ class ScalarReplica final : public Replica {
                          const CancelFlag& cancel) override {
     const UserObjective::Share share = objective_.share_of(request);
     Sum sum;
-    if (share.points.begin == 0) {
-      const Buffer out = outputs();
-      sum.scalars = owning<double>({objective_.call(point.parameters, share.rows, out),
-                                    static_cast<double>(share.rows.size())});
-      if (request.kind != RequestKind::loss) sum.dense = out;
+    if (request.batch_rows > 0) {
+      for (const Range rows : objective_.runs_of(request)) {
+        if (cancel) return std::nullopt;
+        add_to(backend_, sum, sum_of(request, point, rows));
+      }
+    } else if (share.points.begin == 0) {
+      sum = sum_of(request, point, share.rows);
     }
     if (request.kind != RequestKind::neighbours) return sum;
     sum.dense = zeros(backend_, DType::f64, point.direction.size);
@@ -33,6 +35,16 @@ class ScalarReplica final : public Replica {
   }
 
  private:
+  /// Its scalars are the loss, the rows, and how many of those ask for a mean gradient.
+  Sum sum_of(const Request& request, const Point& point, Range rows) const {
+    const Buffer out = outputs();
+    const auto count = static_cast<double>(rows.size());
+    return {owning<double>({objective_.call(point.parameters, rows, out), count,
+                            request.batch_rows > 0 ? count : 0}),
+            request.kind == RequestKind::loss ? Buffer{} : out,
+            {}};
+  }
+
   Buffer outputs() const {
     const UserTerms& terms = objective_.terms();
     return terms.has_derivatives() ? zeros(backend_, terms.type, terms.outputs) : Buffer{};
@@ -64,10 +76,12 @@ class ScalarObjective final : public UserObjective {
       return {.objective = objective, .neighbours = neighbours(point, total, objective)};
     if (kind == RequestKind::step_statistics)
       return {.objective = objective, .statistics = total.dense};
+    const bool is_mean = total.scalar(2) > 0;
+    const Term of_loss{is_mean ? 1 / total.scalar(1) : scale_of(total), total.dense};
+    const Term of_penalty{is_mean ? l2 / static_cast<double>(terms().rows) : l2, point.parameters};
     // A copy, since the optimiser keeps it and a node may have only lent it.
     const Buffer gradient =
-        l2 == 0 ? combination(backend, {{scale_of(total), total.dense}})
-                : combination(backend, {{scale_of(total), total.dense}, {l2, point.parameters}});
+        l2 == 0 ? combination(backend, {of_loss}) : combination(backend, {of_loss, of_penalty});
     if (!kinks().lower.empty() || !kinks().upper.empty()) drop_idle_slopes(point, gradient);
     return {objective, gradient};
   }

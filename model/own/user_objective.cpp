@@ -1,10 +1,35 @@
 #include "model/own/user_objective.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 
 #include "core/errors.hpp"
 
 namespace wolfepack {
+namespace {
+
+bool are_finite(ConstSpan values) {
+  return values.empty() || with_real(values.type, [&]<class T>(T) {
+           return std::ranges::all_of(std::span(values.as<T>(), values.size),
+                                      [](T value) { return std::isfinite(value); });
+         });
+}
+
+/// The answers of least squares are doubles.
+bool is_finite(const Sum& sum) {
+  const auto holds_finite = [](const std::string& answer) {
+    double value = 0;
+    for (std::size_t at = 0; at + sizeof value <= answer.size() && std::isfinite(value);
+         at += sizeof value)
+      std::memcpy(&value, &answer[at], sizeof value);
+    return std::isfinite(value);
+  };
+  return are_finite(sum.scalars) && are_finite(sum.dense) &&
+         std::ranges::all_of(sum.answers, holds_finite);
+}
+
+}  // namespace
 
 Dimensions UserObjective::dimensions() const {
   return {terms().type, terms().parameters,
@@ -20,12 +45,16 @@ WorkPlan UserObjective::work_plan(Device /*device*/) const {
 ObjectiveParts UserObjective::parts() const {
   return {.kinks = [this](const ConstBuffer&) { return problem_.kinks; },
           .global_step = problem_.step,
-          .own = problem_.structure};
+          .own = problem_.structure,
+          .is_finite = is_finite,
+          .keeper = problem_.function.may_outlive_run ? shared_from_this() : nullptr};
 }
 
 double UserObjective::call(ConstSpan x, Range rows, Span out) const {
   try {
-    return problem_.function(x, rows, out);
+    return problem_.function.call(x, rows, out);
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     throw std::runtime_error(error.what());
   }
@@ -34,6 +63,34 @@ double UserObjective::call(ConstSpan x, Range rows, Span out) const {
 UserObjective::Share UserObjective::share_of(const Request& request) const {
   if (shares_points()) return {{0, 1}, request.positions};
   return {request.positions, {0, terms().parameters + 1}};
+}
+
+// Each part of the rows holds one run of every batch, in a shuffled order of its own. The short
+// batch's run lies between two of the others.
+std::vector<Range> UserObjective::runs_of(const Request& request) const {
+  if (request.batch_rows == 0 || request.batch_runs == 0 || request.order.is_stored())
+    return {share_of(request).rows};
+  const std::uint64_t batch = request.positions.begin / request.batch_rows;
+  const std::uint64_t whole_batches = terms().rows / request.batch_rows;
+  const std::uint64_t first = batch * request.batch_rows;
+  std::vector<Range> runs;
+  for (std::uint64_t k = 0; k < request.batch_runs; ++k) {
+    const Range usual = Range{0, request.batch_rows}.part(k, request.batch_runs);
+    const Range rest = Range{0, terms().rows % request.batch_rows}.part(k, request.batch_runs);
+    const Range own = batch < whole_batches ? usual : rest;
+    const Range wanted{std::max(first + own.begin, request.positions.begin),
+                       std::min(first + own.end, request.positions.end)};
+    if (wanted.begin >= wanted.end) continue;
+    const RowOrder order = RowOrder::shuffled(request.order.key, k);
+    const std::uint64_t gap = random_bits(order.key, 0) % (whole_batches + 1);
+    const std::uint64_t slot = batch < whole_batches ? order.row(batch, whole_batches) : gap;
+    const std::uint64_t row = whole_batches * usual.begin + rest.begin + slot * usual.size() +
+                              (batch < whole_batches && slot >= gap ? rest.size() : 0) +
+                              (wanted.begin - first - own.begin);
+    if (runs.empty() || runs.back().end != row) runs.push_back({row, row});
+    runs.back().end += wanted.size();
+  }
+  return runs;
 }
 
 bool UserObjective::for_each_neighbour(const Point& point, Range points, const CancelFlag& cancel,

@@ -15,7 +15,11 @@ constexpr auto names_of(RobustLoss /*tag*/) {
 /// A user's function, whatever its precision. It returns the loss, and adds its gradient to `out`,
 /// which is all zeros. For least squares `out` takes the residuals, and if it has room their
 /// Jacobian.
-using UserFunction = std::function<double(ConstSpan x, Range rows, Span out)>;
+struct UserFunction {
+  std::function<double(ConstSpan x, Range rows, Span out)> call;
+  /// See RowSum::may_outlive_run.
+  bool may_outlive_run = false;
+};
 
 /// What a trainer and its nodes must agree on.
 struct UserTerms {
@@ -45,7 +49,7 @@ struct UserProblem {
 };
 
 /// What objectives of the user's own have in common. They compute on the host.
-class UserObjective : public Objective {
+class UserObjective : public Objective, public std::enable_shared_from_this<UserObjective> {
  public:
   explicit UserObjective(UserProblem problem) : problem_(std::move(problem)) {}
 
@@ -56,7 +60,8 @@ class UserObjective : public Objective {
   ObjectiveParts parts() const override;
   std::unique_ptr<Preparation> prepare() const override { return start_at(problem_.start); }
 
-  /// Calls the function. What that throws is blamed on it, and not on this host.
+  /// Calls the function. What that throws is blamed on it, and not on this host, but for
+  /// std::bad_alloc.
   double call(ConstSpan x, Range rows, Span out) const;
 
   /// The share of a pass that a request stands for.
@@ -66,6 +71,10 @@ class UserObjective : public Objective {
     Range points;
   };
   Share share_of(const Request& request) const;
+
+  /// The runs of rows that a request's positions stand for. A batch has one from each of several
+  /// equal parts of the rows, so that it is mixed even if they are sorted.
+  std::vector<Range> runs_of(const Request& request) const;
 
   /// Calls `body` with each place's number in Point::direction, and with the point moved there.
   /// Returns false if it was cancelled.

@@ -373,4 +373,15 @@ SquaresEnd SquaresEnd::of(const OptimizerState& state) {
           state.numbers.at("squares.whole")};
 }
 
+ConstBuffer saved_places(const OptimizerState& state, ConstSpan point,
+                         const OwnStructure& structure, const Kinks& kinks) {
+  if (structure.has_derivatives) return {};
+  DifferenceSteps steps(point, structure, kinks);
+  bool is_central = true;
+  NumberReader reader(state);
+  DifferenceSteps::fields(steps, reader);
+  reader.number("squares.model_is_central", is_central);
+  return steps.places(point, is_central);
+}
+
 }  // namespace wolfepack

@@ -22,4 +22,8 @@ struct SquaresEnd {
   static SquaresEnd of(const OptimizerState& state);
 };
 
+/// The Point::direction with which the saved state's Jacobian was taken.
+ConstBuffer saved_places(const OptimizerState& state, ConstSpan point,
+                         const OwnStructure& structure, const Kinks& kinks);
+
 }  // namespace wolfepack

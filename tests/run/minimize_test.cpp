@@ -139,6 +139,17 @@ TEST(Minimize, AdamTakesRunsOfRows) {
   EXPECT_EQ(fit.evaluations, 30 * 11);
 }
 
+TEST(Minimize, AFinishedRunResumesOnlyWithTheSameFunction) {
+  const TempFolder folder;
+  MinimizeOptions options;
+  options.out = folder / "run";
+  options.resume = true;
+  const auto first = minimize(spread<double>(), Values(3), options);
+  EXPECT_THAT([&] { minimize(spread<double>(1e-4), Values(3), options); },
+              rejects_with("the function or its data has changed"));
+  EXPECT_EQ(minimize(spread<double>(1e-14), Values(3), options).x, first.x);
+}
+
 TEST(Minimize, ACallbackSeesEachIterationAndCanStopTheRun) {
   MinimizeOptions options;
   std::vector<Values> seen;
