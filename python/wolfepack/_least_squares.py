@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
+from scipy.optimize import OptimizeWarning
 
 from . import _core
+from ._curve import Curve
 from ._launch import Launch
+from ._messages import Message, report, warn
 from ._objective import Array, Objective
 from ._options import check_choice
 from ._scipy import (
@@ -20,6 +22,7 @@ from ._scipy import (
     evaluators_for,
     for_each,
     least_steps,
+    limit_of,
     result_of,
     start_of,
     stopping_callback,
@@ -38,18 +41,36 @@ def _bounds_of(bounds: Any, size: int) -> dict[str, list[float]]:
     return bounds_from(sides[0], sides[1], size)
 
 
+def _check_within(box: Mapping[str, list[float]], start: Array, name: str) -> None:
+    for i, (low, x, high) in enumerate(
+        zip(box["lower"], start.tolist(), box["upper"], strict=True)
+    ):
+        if low <= high and (x < low or x > high):
+            raise ValueError(f"{name}[{i}] is {x}, which is outside its bounds, {low} to {high}")
+
+
 def _finished(found: dict[str, Any], box: Mapping[str, list[float]]) -> OptimizeResult:
     fit = result_of(found, {"objective": "cost", "gradient": "grad"})
     if fit.jac is not None:
         fit.jac = fit.jac.reshape(-1, fit.x.size)
     fit.active_mask = (fit.x >= box["upper"]).astype(int) - (fit.x <= box["lower"])
-    free = (fit.x > box["lower"]) & (fit.x < box["upper"])
-    fit.optimality = np.nan if fit.grad is None else np.abs(fit.grad[free]).max(initial=0)
+    fit.optimality = np.nan
+    if fit.grad is not None:
+        can_move = np.where(fit.grad > 0, fit.x > box["lower"], fit.x < box["upper"])
+        fit.optimality = np.abs(fit.grad[can_move]).max(initial=0)
     fit.njev = fit.nit + 1
     usual = 3 if fit.success else -1 if fit.continuation is None else 0
     fit.status = _STATUS.get(fit.stop_reason, usual)
     del fit["continuation"]
     return fit
+
+
+def _report(message: Message) -> None:
+    """Programs that are written for SciPy catch its own kind of warning."""
+    if message.code == "infinite_errors":
+        warn(message.text, OptimizeWarning)
+    else:
+        report(message)
 
 
 def least_squares(
@@ -85,65 +106,59 @@ def least_squares(
     The result has the `covariance`, scaled by the residuals' variance unless `absolute_errors`.
     With `rows`, `fun(x, start, stop, *args)` gives those rows' residuals, and the Jacobian is never
     held. Other keywords are a stage's limits and the options of `train`. `method`, `xtol`,
-    `tr_solver`, `tr_options` and `jac_sparsity` change nothing.
+    `tr_solver`, `tr_options` and `jac_sparsity` only steer SciPy's way to the same fit, and are
+    not used.
     """
     start = start_of(x0).astype(np.float64)
-    if not (callable(jac) or jac in DIFFERENCES):
+    if not (callable(jac) or (isinstance(jac, str) and jac in DIFFERENCES)):
         raise ValueError("jac must be a function, or '2-point' for differences")
     check_choice("loss", loss, _LOSSES)
     check_choice("method", method, ("trf", "dogbox", "lm"))
+    check_choice("tr_solver", tr_solver, (None, "exact", "lsmr"))
+    check_choice("verbose", verbose, (0, 1, 2))
+    if isinstance(x_scale, str) and x_scale != "jac":
+        raise ValueError("x_scale must be 'jac', or numbers above 0")
     if refused := keywords.keys() & {"errors", "continue_from"}:
         raise TypeError(f"least_squares takes no {min(refused)}")
+    names = {"absolute_tolerance": "gtol", "difference_steps": "diff_step", "loss_scale": "f_scale"}
     box = _bounds_of(bounds, start.size)
+    _check_within(box, start, "x0")
+    objective = Objective(
+        partial(fun, **kwargs) if kwargs else fun,
+        partial(jac, **(kwargs or {})) if callable(jac) else None,
+        tuple(args),
+        has_rows=rows is not None,
+    )
+
+    def so_far(record: dict[str, Any], x: Array) -> dict[str, Any]:
+        residuals = np.ravel(objective.fun(x.copy(), *objective.args)) if rows is None else None
+        return {"cost": record["objective"], "nfev": record["evaluations"], "fun": residuals}
+
     own = box | {
         "x_scale": for_each(
             None if isinstance(x_scale, str) else x_scale, start.size, "values of x_scale"
         ),
-        "difference_steps": least_steps(start, None, diff_step),
+        "difference_steps": least_steps(start, diff_step, "diff_step", are_relative=True),
         "absolute_tolerance": gtol,
         "has_derivatives": callable(jac),
         "loss": _LOSSES.index(loss),
         "f_scale": float(f_scale),
         "absolute_errors": bool(absolute_errors),
         "objective_id": objective_id,
-        "callback": stopping_callback(callback, "cost"),
+        "callback": stopping_callback(callback, so_far),
+        "on_note": _report,
     }
-    stage = {
-        "gradient_tolerance": gtol,
-        "objective_tolerance": ftol,
-        "progress": verbose > 0,
-        "max_evaluations": max_nfev and int(max_nfev),
-        **evaluators_for(workers),
-    }
-    objective = Objective(
-        partial(fun, **(kwargs or {})),
-        partial(jac, **(kwargs or {})) if callable(jac) else None,
-        tuple(args),
-        has_rows=rows is not None,
-    )
-    launch = Launch(objective, rows, own, stage | keywords)
+    aliases = [
+        ("gtol", "gradient_tolerance", None if "gradient_tolerance" in keywords else gtol),
+        ("ftol", "objective_tolerance", ftol),
+        ("verbose", "progress", verbose > 0 or None),
+        ("max_nfev", "max_evaluations", limit_of(max_nfev, "max_nfev", 1)),
+        ("workers", "evaluators", evaluators_for(workers)),
+    ]
+    launch = Launch(objective, rows, own, keywords, aliases, names)
     launch.options["per_row"] = launch.measure_answer(start, np.size, otherwise=1)
     call = partial(_core.least_squares, objective, start.tolist())
     return _finished(launch.run(call, start.size), box)
-
-
-def _whitener(sigma: ArrayLike | None, count: int) -> Callable[[Array, slice], Array]:
-    """Divides the residuals of some points, or the rows of their Jacobian, by their errors."""
-    errors = np.asarray(1.0 if sigma is None else sigma, float)
-    if errors.shape == (count, count) and count > 1:
-        try:
-            factor = linalg.cholesky(errors, lower=True)
-        except linalg.LinAlgError:
-            raise ValueError("a matrix sigma must be positive definite") from None
-        return lambda values, _: linalg.solve_triangular(
-            factor, values, lower=True, check_finite=False
-        )
-    if errors.size not in (1, count):
-        raise ValueError(f"there are {count} points, but sigma has the shape {errors.shape}")
-    if not (errors > 0).all():
-        raise ValueError("every sigma must be above 0")
-    each = np.broadcast_to(errors.ravel(), count)
-    return lambda values, points: (values.T / each[points]).T
 
 
 def _usual_start(f: Callable[..., Any], bounds: Any) -> Array:
@@ -161,21 +176,30 @@ def _usual_start(f: Callable[..., Any], bounds: Any) -> Array:
     return np.array(list(map(within, *_bounds_of(bounds, size).values())))
 
 
-def _without_nan(x: Any, y: Array, sigma: Any) -> tuple[Any, Array, Any]:
-    kept = ~(np.isnan(y) | np.isnan(x).reshape(-1, y.size).any(axis=0))
-    if np.size(sigma) > 1:
-        sigma = np.asarray(sigma)[np.ix_(*[kept] * np.ndim(sigma))]
-    return x[..., kept], y[kept], sigma
-
-
-def _check_rows(residuals: Callable[..., Array], start: Array, rows: int, count: int) -> None:
-    if rows != count:
-        raise ValueError(f"rows must be the number of points, {count}")
+def _check_rows(residuals: Callable[..., Array], start: Array, count: int) -> None:
     some = min(count, 1000)
     halves = [residuals(start, 0, some // 2), residuals(start, some // 2, some)] if some > 1 else []
     whole = residuals(start, 0, some)
     if halves and np.abs(np.concatenate(halves) - whole).max() > 1e-5 * np.abs(whole).max():
         raise ValueError("with rows, f's value at a point must not depend on the other points")
+
+
+def _in_least_squares_words(keywords: dict[str, Any]) -> dict[str, Any]:
+    """SciPy's curve_fit also takes the keywords of its leastsq."""
+    if refused := keywords.keys() & {"args", "kwargs", "absolute_errors", "col_deriv"}:
+        raise TypeError(f"curve_fit takes no {min(refused)}")
+    keywords.pop("factor", None)  # The length of MINPACK's first step.
+    translations: dict[str, tuple[str, Callable[[Any], Any]]] = {
+        "maxfev": ("max_nfev", lambda most: limit_of(most, "maxfev", 0) or None),
+        "epsfcn": ("diff_step", lambda noise: max(noise, 0) ** 0.5),
+        "diag": ("x_scale", lambda weights: 1 / np.asarray(weights, float)),
+    }
+    for name, (ours, translate) in translations.items():
+        if (given := keywords.pop(name, None)) is not None:
+            if keywords.get(ours) is not None:
+                raise TypeError(f"{name} and {ours} set the same thing; give only one")
+            keywords[ours] = translate(given)
+    return keywords
 
 
 def curve_fit(
@@ -197,61 +221,39 @@ def curve_fit(
 ) -> tuple[Any, ...]:
     """Fits `f(xdata, *parameters)` to `ydata`, and returns the parameters and their covariance.
 
-    It raises `Error` if the fit does not converge. With `rows=len(ydata)`, `f` is given slices of
-    the last axis of `xdata`. Other keywords are those of `least_squares`.
+    It raises `Error` if the fit does not converge. Masked points are left out. With
+    `rows=len(ydata)`, `f` is given slices of the last axis of `xdata`. Other keywords are those of
+    `least_squares`.
     """
-    x, y = xdata, np.asarray(ydata, float)
-    if isinstance(x, list | tuple | np.ndarray) or (hasattr(x, "to_numpy") and x.ndim == 1):
-        x = np.asarray(x, float)
-    if nan_policy not in (None, "raise", "omit"):
-        raise ValueError("nan_policy must be 'raise' or 'omit'")
-    if nan_policy == "omit":
-        x, y, sigma = _without_nan(x, y, sigma)
-    for name, values in {"xdata": x, "ydata": y}.items():
-        if (
-            check_finite is not False
-            and isinstance(values, np.ndarray)
-            and not np.isfinite(values).all()
-        ):
-            raise ValueError(f"{name} has NaN or infinite values; nan_policy='omit' leaves NaN out")
-    if y.size == 0:
-        raise ValueError("ydata is empty")
-    if rows is not None and (np.shape(x)[-1:] != y.shape or np.asarray(sigma).ndim > 1):
-        raise ValueError("with rows, the last axis of xdata must be ydata's, and sigma no matrix")
-    whiten = _whitener(sigma, y.size)
-
-    def residuals(p: Array, *some: int) -> Array:
-        points = slice(*some) if some else slice(None)
-        gaps = f(x[..., points], *p) - y[points] if some else f(x, *p) - y
-        if np.size(gaps) != (y[points] if some else y).size:
-            raise ValueError(
-                f"f's result and ydata have different shapes, which broadcast to {np.shape(gaps)}"
-            )
-        return whiten(np.ravel(gaps), points)
-
-    def jacobian(p: Array, *some: int) -> Array:
-        assert callable(jac)
-        points = slice(*some) if some else slice(None)
-        return whiten(np.asarray(jac(x[..., points] if some else x, *p)), points)
-
-    if "maxfev" in keywords:
-        keywords["max_nfev"] = keywords.pop("maxfev")
-    if noise := keywords.pop("epsfcn", None):
-        keywords["diff_step"] = noise**0.5
-    start = start_of(_usual_start(f, bounds) if p0 is None else p0)
+    check_choice("nan_policy", nan_policy, (None, "raise", "omit"))
+    if not (jac is None or callable(jac) or (isinstance(jac, str) and jac in DIFFERENCES)):
+        raise ValueError("jac must be a function, or '2-point' for differences")
+    curve = Curve(f, jac, xdata, ydata, sigma)
     if rows is not None:
-        _check_rows(residuals, start, rows, y.size)
+        curve.check_can_be_cut()
+    given = curve.count
+    curve.choose_points(nan_policy, check_finite, is_cut=rows is not None)
+    if rows not in (None, given, curve.count):
+        raise ValueError(f"rows must be the number of points, {given}")
+    start = start_of(_usual_start(f, bounds) if p0 is None else p0, "p0").astype(np.float64)
+    _check_within(_bounds_of(bounds, start.size), start, "p0")
+    if rows is not None:
+        _check_rows(curve.residuals, start, curve.count)
     fit = least_squares(
-        residuals,
+        curve.residuals,
         start,
-        jacobian if callable(jac) else jac or "2-point",
+        curve.jacobian if callable(jac) else jac or "2-point",
         bounds,
         method or "trf",
         absolute_errors=absolute_sigma,
-        rows=rows and y.size,
-        **keywords,
+        rows=rows and curve.count,
+        **_in_least_squares_words(keywords),
     )
     if not fit.success:
         raise _core.Error(f"the fit did not converge: {fit.message}")
+    if not (fit.at_bound or fit.undetermined or np.isfinite(fit.covariance).all()):
+        warn(
+            "there are no more points than parameters, so the errors are infinite", OptimizeWarning
+        )
     details = ({"nfev": fit.nfev, "fvec": fit.fun}, fit.message, fit.status)
     return (fit.x, fit.covariance, *details) if full_output else (fit.x, fit.covariance)

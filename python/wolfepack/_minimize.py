@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._launch import Launch
-from ._objective import Objective, is_pair
+from ._inverse_hessian import InverseHessian, dense_inverse_hessian
+from ._launch import Alias, Launch
+from ._objective import Array, Objective, is_pair
 from ._options import Result
 from ._scipy import (
     DIFFERENCES,
@@ -18,6 +19,7 @@ from ._scipy import (
     evaluators_for,
     for_each,
     least_steps,
+    limit_of,
     result_of,
     start_of,
     stopping_callback,
@@ -25,15 +27,26 @@ from ._scipy import (
 
 _FULL_BATCH = ("lbfgs", "bfgs", "ssbroyden")
 _STOCHASTIC = ("sgd", "adagrad", "adam")
-_RENAMED = {"maxiter": "max_iterations", "maxcor": "history", "ftol": "objective_tolerance"}
-# These tune SciPy's own line search and stop rules.
-_IGNORED = {"maxls", "c1", "c2", "norm", "xrtol"}
-_OTHERS = {"maxfun", "gtol", "disp", "iprint", "eps", "finite_diff_rel_step", "workers"}
-_SCIPY_OPTIONS = _RENAMED.keys() | _IGNORED | _OTHERS
+# These only tune SciPy's way to the same minimum.
+_UNUSED = {"maxls", "c1", "c2", "xrtol"}
+_OF_DIFFERENCES = ("finite_diff_rel_step", "eps")
+_SCIPY_OPTIONS = {
+    "maxiter",
+    "maxfun",
+    "maxcor",
+    "ftol",
+    "gtol",
+    "norm",
+    "disp",
+    "iprint",
+    "workers",
+}
+_SCIPY_OPTIONS |= {*_UNUSED, *_OF_DIFFERENCES}
+_LIMITS = ("max_iterations", "max_evaluations", "max_seconds", "time_limit")
 
 
 def _optimizer_of(method: object) -> str:
-    name = str(method or "lbfgs").lower().replace("l-bfgs-b", "lbfgs")
+    name = str("lbfgs" if method is None else method).lower().replace("l-bfgs-b", "lbfgs")
     if name not in _FULL_BATCH + _STOCHASTIC:
         choices = ", ".join(map(repr, ("L-BFGS-B", "BFGS", "ssbroyden", *_STOCHASTIC)))
         raise _core.InputError(f"there is no method {name!r}; these are: {choices}")
@@ -62,14 +75,39 @@ def _scipy_options(options: Mapping[str, Any], keywords: dict[str, Any]) -> dict
     return {name: value for name, value in given.items() if value is not None}
 
 
-def _keywords_from(scipy: Mapping[str, Any]) -> dict[str, Any]:
-    keywords = {ours: scipy[name] for name, ours in _RENAMED.items() if name in scipy}
-    if "maxiter" in scipy:
-        # Here a limit of 0 is off.
-        keywords["max_iterations"] = 0 if scipy["maxiter"] == np.inf else int(scipy["maxiter"])
-        keywords |= {"max_evaluations": 1} if scipy["maxiter"] == 0 else {}
-    keywords["progress"] = bool(scipy.get("disp")) or scipy.get("iprint", 0) > 0
-    return keywords | evaluators_for(scipy.get("workers"))
+def _aliases_from(scipy: Mapping[str, Any], evaluations: int | None) -> list[Alias]:
+    iterations = limit_of(scipy.get("maxiter"), "maxiter", 0)
+    shows = "disp" if scipy.get("disp") else "iprint" if scipy.get("iprint", 0) > 0 else None
+    return [
+        ("maxiter", "max_iterations", iterations),
+        ("maxiter", "max_evaluations", 1)
+        if scipy.get("maxiter") == 0
+        else ("maxfun", "max_evaluations", evaluations),
+        ("maxcor", "history", scipy.get("maxcor")),
+        ("ftol", "objective_tolerance", scipy.get("ftol")),
+        ("workers", "evaluators", evaluators_for(scipy.get("workers"))),
+        (shows or "", "progress", shows and True),
+    ]
+
+
+def _largest_slope(tol: float | None, norm: float, size: int) -> float | None:
+    """How large each slope may be, if the gradient's norm is to be at most `tol`."""
+    return tol / size ** (1 / norm) if tol and norm > 0 else tol
+
+
+def _finished(found: dict[str, Any], optimizer: str, calls_in_a_pass: int) -> OptimizeResult:
+    result = result_of(found, {"objective": "fun", "gradient": "jac"})
+    result.njev, result.nfev = result.nfev, result.nfev * calls_in_a_pass
+    # SciPy's numbers.
+    failure = 99 if result.stop_reason == "callback" else 1 if result.stop_reason in _LIMITS else 2
+    result.status = 0 if result.success else failure
+    if result.continuation is None or optimizer in _STOCHASTIC:
+        result.hess_inv = None
+    elif optimizer == "lbfgs":
+        result.hess_inv = InverseHessian(result.continuation, result.x.size)
+    else:
+        result.hess_inv = dense_inverse_hessian(result.continuation)
+    return result
 
 
 def minimize(
@@ -100,46 +138,64 @@ def minimize(
     stage's keys, the options of `train`, and `l1`, `l2`, `portions`, `seed`, `checkpoint` and
     `progress`. A run that fails is returned too: see `success` and `message`.
     """
+    if method is None:
+        method = keywords.pop("optimizer", None)
     start, optimizer = start_of(x0), _optimizer_of(method)
-    if not (callable(jac) or jac in (None, True, False, *DIFFERENCES)):
+    if not (
+        callable(jac)
+        or (not isinstance(jac, np.ndarray) and jac in (None, True, False, *DIFFERENCES))
+    ):
         raise ValueError("jac must be a function, True, or '2-point' for differences")
-    if continue_from is not None and continue_from.continuation is None:
+    if continue_from is not None and getattr(continue_from, "continuation", None) is None:
         raise ValueError("continue_from is the result of a failed run, or a copy of a result")
-    for name, given in {"hess": hess, "hessp": hessp, "constraints": constraints}.items():
-        if given:
+    for name, given in {"hess": hess, "hessp": hessp, "constraints": constraints or None}.items():
+        if given is not None:
             raise ValueError(f"{name} is not supported")
     scipy = _scipy_options(options or {}, keywords)
-    tol = scipy.get("gtol", tol)
+    if optimizer in _STOCHASTIC and (unused := scipy.keys() & {"norm", *_UNUSED, *_OF_DIFFERENCES}):
+        raise ValueError(f"{min(unused)} does not apply to {optimizer}")
+    tol_name, tol = ("gtol", scipy["gtol"]) if "gtol" in scipy else ("tol", tol)
+    step_name = next((name for name in _OF_DIFFERENCES if name in scipy), "eps")
+    args = args if isinstance(args, tuple) else (args,)
+    objective = Objective(fun, jac if callable(jac) else None, args, has_rows=rows is not None)
+
+    def so_far(record: dict[str, Any], _: Array) -> dict[str, Any]:
+        return {"fun": record["objective"]}
+
     own = _bounds_of(bounds, start.size) | {
         "x_scale": for_each(x_scale, start.size, "values of x_scale"),
-        "difference_steps": least_steps(start, scipy.get("eps"), scipy.get("finite_diff_rel_step")),
-        "absolute_tolerance": tol,
+        "difference_steps": least_steps(
+            start, scipy.get(step_name), step_name, are_relative=step_name != "eps"
+        ),
+        "absolute_tolerance": _largest_slope(tol, scipy.get("norm", np.inf), start.size),
         "errors": bool(errors),
         "objective_id": objective_id,
         "continuation": continue_from and continue_from.continuation,
-        "callback": stopping_callback(callback, "fun"),
+        "callback": stopping_callback(callback, so_far),
     }
-    keywords = (
-        {"optimizer": optimizer, "gradient_tolerance": tol} | _keywords_from(scipy) | keywords
-    )
-    args = args if isinstance(args, tuple) else (args,)
-    objective = Objective(fun, jac if callable(jac) else None, args, has_rows=rows is not None)
-    launch = Launch(objective, rows, own, keywords)
+    most_calls = limit_of(scipy.get("maxfun"), "maxfun", 1)
+    aliases = [
+        *(_aliases_from(scipy, most_calls) if scipy else ()),
+        ("method", "optimizer", None if method is None else optimizer),
+        (tol_name, "gradient_tolerance", None if "gradient_tolerance" in keywords else tol),
+    ]
+    names = {"absolute_tolerance": tol_name, "difference_steps": step_name}
+    launch = Launch(objective, rows, own, keywords, aliases, names)
 
     has_gradient = jac is None or callable(jac) or (jac not in DIFFERENCES and bool(jac))
     if jac is None and optimizer in _FULL_BATCH:
         has_gradient = bool(launch.measure_answer(start, is_pair, otherwise=True))
     launch.options["has_derivatives"] = has_gradient
     calls_in_a_pass = 1 if has_gradient else 2 * start.size + 1
-    if 0 < scipy.get("maxfun", 0) < np.inf:
-        launch.keywords.setdefault("max_evaluations", ceil(int(scipy["maxfun"]) / calls_in_a_pass))
+    if most_calls:
+        launch.keywords["max_evaluations"] = ceil(
+            launch.keywords["max_evaluations"] / calls_in_a_pass
+        )
 
     found = launch.run(
         lambda keys, given: _core.minimize(objective, start, keys, given), start.size
     )
-    result = result_of(found, {"objective": "fun", "gradient": "jac"})
-    result.njev, result.nfev = result.nfev, result.nfev * calls_in_a_pass
-    result.status = 0 if result.success else 2 if result.continuation is None else 1
+    result = _finished(found, optimizer, calls_in_a_pass)
     if not errors:
         del result["covariance"], result["at_bound"], result["undetermined"]
     return result

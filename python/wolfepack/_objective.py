@@ -1,5 +1,8 @@
 """Calls a user's function for the library."""
 
+import ctypes
+import sys
+import threading
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +13,16 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def _refuse_masked(values: Any, what: str) -> None:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{what} has masked values; leave those out, or fill them in")
+
+
 def _checked(values: Any, size: int, what: str, wanted: str) -> Array:
     """`size` real numbers in one row. `what` and `wanted` are for the messages."""
     array = np.asarray(values)
+    if array is not values:
+        _refuse_masked(values, what)
     if array.size != size:
         raise ValueError(f"{what} has {array.size} values, but {wanted.format(size)}")
     if array.dtype.kind == "c":
@@ -23,6 +33,7 @@ def _checked(values: Any, size: int, what: str, wanted: str) -> Array:
 
 
 def _number(loss: Any) -> float:
+    _refuse_masked(loss, "the loss")
     array = np.asarray(loss)
     if array.size != 1:
         raise ValueError(f"the loss must be one number, but fun gave {array.size}")
@@ -64,10 +75,28 @@ class Objective:
     def was_interrupted(self) -> bool:
         return self.raised is not None and not isinstance(self.raised, Exception)
 
+    def stop_calls(self) -> bool:
+        """Returns whether the run has left calls behind on other threads of this process.
+
+        Each gets SystemExit as soon as it is back in Python, so that an endless loop ends.
+        """
+        entries, found = (Objective.sum.__code__, Objective.residuals.__code__), False
+        for thread, top in sys._current_frames().items():
+            if thread != threading.get_ident() and any(
+                frame.f_code in entries and frame.f_locals.get("self") is self
+                for frame, _ in traceback.walk_stack(top)
+            ):
+                found = True
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread), ctypes.py_object(SystemExit)
+                )
+        return found
+
     # The library calls these two, with arrays over memory that it frees after the run. A traceback
     # outlives that, so they pass those arrays to no other function, and drop them on the way out.
+    # They return the text of an exception, or None if this host is out of memory.
 
-    def sum(self, x: Array, start: int, stop: int, gradient: Array | None) -> float | str:
+    def sum(self, x: Array, start: int, stop: int, gradient: Array | None) -> float | str | None:
         try:
             loss = self._answer(x, start, stop)
             if gradient is None:
@@ -88,13 +117,13 @@ class Objective:
 
     def residuals(
         self, x: Array, start: int, stop: int, out: Array, jacobian: Array | None
-    ) -> float | str:
+    ) -> float | str | None:
         try:
             out[:] = _checked(self._answer(x, start, stop), out.size, "fun's result", "{} are due")
             if jacobian is not None and not np.isfinite(out).all():
                 jacobian[:] = np.nan  # The step has failed, and `jac` might raise here.
             elif jacobian is not None:
-                jacobian[:] = self._jacobian(x, start, stop, out.size).ravel()
+                jacobian[:] = self._jacobian(x, start, stop, out.size)
             return 0.0
         except BaseException as error:
             return self._keep(error)
@@ -114,15 +143,22 @@ class Objective:
         if not self.jac:
             raise TypeError("the run has a Jacobian, so this node needs jac too")
         given = self.jac(x, *self._arguments(start, stop))
-        matrix = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
+        if hasattr(given, "matmat"):
+            given = given.matmat(np.eye(given.shape[1]))
+        elif hasattr(given, "toarray"):
+            given = given.toarray()
+        matrix = np.asarray(given)
         is_vector = matrix.ndim < 2 and 1 in (count, x.size)
         if matrix.size != count * x.size or not (is_vector or matrix.shape[-1] == x.size):
             raise ValueError(f"the Jacobian's shape is {matrix.shape}, not {(count, x.size)}")
-        return matrix
+        return _checked(given, count * x.size, "the Jacobian", "{} are due")
 
-    def _keep(self, error: BaseException) -> str:
+    def _keep(self, error: BaseException) -> str | None:
+        is_first, self.raised = self.raised is None, self.raised or error
+        # PyTorch's own kind is a RuntimeError.
+        if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+            return None
         text = traceback.format_exc().encode(errors="replace").decode()
-        if self.raised is None and self.report:
+        if is_first and self.report:
             self.report(error, text)
-        self.raised = self.raised or error
         return text

@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable
+from math import ceil
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from scipy import optimize
 
 from ._objective import Array
 from ._options import Result
+from ._workers import default_processes
 
 DIFFERENCES = ("2-point", "3-point", "cs")
 
@@ -18,10 +21,10 @@ class OptimizeResult(Result, optimize.OptimizeResult):
     """Both ours and SciPy's."""
 
 
-def start_of(x0: ArrayLike) -> Array:
+def start_of(x0: ArrayLike, name: str = "x0") -> Array:
     start = np.atleast_1d(np.asarray(x0))
-    if start.ndim != 1 or start.dtype.kind not in "fiub":
-        raise ValueError("x0 must be one row of real numbers")
+    if start.ndim != 1 or start.dtype.kind not in "fiub" or np.ma.is_masked(x0):
+        raise ValueError(f"{name} must be one row of real numbers")
     return np.ascontiguousarray(start, np.float32 if start.dtype == np.float32 else np.float64)
 
 
@@ -29,6 +32,10 @@ def for_each(values: Any, size: int, name: str) -> list[float]:
     """A value for each parameter, from one for each or one for all. None gives none."""
     if values is None:
         return []
+    if isinstance(values, float):
+        return [values] * size
+    if np.ma.is_masked(values):
+        raise ValueError(f"some {name} are masked")
     array = np.asarray(values, float)
     if array.ndim > 1 or array.size not in (1, size):
         raise ValueError(f"there are {size} parameters, but {array.size} {name}")
@@ -39,25 +46,39 @@ def bounds_from(lower: Any, upper: Any, size: int) -> dict[str, list[float]]:
     return {"lower": for_each(lower, size, "bounds"), "upper": for_each(upper, size, "bounds")}
 
 
-def least_steps(start: Array, absolute: Any, relative: Any) -> list[float]:
-    """From SciPy's `eps`, or its relative step."""
-    if relative is None:
-        return for_each(absolute, start.size, "steps")
-    sizes = np.where(start == 0, 1, np.abs(start))
-    return list((sizes * for_each(relative, start.size, "steps")).tolist())
+def least_steps(start: Array, steps: Any, name: str, *, are_relative: bool) -> list[float]:
+    """SciPy ignores a step's sign."""
+    if steps is None:
+        return []
+    sizes = np.where(start == 0, 1, np.abs(start)) if are_relative else 1
+    return list((sizes * np.abs(for_each(steps, start.size, f"values of {name}"))).tolist())
 
 
-def evaluators_for(workers: Any) -> dict[str, int]:
-    if workers is not None and not isinstance(workers, int):
+def evaluators_for(workers: Any) -> int | None:
+    if workers is not None and not isinstance(workers, Integral):
         raise TypeError("workers must be a number of processes")
-    return {"evaluators": workers} if workers else {}
+    if workers is not None and (workers == 0 or workers < -1):
+        raise ValueError("workers must be 1 or more, or -1 for one on each core")
+    return None if workers is None else default_processes() if workers == -1 else int(workers)
+
+
+def limit_of(limit: Any, name: str, least: int) -> int | None:
+    """SciPy's limit as a stage's, where 0 is off."""
+    if limit is None:
+        return None
+    if not limit >= least:
+        raise ValueError(f"{name} must be {least} or more, not {limit!r}")
+    return 0 if limit >= 2**62 else ceil(limit)
 
 
 def stopping_callback(
-    callback: Callable[..., Any] | None, objective_name: str
+    callback: Callable[..., Any] | None, fields: Callable[[dict[str, Any], Array], dict[str, Any]]
 ) -> Callable[[dict[str, Any], Array], bool] | None:
+    """`fields` gives those of an intermediate result, besides `x` and `nit`."""
     if callback is None:
         return None
+    if not callable(callback):
+        raise TypeError("callback must be a function")
     try:
         takes_result = list(inspect.signature(callback).parameters) == ["intermediate_result"]
     except ValueError:  # Some built-in functions have no signature.
@@ -66,7 +87,7 @@ def stopping_callback(
     def stops(record: dict[str, Any], x: Array) -> bool:
         try:
             if takes_result:
-                so_far = {"x": x, objective_name: record["objective"], "nit": record["iteration"]}
+                so_far = {"x": x, "nit": record["iteration"]} | fields(record, x)
                 callback(intermediate_result=OptimizeResult(so_far))
             else:
                 callback(x)

@@ -134,22 +134,10 @@ def test_a_node_with_another_function_or_other_data_is_refused(scale, penalty, i
     assert any(f"/{os.getpid()} was refused" in text for text in warned) == is_refused
 
 
-@pytest.mark.parametrize("insecure", [False, True])
-def test_a_port_that_nobody_asked_for_admits_only_the_runs_own_workers(
-    insecure, with_help, command, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    strangers = []
-
-    def try_to_join(_):
-        assert list(tmp_path.glob("wolfepack-keys-*"))
-        strangers.append(command("node", "--join", "run/address"))
-        raise StopIteration
-
-    options = {"evaluators": 2, "out": "run", "insecure": insecure}
-    wp.minimize(with_help, np.ones(3), rows=50, callback=try_to_join, **options)
-    assert "the trainer uses TLS and the node does not" in strangers[0].stderr
-    assert not list(tmp_path.glob("wolfepack-keys-*"))
+def test_a_port_that_nobody_asked_for_is_on_loopback_and_never_insecure(with_help, capsys):
+    wp.minimize(with_help, np.ones(3), rows=50, evaluators=2, insecure=True, progress=True)
+    listening = next(line for line in capsys.readouterr().err.splitlines() if "Listening" in line)
+    assert "127.0.0.1:" in listening and "insecure" not in listening
 
 
 @pytest.mark.parametrize("evaluators", [1, 2])
