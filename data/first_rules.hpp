@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 // How release 0.1 read text, which its models and checkpoints depend on. Do not improve it.
 
@@ -12,8 +11,5 @@ namespace wolfepack::first_rules {
 // tells from the others, and lacks 4,368 letters and digits that utf8proc 2.8 has.
 bool is_letter_or_digit(std::int32_t code);
 std::int32_t to_lower(std::int32_t code);
-
-/// Converts each line that is not UTF-8 from Windows-1252. Returns whether there was one.
-bool mend_lines(std::string& text);
 
 }  // namespace wolfepack::first_rules

@@ -10,7 +10,9 @@
 namespace wolfepack {
 namespace {
 
-void check_class_count(std::size_t count, const std::string& only, const std::string& name) {
+void check_class_count(const Schema& schema, const LabelFacts& facts) {
+  const std::size_t count = schema.classes.size();
+  const std::string& name = facts.name;
   if (count > kMostClasses) {
     reject(
         "{} has over {} different labels, too many for classes; for regression, set model.loss = "
@@ -19,7 +21,15 @@ void check_class_count(std::size_t count, const std::string& only, const std::st
   }
   if (count < 2)
     reject("every label in {} is {}, but a classifier needs two classes or more", name,
-           printable(only));
+           printable(schema.classes.at(0)));
+  // These are the bounds at which scikit-learn warns of the same.
+  if (schema.rules >= ReadingRules::third && facts.rows && count > 20 && 2 * count > *facts.rows) {
+    reject(
+        "{} has {} in {}, so it holds ids or measurements, not classes; name another label, or for "
+        "regression pass {}",
+        name, counted(count, "different label"), counted(*facts.rows, "row"),
+        job_key("model.loss", "squared"));
+  }
 }
 
 bool are_numbers(const std::vector<std::string>& names) {
@@ -47,14 +57,40 @@ void NumericLabels::add(const NumericLabels& other) {
   for (const double label : other.different_) add(label);
 }
 
-Message NumericLabels::explain_choice(bool classes, bool single) const {
+/// Labels that number their classes from 0 or 1 need only two rows to each on average. Others need
+/// up to ten, since ages, prices and scores repeat by chance: scikit-learn's diabetes data has 214
+/// different ones in 442 rows.
+bool NumericLabels::hardly_repeat(std::uint64_t rows) const {
+  const std::size_t count = different_.size();
+  if (count <= 3) return false;
+  const double least = *different_.begin();
+  const bool are_numbered =
+      (least == 0 || least == 1) && *different_.rbegin() - least + 1 == static_cast<double>(count);
+  return count > kMostClasses ||
+         rows < count * (are_numbered ? 2 : std::min<std::size_t>(count, 10));
+}
+
+bool NumericLabels::are_classes(const LabelFacts& facts, ReadingRules rules) const {
+  if (facts.loss) return is_for_classes(*facts.loss);
+  return all_whole_ && different_.size() <= facts.most_classes &&
+         (rules < ReadingRules::third || !facts.rows || !hardly_repeat(*facts.rows));
+}
+
+Message NumericLabels::explain_choice(const Schema& schema, const LabelFacts& facts) const {
+  const bool single = schema.labels.size() == 1;
   const auto loss = std::bind_front(job_key, "model.loss");
   const bool may_be_counts = all_whole_ && !different_.empty() && *different_.begin() >= 0;
   const Text for_counts = may_be_counts ? say(", or for counts {}", loss("poisson")) : "";
-  if (classes) {
+  if (is_for_classes(schema.loss)) {
     return {different_.size() > 2 ? Severity::note : Severity::info, "chosen_loss",
             say("The labels are whole numbers, so they are classes; for regression, pass {}{}",
                 loss("squared"), for_counts)};
+  }
+  if (single && all_whole_ && different_.size() <= facts.most_classes) {
+    return as_note("chosen_loss",
+                   "The labels are whole numbers that hardly repeat, so this is regression; for "
+                   "classes, pass {}{}",
+                   loss("cross_entropy"), for_counts);
   }
   if (single) {
     return as_info("chosen_loss",
@@ -69,18 +105,25 @@ Message NumericLabels::explain_choice(bool classes, bool single) const {
                  loss("multilabel"));
 }
 
-void NumericLabels::settle(Schema& schema, std::optional<Loss> loss, std::size_t most_classes,
-                           const std::string& name, const Note& note) const {
+void NumericLabels::settle(Schema& schema, const LabelFacts& facts, const Note& note) const {
+  const std::string& name = facts.name;
   const bool single = schema.labels.size() == 1;
-  const bool classes = single && all_whole_ && different_.size() <= most_classes;
-  schema.loss = loss.value_or(classes ? Loss::cross_entropy : Loss::squared);
-  if (!loss) note(explain_choice(classes, single));
+  schema.loss = facts.loss.value_or(single && are_classes(facts, schema.rules) ? Loss::cross_entropy
+                                                                               : Loss::squared);
+  if (!facts.loss) note(explain_choice(schema, facts));
   if (!is_for_classes(schema.loss)) return;
   if (!single) {
     reject(
         "{} has {} values per row, but classes need one label per row; for one-hot rows, save "
         "their argmax, and if a row may have several classes, pass {}",
         name, schema.labels.size(), job_key("model.loss", "multilabel"));
+  }
+  if (schema.rules >= ReadingRules::third && !all_whole_ && *different_.begin() >= 0 &&
+      *different_.rbegin() <= 1) {
+    reject(
+        "{} holds proportions, which the {} loss does not take; pass {}, or if each value is a "
+        "class, number them or name the column in data.categorical",
+        name, name_of(schema.loss), job_key("model.loss", "squared"));
   }
   for (const double label : different_) {
     if (std::abs(label) >= 0x1p53) {
@@ -90,11 +133,13 @@ void NumericLabels::settle(Schema& schema, std::optional<Loss> loss, std::size_t
     }
     schema.classes.push_back(fmt::format("{}", label));
   }
-  check_class_count(different_.size(), schema.classes.at(0), name);
+  check_class_count(schema, facts);
 }
 
-void settle_named_labels(Schema& schema, std::vector<std::string> names, std::optional<Loss> loss,
-                         const std::string& name, const Note& note) {
+void settle_named_labels(Schema& schema, std::vector<std::string> names, const LabelFacts& facts,
+                         const Note& note) {
+  const std::string& name = facts.name;
+  const std::optional<Loss> loss = facts.loss;
   schema.loss = loss.value_or(Loss::cross_entropy);
   if (!is_for_classes(schema.loss) || schema.labels.size() > 1) {
     reject("the labels in {} are names, such as '{}', but {} numbers", name, printable(names.at(0)),
@@ -102,15 +147,19 @@ void settle_named_labels(Schema& schema, std::vector<std::string> names, std::op
                                     : fmt::format("the {} loss needs", name_of(*loss)));
   }
   if (!loss) note(as_info("chosen_loss", "The labels are names, so they are classes"));
-  check_class_count(names.size(), names.at(0), name);
   std::ranges::sort(names);
   if (are_numbers(names))
     std::ranges::sort(names, {}, [](const std::string& text) { return parse_number(text); });
   schema.classes = std::move(names);
+  check_class_count(schema, facts);
 }
 
 LabelEncoder::LabelEncoder(const Schema& schema) : loss_(schema.loss) {
-  const bool numbers = are_numbers(schema.classes);
+  // A double would take a long id for its neighbour.
+  const auto is_long = [&](const std::string& name) {
+    return schema.rules >= ReadingRules::third && std::abs(*parse_number(name)) >= 0x1p53;
+  };
+  const bool numbers = are_numbers(schema.classes) && std::ranges::none_of(schema.classes, is_long);
   for (std::size_t i = 0; i < schema.classes.size(); ++i) {
     (numbers ? by_number_[*parse_number(schema.classes[i])] : by_name_[schema.classes[i]]) =
         static_cast<double>(i);
@@ -128,7 +177,6 @@ std::optional<double> LabelEncoder::encode(double label) const {
   if (!is_for_classes(loss_))
     return descriptor_of(loss_).takes_label(label) ? std::optional(label) : std::nullopt;
   if (!takes_numbers()) return encode(fmt::format("{}", label));
-  // Turns -0 into 0.
   const auto found = by_number_.find(label);
   return found == by_number_.end() ? std::nullopt : std::optional(found->second);
 }

@@ -12,16 +12,27 @@ namespace wolfepack {
 /// More different labels than this are measurements, not classes.
 inline constexpr std::size_t kMostClasses = 100'000;
 
+/// What is known of a data set's labels besides their values.
+struct LabelFacts {
+  /// What messages call them.
+  std::string name;
+  /// Empty if the classes were declared, so that it does not matter how often each occurs.
+  std::optional<std::uint64_t> rows;
+  std::optional<Loss> loss;
+  /// With no `loss`, whole numbers are classes only if at most this many differ.
+  std::size_t most_classes = SIZE_MAX;
+};
+
 /// What some numeric labels are like.
 class NumericLabels {
  public:
   void add(double label);
   void add(const NumericLabels& other);
 
-  /// Sets the schema's loss, and its classes if it has any. With no `loss`, whole numbers are
-  /// classes if at most `most_classes` of them differ. `name` is the labels', for messages.
-  void settle(Schema& schema, std::optional<Loss> loss, std::size_t most_classes,
-              const std::string& name, const Note& note) const;
+  /// Whether they are classes, if each row has one.
+  bool are_classes(const LabelFacts& facts, ReadingRules rules) const;
+  /// Sets the schema's loss, and its classes if it has any. It needs the schema's labels and rules.
+  void settle(Schema& schema, const LabelFacts& facts, const Note& note) const;
 
   template <class Archive>
   friend void fields(Archive& archive, NumericLabels& labels) {
@@ -31,7 +42,8 @@ class NumericLabels {
   }
 
  private:
-  Message explain_choice(bool classes, bool single) const;
+  bool hardly_repeat(std::uint64_t rows) const;
+  Message explain_choice(const Schema& schema, const LabelFacts& facts) const;
 
   /// It stops growing once there are too many for classes.
   std::set<double> different_;
@@ -41,8 +53,8 @@ class NumericLabels {
 };
 
 /// As NumericLabels::settle(), for the different labels of a set that holds text.
-void settle_named_labels(Schema& schema, std::vector<std::string> names, std::optional<Loss> loss,
-                         const std::string& name, const Note& note);
+void settle_named_labels(Schema& schema, std::vector<std::string> names, const LabelFacts& facts,
+                         const Note& note);
 
 /// Turns labels into targets. Where it cannot, complaint() says why.
 class LabelEncoder {

@@ -1,6 +1,7 @@
 #include "data/libsvm.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <charconv>
 
 #include "core/errors.hpp"
@@ -20,6 +21,8 @@ struct SvmEntry {
 struct SvmLine {
   std::optional<double> label;
   std::vector<SvmEntry> entries;
+  /// Whether this line or an earlier one had a value that is_long().
+  bool has_long_value = false;
 };
 
 std::string_view take_token(std::string_view& text) {
@@ -45,6 +48,15 @@ std::optional<SvmEntry> parse_entry(std::string_view token) {
   return value ? std::optional(SvmEntry{index, *value}) : std::nullopt;
 }
 
+/// Whether float32 would lose some of the digits with which an entry's value is written.
+bool is_long(std::string_view token, double value) {
+  constexpr std::ptrdiff_t kFloatDigits = 7;
+  if (std::ssize(token) <= kFloatDigits + 2 || value == static_cast<float>(value)) return false;
+  token = token.substr(0, token.find_first_of("eE"));
+  token.remove_prefix(std::min(token.find_first_of("123456789", token.find(':')), token.size()));
+  return std::ssize(token) - std::ranges::count(token, '.') > kFloatDigits;
+}
+
 /// Throws InputError, to which the caller adds the file and line.
 void parse_line(std::string_view text, SvmLine& line) {
   line.label.reset();
@@ -56,6 +68,7 @@ void parse_line(std::string_view text, SvmLine& line) {
                grouped(kMostFeatures - 1));
       }
       line.entries.push_back(*entry);
+      line.has_long_value = line.has_long_value || is_long(token, entry->value);
     } else if (!line.label && line.entries.empty() && token.find(':') == std::string_view::npos) {
       line.label = parse_number(token);
       if (!line.label) reject("the label '{}' is not one finite number", printable(token));
@@ -95,6 +108,9 @@ void add_line(SvmSurvey& survey, const SvmLine& line) {
   ++survey.rows;
   survey.entries += line.entries.size();
   if (line.label) survey.labels.add(*line.label);
+  survey.has_long_values = line.has_long_value;
+  for (const SvmEntry& entry : line.entries)
+    survey.overflows_float = survey.overflows_float || std::abs(entry.value) > FLT_MAX;
   if (line.entries.empty()) return;
   survey.least_index = std::min(survey.least_index, line.entries.front().index);
   survey.most_index = std::max(survey.most_index, line.entries.back().index);
@@ -149,7 +165,6 @@ class LibsvmReader final : public Reader {
         unseen += batch.unseen;
         if (batch.examples.rows() > 0) sink(batch.examples);
       });
-      file.note_encoding(reading.note);
     }
     if (unseen == 0) return;
     reading.note(as_note("unseen_features",
@@ -167,6 +182,8 @@ void SvmSurvey::add(const SvmSurvey& other) {
   least_index = std::min(least_index, other.least_index);
   most_index = std::max(most_index, other.most_index);
   labels.add(other.labels);
+  has_long_values = has_long_values || other.has_long_values;
+  overflows_float = overflows_float || other.overflows_float;
 }
 
 SvmSurvey survey_libsvm(const Source& source, const ModelNeeds& needs, const Reading& reading) {
@@ -178,7 +195,7 @@ SvmSurvey survey_libsvm(const Source& source, const ModelNeeds& needs, const Rea
                         [&](const SvmLine& line) { add_line(part, line); });
       return part;
     };
-    TextFile(input, encoding_for(reading.options, needs))
+    TextFile(input, {reading.options.encoding})
         .for_each_block(TextFile::whole_lines, reading, survey,
                         [&](const SvmSurvey& part) { all.add(part); });
   }
@@ -189,6 +206,7 @@ Inference infer_libsvm(const SvmSurvey& all, const std::string& name, const Mode
                        const DataOptions& options, const Note& note) {
   if (all.entries == 0) reject("{} holds no features", name);
   Schema schema{Format::libsvm, {all.most_index + 1 - all.least_index}, true, false, needs.type};
+  if (needs.keeps_digits && all.has_long_values && !all.overflows_float) schema.type = DType::f64;
   schema.index_base = all.least_index;
   schema.rules = needs.rules;
   schema.encoding = options.encoding;
@@ -201,9 +219,9 @@ Inference infer_libsvm(const SvmSurvey& all, const std::string& name, const Mode
   note(as_info("format", "Read {} as LIBSVM, with indices from {}", name, schema.index_base));
   if (needs.labelled) {
     schema.labels = {"0"};
-    all.labels.settle(schema, needs.loss, SIZE_MAX, name, note);
+    all.labels.settle(schema, {name, all.rows, needs.loss}, note);
   }
-  return {schema, 8 * all.rows + (4 + size_of(needs.type)) * all.entries};
+  return {schema, 8 * all.rows + (4 + size_of(schema.type)) * all.entries};
 }
 
 bool looks_like_libsvm(std::string_view start) {

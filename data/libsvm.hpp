@@ -18,6 +18,9 @@ struct SvmSurvey {
   std::uint64_t least_index = 1;
   std::uint64_t most_index = 0;
   NumericLabels labels;
+  /// Whether a value has more digits than float32 keeps, and whether one is too large for it.
+  bool has_long_values = false;
+  bool overflows_float = false;
 
   void add(const SvmSurvey& other);
 };

@@ -85,11 +85,10 @@ double parse_grouped(std::string_view text, char decimal, std::string_view mark)
   const double sign = take_sign(text);
   if (text.starts_with('-')) return NAN;
   const double size = parse_plain(text, style.decimal);
-  return sign * (!std::isnan(size) ? size
-                                   : parse_grouped(text, style.decimal,
-                                                   !style.certain         ? " "
-                                                   : style.decimal == '.' ? ","
-                                                                          : "."));
+  if (!std::isnan(size)) return sign * size;
+  const char mark = style.certain ? style.group_mark() : ' ';
+  if (style.doubts_groups && !std::isnan(parse_plain(text, mark))) return NAN;
+  return sign * parse_grouped(text, style.decimal, {&mark, 1});
 }
 
 }  // namespace

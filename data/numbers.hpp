@@ -16,6 +16,11 @@ struct NumberStyle {
   bool certain = false;
   /// A point before three digits could be either mark, so such a number is refused.
   bool doubtful = false;
+  /// The mark is known, but nothing shows that the other one groups thousands. So a number such as
+  /// 1,234, in which it could be a decimal mark too, is refused.
+  bool doubts_groups = false;
+
+  char group_mark() const { return decimal == '.' ? ',' : '.'; }
 };
 
 /// The number in `text`, or NaN unless all of `text` is one finite number.
@@ -32,6 +37,11 @@ std::optional<double> truth_in(std::string_view text);
 
 /// The decimal mark that `text` must have if it is a number, or 0 if either would do.
 char decimal_mark_in(std::string_view text);
+
+/// Whether `text` is written as a code, such as 007, is and a number is not.
+inline bool has_leading_zero(std::string_view text) {
+  return text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
+}
 
 /// Whether `text` is one of `words`, or the same number as one: -999.0 is -999.
 bool is_spelling_of(std::string_view text, const std::vector<std::string>& words,

@@ -38,16 +38,14 @@ struct ModelNeeds {
   ReadingRules rules = kNewestReadingRules;
   /// If not 0, an array's labels count this many classes from 0, though some may not occur.
   std::uint64_t classes = 0;
+  /// Whether numbers are stored in float64 if `type` would lose some of their digits. A linear
+  /// model takes its last steps in double, and so can use them.
+  bool keeps_digits = false;
 };
-
-/// How training files are decoded.
-inline Encoding encoding_for(const DataOptions& options, const ModelNeeds& needs) {
-  return {options.encoding, {}, needs.rules};
-}
 
 /// How files are decoded for a model that has its schema.
 inline Encoding encoding_for(const DataOptions& options, const Schema& schema) {
-  return {options.encoding, schema.encoding, schema.rules};
+  return {options.encoding, schema.encoding};
 }
 
 struct Inference {

@@ -40,17 +40,6 @@ std::string_view Recoder::append(std::string_view bytes, std::string& text) cons
   return {from, from_left};
 }
 
-void Recoder::append_with_replacement(std::string_view bytes, std::string& text) const {
-  // Each call makes room for all that it is given, so it is given only a little.
-  constexpr std::size_t kPieceBytes = 1024;
-  while (!bytes.empty()) {
-    const std::string_view piece = bytes.substr(0, kPieceBytes);
-    const std::size_t taken = piece.size() - append(piece, text).size();
-    if (taken == 0) text += "\ufffd";
-    bytes.remove_prefix(taken == 0 ? 1 : taken);
-  }
-}
-
 void Recoder::finish(std::string& text) const {
   run_iconv(converter_.get(), nullptr, nullptr, text);
 }

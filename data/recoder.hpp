@@ -14,8 +14,6 @@ class Recoder {
 
   /// Adds to `text` as much of `bytes` as is valid and whole, and returns the rest.
   std::string_view append(std::string_view bytes, std::string& text) const;
-  /// Adds all of `bytes` to `text`, with U+FFFD for each byte that means nothing.
-  void append_with_replacement(std::string_view bytes, std::string& text) const;
   /// Adds the last letter, which some encodings hold back in case an accent follows.
   void finish(std::string& text) const;
 

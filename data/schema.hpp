@@ -52,7 +52,7 @@ struct Schema {
   /// The shape of one row's features.
   std::vector<std::uint64_t> shape = {};
   bool sparse = false;
-  /// The features are 8-bit pixels, scaled to [0, 1].
+  /// The features are pixels, scaled to [0, 1].
   bool pixels = false;
   /// The type in which numbers that are read from text are stored.
   DType type = DType::f32;
@@ -84,8 +84,7 @@ struct Schema {
   std::vector<std::string> classes = {};
 
   ReadingRules rules = kNewestReadingRules;
-  /// The data.encoding of training. Other files have it too, unless they are Unicode or the key
-  /// is set again.
+  /// The data.encoding of training, for the message about a file that needs one.
   std::string encoding = {};
   /// Whether dense features are stored as sparse rows, because that is smaller.
   bool packed = false;
@@ -95,6 +94,16 @@ struct Schema {
   std::string exposure = {};
   /// The training files' order of day and month. It is assumed for files that show none.
   std::optional<DateOrder> date_order = std::nullopt;
+  /// More of how the training files were written. See CellStyle and NumberStyle.
+  std::string separator = {};
+  bool doubts_groups = false;
+  std::optional<bool> row_names = std::nullopt;
+  bool short_rows = false;
+  /// Whether some training images had 16 bits, so that whole pixels count up to 65,535.
+  bool deep_pixels = false;
+
+  /// What brings a whole pixel into [0, 1].
+  double pixel_scale() const { return deep_pixels ? 1.0 / 65535 : 1.0 / 255; }
 
   bool has_offsets() const { return !offset.empty() || !exposure.empty(); }
   /// The names of the columns that a prediction reads, each once.

@@ -13,20 +13,11 @@ namespace {
 
 /// No character of any encoding is longer, with the escape sequence that may lead it.
 constexpr std::size_t kLongestCharacter = 8;
-/// How much of a line settles the default, from its first byte beyond ASCII.
-constexpr std::size_t kSettlingBytes = 1024;
 
 }  // namespace
 
 TextDecoder::TextDecoder(const Encoding& encoding) {
-  const std::string& name = encoding.named.empty() ? encoding.trained : encoding.named;
-  if (!name.empty()) use(name);
-  if (!encoding.named.empty() || encoding.is_per_line()) basis_ = Basis::given;
-}
-
-void TextDecoder::use(std::string name) {
-  recoder_.emplace(name);
-  name_ = std::move(name);
+  if (!encoding.named.empty()) recoder_.emplace(name_ = encoding.named);
 }
 
 void TextDecoder::take_byte_order_mark(std::string& bytes) {
@@ -40,40 +31,18 @@ void TextDecoder::take_byte_order_mark(std::string& bytes) {
   for (const auto& [mark, name] : kMarks) {
     if (!bytes.starts_with(mark)) continue;
     bytes.erase(0, mark.size());
-    use(std::string(name));
-    if (name == "UTF-8") recoder_.reset();
-    basis_ = Basis::given;
+    name_ = name;
+    recoder_ = name == "UTF-8" ? std::nullopt : std::optional(Recoder(name_));
+    found_mark_ = true;
     return;
   }
 }
 
-bool TextDecoder::settle_default(std::string_view bytes, bool at_end) {
-  const std::size_t first = ascii_length(bytes);
-  if (first == bytes.size()) return true;
-  const std::string_view rest = bytes.substr(first, kSettlingBytes + kLongestCharacter);
-  if (!at_end && rest.size() < kSettlingBytes + kLongestCharacter) return false;
-  basis_ = Basis::first_line;
-  const std::size_t length = std::min({rest.find_first_of("\r\n"), rest.size(), kSettlingBytes});
-  // Bytes with a zero among them may be valid UTF-8, but they are not text in it.
-  if (utf8_length(rest) >= length && rest.find('\0') == std::string_view::npos) {
-    name_ = "UTF-8";
-    recoder_.reset();
-  } else if (!recoder_) {
-    use(std::string(kDefaultCodePage));
-    // Five bytes mean nothing in Windows-1252, and the default lets them pass as U+FFFD.
-    replaces_unassigned_ = true;
-  }
-  return true;
-}
-
 bool TextDecoder::decode(std::string& bytes, bool at_end, std::string& text) {
   if (!std::exchange(started_, true)) take_byte_order_mark(bytes);
-  if (basis_ == Basis::unsettled && !settle_default(bytes, at_end)) return true;
   std::size_t left = 0;
   if (!recoder_) {
     text += bytes;
-  } else if (replaces_unassigned_) {
-    recoder_->append_with_replacement(bytes, text);
   } else {
     left = recoder_->append(bytes, text).size();
     if (at_end) recoder_->finish(text);

@@ -4,8 +4,6 @@
 
 #include "core/errors.hpp"
 #include "core/host.hpp"
-#include "data/first_rules.hpp"
-#include "data/words.hpp"
 
 namespace wolfepack {
 namespace {
@@ -28,7 +26,7 @@ std::uint64_t count_lines(std::string_view text) {
 }  // namespace
 
 TextFile::TextFile(const Input& input, const Encoding& encoding)
-    : name_(input.name), bytes_(input), encoding_(encoding), decoder_(encoding) {}
+    : name_(input.name), bytes_(input), trained_encoding_(encoding.trained), decoder_(encoding) {}
 
 void TextFile::read_more() {
   const std::size_t before = pending_.size();
@@ -47,42 +45,30 @@ void TextFile::read_more() {
   if (const auto zero = pending_.find('\0', before); zero != std::string::npos) {
     reject(
         "{}, line {}: a zero byte shows that this is not text, or is UTF-16 with no byte order "
-        "mark; name its encoding in data.encoding, such as \"UTF-16LE\"",
-        name_, line_ + count_lines(std::string_view(pending_).substr(0, zero)));
+        "mark; name its encoding, as in {}",
+        name_, line_ + count_lines(std::string_view(pending_).substr(0, zero)),
+        job_key("data.encoding", "UTF-16LE"));
   }
-  if (!valid) {
-    reject(
-        "{}, line {}: this is not valid {}; correct it, or name the file's encoding in "
-        "data.encoding",
-        name_, line_ + count_lines(pending_), printable(decoder_.encoding()));
-  }
+  if (!valid) reject_bytes(line_ + count_lines(pending_));
   if (ended_ && !pending_.empty() && pending_.back() != '\n') pending_ += '\n';
 }
 
-void TextFile::check_utf8(std::string& lines, std::uint64_t first_line) {
+void TextFile::check_utf8(std::string_view lines, std::uint64_t first_line) const {
   const std::size_t valid = utf8_length(lines);
-  if (valid == lines.size()) return;
-  if (!encoding_.is_per_line()) {
-    reject(
-        "{}, line {}: this is not valid UTF-8, although the file began as UTF-8; correct it, or "
-        "name the file's encoding in data.encoding",
-        name_, first_line + count_lines(std::string_view(lines).substr(0, valid)));
-  }
-  if (first_rules::mend_lines(lines)) mended_lines_ = true;
+  if (valid < lines.size()) reject_bytes(first_line + count_lines(lines.substr(0, valid)));
 }
 
-void TextFile::note_encoding(const Note& note) const {
-  if (!decoder_.took_default() && !mended_lines_) return;
-  const std::string& trained = encoding_.trained;
-  std::string reason = trained.empty() ? "since it is not UTF-8" : "like the training data";
-  if (encoding() == "UTF-8") {
-    // UTF-8 is no surprise, unless the training data had another encoding.
-    if (trained.empty() || lower_case(trained) == "utf-8") return;
-    reason = "though the training data was " + printable(trained);
+void TextFile::reject_bytes(std::uint64_t line) const {
+  if (decoder_.found_byte_order_mark()) {
+    reject("{}, line {}: this is not valid {}, which the file's byte order mark names; correct it",
+           name_, line, encoding());
   }
-  note(as_note("encoding",
-               "Read {} as {}, {}; if that is wrong, name its encoding in data.encoding", name_,
-               printable(encoding()), reason));
+  // glibc's Shift_JIS changes the tilde and the backslash, and CP932 does not.
+  reject(
+      "{}, line {}: this is not valid {}; name the file's encoding, such as {} for Western Europe "
+      "or CP932 for Japan{}",
+      name_, line, printable(encoding()), job_key("data.encoding", "windows-1252"),
+      trained_encoding_.empty() ? "" : "; the training data was " + printable(trained_encoding_));
 }
 
 std::string TextFile::head() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <optional>
 #include <variant>
 
@@ -33,12 +32,7 @@ class TextFile {
   /// Passes over some of the head's lines.
   void skip_lines(std::uint64_t count);
 
-  /// The encoding that the text so far was read in.
-  std::string_view encoding() const {
-    return mended_lines_ ? kDefaultCodePage : decoder_.encoding();
-  }
-  /// Tells the user if the encoding was assumed. Call it once the whole file has been read.
-  void note_encoding(const Note& note) const;
+  const std::string& encoding() const { return decoder_.encoding(); }
 
   /// Calls `work` on each block, on any thread, and then `use` on each result in order, on this
   /// one. The first error in the file is the one that is thrown.
@@ -77,17 +71,16 @@ class TextFile {
  private:
   /// Adds to the pending text. At the file's end it makes sure of a last LF.
   void read_more();
-  /// Throws InputError for a line that is not UTF-8, or under the first rules converts it. Any
-  /// thread may call it.
-  void check_utf8(std::string& lines, std::uint64_t first_line);
+  /// Throws InputError for a line that is not UTF-8. Any thread may call it.
+  void check_utf8(std::string_view lines, std::uint64_t first_line) const;
+  [[noreturn]] void reject_bytes(std::uint64_t line) const;
   /// Reads the next blocks, as many as are parsed side by side.
   void next_wave(const Boundary& boundary, std::vector<TextBlock>& wave);
 
   std::string name_;
   ByteStream bytes_;
-  Encoding encoding_;
+  std::string trained_encoding_;
   TextDecoder decoder_;
-  std::atomic<bool> mended_lines_ = false;
   /// Bytes that the decoder has not yet taken, such as half a character.
   std::string undecoded_;
   /// Text that is in no block yet. It starts on `line_`.

@@ -55,6 +55,16 @@ std::string_view composed(std::string_view text, ReadingRules rules, std::string
   return storage.assign(reinterpret_cast<const char*>(result), length);
 }
 
+/// Turns the full-width forms of ASCII, U+FF01 to U+FF5E, into ASCII.
+std::string narrowed(std::string text) {
+  for (auto at = text.find('\xef'); at != std::string::npos; at = text.find('\xef', at + 1)) {
+    utf8proc_int32_t code = 0;
+    utf8proc_iterate(utf8_bytes(text) + at, std::ssize(text) - at, &code);
+    if (code >= 0xff01 && code <= 0xff5e) text.replace(at, 3, 1, static_cast<char>(code - 0xfee0));
+  }
+  return text;
+}
+
 /// What a character does to the word that is being collected.
 enum class WordRole : std::uint8_t { letter, unspaced_letter, mark, invisible, separator };
 
@@ -121,11 +131,18 @@ std::string_view tidied(std::string_view text, ReadingRules rules, std::string& 
 
 std::string comparable(std::string_view text, ReadingRules rules) {
   std::string storage;
-  return lowered(tidied(text, rules, storage), rules);
+  std::string lower = lowered(tidied(text, rules, storage), rules);
+  return rules >= ReadingRules::third ? narrowed(std::move(lower)) : lower;
 }
 
 std::string comparable_name(std::string_view name) {
   return comparable(trimmed(name), kNewestReadingRules);
+}
+
+NameSet comparable_names(const std::vector<std::string>& names) {
+  NameSet set;
+  for (const std::string& name : names) set.insert(comparable_name(name));
+  return set;
 }
 
 void for_each_word(std::string_view text, ReadingRules rules,

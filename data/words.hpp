@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 
 #include "data/schema.hpp"
 
@@ -17,11 +18,15 @@ std::string lower_case(std::string_view text);
 /// a plain one, and drop those of no width. The result may point into `storage`.
 std::string_view tidied(std::string_view text, ReadingRules rules, std::string& storage);
 
-/// The form in which two spellings of a category are compared: tidied, and in lower case.
+/// The form in which two spellings of a category are compared: tidied, and in lower case. The third
+/// rules also take full-width letters for plain ones.
 std::string comparable(std::string_view text, ReadingRules rules);
 
 /// The form in which two names of a column are compared.
 std::string comparable_name(std::string_view name);
+
+using NameSet = std::unordered_set<std::string>;
+NameSet comparable_names(const std::vector<std::string>& names);
 
 /// Visits each run of letters and digits, in its comparable form. Under the second rules, combining
 /// marks belong to their word, and invisible characters such as a soft hyphen do not end it.

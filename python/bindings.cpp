@@ -70,9 +70,10 @@ nb::list coefficients_of(const Model& model, const nb::dict& given) {
 }
 
 void bind_model(nb::module_& module) {
-  const auto predict = [](const Model& model, const auto& data, const nb::dict& given) {
-    return array_of(
-        with_host(given, [&](const HostOptions& host) { return model.predict(data, host); }));
+  const auto predict = [](const Model& model, const nb::dict& given, const auto& data,
+                          const auto&... more) {
+    return array_of(with_host(
+        given, [&](const HostOptions& host) { return model.predict(data, host, more...); }));
   };
   nb::class_<Model>(module, "Model")
       .def_static("load", &Model::load, nb::call_guard<nb::gil_scoped_release>())
@@ -81,11 +82,15 @@ void bind_model(nb::module_& module) {
       .def("columns", &Model::columns)
       .def("is_multilabel", [](const Model& model) { return model.loss() == Loss::multilabel; })
       .def("coefficients", coefficients_of)
-      .def("predict_file", [predict](const Model& model, const std::filesystem::path& file,
-                                     const nb::dict& given) { return predict(model, file, given); })
+      .def("predict_file",
+           [predict](const Model& model, const std::filesystem::path& file, const nb::dict& given) {
+             std::string encoding;
+             take(given, "encoding", encoding);
+             return predict(model, given, file, encoding);
+           })
       .def("predict_frame",
            [predict](const Model& model, nb::handle frame, const nb::dict& given) {
-             return predict(model, frame_of(frame), given);
+             return predict(model, given, frame_of(frame));
            })
       .def("predict",
            [](const Model& model, nb::handle rows) {

@@ -60,8 +60,16 @@ class BorrowedBatch {
     std::vector<ArrowArray*> child_arrays;
   };
 
+  /// A column that pyarrow has exported. Its capsules release it.
+  static Node& borrow_capsules(nb::handle pair, Node& node) {
+    node.schema = *static_cast<ArrowSchema*>(nb::cast<nb::capsule>(pair[0]).data("arrow_schema"));
+    node.array = *static_cast<ArrowArray*>(nb::cast<nb::capsule>(pair[1]).data("arrow_array"));
+    return node;
+  }
+
   Node& add(nb::handle given) {
     Node& node = nodes_.emplace_back();
+    if (nb::isinstance<nb::tuple>(given)) return borrow_capsules(given, node);
     const auto bytes = [&](const char* name) {
       return nb::cast<nb::bytes>(given.attr(name)).c_str();
     };

@@ -4,26 +4,28 @@
 
 namespace wolfepack {
 
+void check_encoding_suits(const Source& source, const std::string& encoding) {
+  if (encoding.empty() || is_table(source.format) || source.format == Format::libsvm) return;
+  reject("{} is for tables and LIBSVM files, but {} was read as {}", job_key("data.encoding"),
+         source.name, name_of(source.format));
+}
+
 void check_keys_suit(const Source& source, const Job& job) {
   const DataOptions& data = job.data;
   const DataOptions usual;
   const bool for_tables =
       !data.label.empty() || !data.weight.empty() || !data.ignore.empty() || !data.text.empty() ||
       !data.categorical.empty() || data.missing != usual.missing || !data.missing_values.empty() ||
-      !data.separator.empty() || !data.decimal.empty() || data.header ||
+      !data.separator.empty() || !data.decimal.empty() || data.header || data.row_names ||
       data.quotes != usual.quotes || !data.offset.empty() || !data.exposure.empty() ||
       !data.dates.empty() || data.date_order || !data.group.empty() || !data.time.empty();
   if (for_tables && !is_table(source.format)) {
     reject(
         "{} was read as {}, which has no named columns; leave out data.label and the other keys "
-        "for "
-        "tables, or if it is one, set data.format = \"csv\"",
+        "for tables, or if it is one, set data.format = \"csv\"",
         source.name, name_of(source.format));
   }
-  if (!data.encoding.empty() && !is_table(source.format) && source.format != Format::libsvm) {
-    reject("data.encoding is for tables and LIBSVM files, but {} was read as {}", source.name,
-           name_of(source.format));
-  }
+  check_encoding_suits(source, data.encoding);
   if ((data.word_ngrams != usual.word_ngrams || data.buckets != usual.buckets) && data.text.empty())
     reject("data.word_ngrams and data.buckets need a column of data.text");
   if ((!data.image_size.empty() || data.image_channels) && source.format != Format::images) {
@@ -60,7 +62,8 @@ ModelNeeds needs_of(const Job& job, ReadingRules rules, std::size_t classes) {
                    .type = dtype_of(job.precision),
                    .standardize = job.data.standardize.value_or(false),
                    .rules = rules,
-                   .classes = classes};
+                   .classes = classes,
+                   .keeps_digits = rules >= ReadingRules::third && job.model.layers.empty()};
   if (!needs.loss && !job.data.exposure.empty()) needs.loss = Loss::poisson;
   if (!needs.loss && classes > 0) needs.loss = Loss::cross_entropy;
   if (job.model.layers.empty() || job.model.layers[0].type != LayerType::embedding) return needs;

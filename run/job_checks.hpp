@@ -7,6 +7,7 @@
 
 namespace wolfepack {
 
+void check_encoding_suits(const Source& source, const std::string& encoding);
 void check_keys_suit(const Source& source, const Job& job);
 /// Messages call the training rows `name`.
 void check_keys_suit(const Job& job, const Schema& schema, const RowSet& train,

@@ -5,6 +5,7 @@
 #include "model/predictor.hpp"
 #include "model/tensors.hpp"
 #include "run/data_access.hpp"
+#include "run/job_checks.hpp"
 #include "run/run_folder.hpp"
 #include "serialization/export/exports.hpp"
 #include "serialization/model_file.hpp"
@@ -67,11 +68,14 @@ Tensor Model::predict(const ArrayView& rows) const {
   return predictions(*trained_, {{}, {}}, source_in_memory(rows));
 }
 
-Tensor Model::predict(const std::filesystem::path& data) const { return predict(data, {}); }
-
-Tensor Model::predict(const std::filesystem::path& data, const HostOptions& host) const {
-  const DataAccess access({}, host);
-  return predictions(*trained_, access, access.open_once(data, trained_->schema));
+Tensor Model::predict(const std::filesystem::path& data, const HostOptions& host,
+                      const std::string& encoding) const {
+  DataOptions options;
+  options.encoding = encoding;
+  const DataAccess access(options, host);
+  const Source source = access.open_once(data, trained_->schema);
+  check_encoding_suits(source, encoding);
+  return predictions(*trained_, access, source);
 }
 
 Tensor Model::predict(const Frame& data, const HostOptions& host) const {

@@ -48,6 +48,20 @@ void check_shape(const Array& inputs, const Schema& schema) {
   }
 }
 
+/// A model of pixels scales integers of any type, and takes floats as already scaled.
+double input_scale_of(const Array& inputs, const Schema& schema) {
+  if (!schema.pixels || !inputs.is_integer) return 1;
+  if (inputs.stored_type == "uint8") return 1.0 / 255;
+  const ConstSpan values = inputs.rows.values;
+  const double most = std::round(1 / schema.pixel_scale());
+  for (std::uint64_t i = 0; schema.rules >= ReadingRules::third && i < values.size; ++i) {
+    if (value_at(values, i) <= most) continue;
+    reject("{} holds {}, but the model's pixels go up to {}; pass floats that are scaled to [0, 1]",
+           inputs.name, value_at(values, i), most);
+  }
+  return schema.pixel_scale();
+}
+
 std::uint64_t id_at(const Array& inputs, std::uint64_t index, std::uint64_t ids) {
   const double id = value_at(inputs.rows.values, index);
   if (id >= 0 && id < static_cast<double>(ids)) return static_cast<std::uint64_t>(id);
@@ -143,12 +157,15 @@ class ArrayReader final : public Reader {
                 .type = needs.type,
                 .counts_repeats = true};
     }
+    schema.rules = needs.rules;
     if (!needs.labelled) return {schema};
     check_labelled(source);
     NumericLabels labels;
+    std::uint64_t rows = 0;
     for (std::size_t i = 0; i < source.labels.size(); ++i) {
       const Array& array = source.labels[i];
       check_same_rows(source.arrays[i], array);
+      rows += array.rows.count;
       for (std::uint64_t k = 0; k < needs.classes; ++k) labels.add(static_cast<double>(k));
       if (needs.classes > 0) continue;
       const bool may_be_classes = needs.loss ? is_for_classes(*needs.loss) : array.is_integer;
@@ -159,7 +176,10 @@ class ArrayReader final : public Reader {
     }
     for (std::uint64_t k = 0; k < source.labels[0].rows.width; ++k)
       schema.labels.push_back(std::to_string(k));
-    labels.settle(schema, needs.loss, SIZE_MAX, source.labels[0].name, reading.note);
+    labels.settle(
+        schema,
+        {source.labels[0].name, needs.classes > 0 ? std::nullopt : std::optional(rows), needs.loss},
+        reading.note);
     return {schema};
   }
 
@@ -173,9 +193,7 @@ class ArrayReader final : public Reader {
         reject("{} holds {}, but {} holds {}", source.arrays[0].name, source.arrays[0].stored_type,
                inputs.name, inputs.stored_type);
       }
-      // A model of pixels scales integers of any type, and takes floats as already scaled.
-      Examples all{
-          inputs.rows, schema.pixels && inputs.is_integer ? 1.0 / 255 : 1.0, {}, {}, inputs.sparse};
+      Examples all{inputs.rows, input_scale_of(inputs, schema), {}, {}, inputs.sparse};
       if (purpose != Purpose::predict) {
         check_same_rows(inputs, source.labels[i]);
         all.targets = encode_targets(source.labels[i], schema, reading.cache);

@@ -1,15 +1,31 @@
 #pragma once
 
-#include "data/frame/block.hpp"
-#include "wolfepack/arrow.hpp"
+#include "data/frame/arrow_types.hpp"
+#include "data/schema.hpp"
 
 namespace wolfepack {
 
-/// Whether the type holds one number, truth value, time or text in each row.
-bool is_readable(const ArrowSchema& type);
+/// Reads the arrays of one field, whose values may lie behind a dictionary or behind runs.
+class ArrowColumn {
+ public:
+  /// A row that has no place in an array, since it is null.
+  static constexpr std::int64_t kNull = -1;
 
-/// Adds these rows of an array as a column. A value becomes what it would be in a CSV file: truth
-/// values, dates and times are text. Nulls, and all of a type that is not readable, are missing.
-void add_column(const ArrowSchema& type, const ArrowArray& array, Range rows, BlockWriter& out);
+  /// The type must outlive it. Before the third rules, values count as what they are stored as.
+  ArrowColumn(const ArrowSchema& type, ReadingRules rules);
+
+  /// Whether the type holds one number, truth value, time or text in each row.
+  bool is_readable() const { return static_cast<bool>(decoder_.add); }
+  bool holds_names() const { return decoder_.are_names; }
+  /// The name of the values' extension type, if they have one.
+  std::string_view extension() const;
+
+  /// Adds these rows of an array as a column. All of a type that is not readable are null.
+  void add(const ArrowArray& array, std::vector<std::int64_t> rows, BlockWriter& out) const;
+
+ private:
+  const ArrowSchema& type_;
+  Decoder decoder_;
+};
 
 }  // namespace wolfepack

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,18 +14,24 @@
 //
 //   a (kind, start) for each column | the columns
 //   numbers: a double for each row, NaN where it is null
-//   text:    where each row's bytes start, and the last one's end | the bytes
+//   text:    0, then where each row's bytes end, with the top bit set if it is null | the bytes
 
 namespace wolfepack {
 
 enum class CellKind : std::uint8_t {
   text,
+  /// A number that is kept as text, since some in its block have more digits than a double.
+  long_number,
   number,
   /// A number that was a float32, and so is spelled with fewer digits.
   short_number,
 };
 
+constexpr bool is_spelled(CellKind kind) { return kind <= CellKind::long_number; }
+
 struct FrameBlock {
+  static constexpr std::uint64_t kNullBit = std::uint64_t{1} << 63;
+
   Range rows;
   ConstBuffer words;
 
@@ -34,9 +42,13 @@ struct FrameBlock {
     return std::bit_cast<double>(start_of(column)[row]);
   }
   std::string_view text(std::size_t column, std::size_t row) const {
-    const std::uint64_t* starts = start_of(column);
-    return {reinterpret_cast<const char*>(starts + rows.size() + 1) + starts[row],
-            starts[row + 1] - starts[row]};
+    const std::uint64_t* ends = start_of(column);
+    const char* bytes = reinterpret_cast<const char*>(ends + rows.size() + 1);
+    return {bytes + (ends[row] & ~kNullBit), bytes + (ends[row + 1] & ~kNullBit)};
+  }
+  bool is_null(std::size_t column, std::size_t row) const {
+    return is_spelled(kind(column)) ? (start_of(column)[row + 1] & kNullBit) != 0
+                                    : std::isnan(number(column, row));
   }
   const std::uint64_t* start_of(std::size_t column) const {
     return words.as<std::uint64_t>() + words.as<std::uint64_t>()[2 * column + 1];
@@ -50,12 +62,26 @@ class BlockWriter {
 
   void begin_column(CellKind kind) {
     end_column();
-    words_[2 * columns_] = static_cast<std::uint64_t>(kind);
     words_[2 * columns_++ + 1] = words_.size();
-    if (kind == CellKind::text) words_.push_back(0);
+    restart_column(kind);
+  }
+  /// Drops the cells that the column has so far.
+  void restart_column(CellKind kind) {
+    kind_ = kind;
+    words_[2 * columns_ - 2] = static_cast<std::uint64_t>(kind);
+    words_.resize(words_[2 * columns_ - 1] + (is_spelled(kind) ? 1 : 0));
+    if (is_spelled(kind)) words_.back() = 0;
+    text_.clear();
+  }
+  /// The words that the column has so far.
+  std::span<const std::uint64_t> column() const {
+    return std::span(words_).subspan(words_[2 * columns_ - 1]);
   }
   void add(double number) { words_.push_back(std::bit_cast<std::uint64_t>(number)); }
   void add(std::string_view text) { words_.push_back(text_.append(text).size()); }
+  void add_null() {
+    is_spelled(kind_) ? words_.push_back(text_.size() | FrameBlock::kNullBit) : add(NAN);
+  }
 
   FrameBlock finish(Range rows) {
     end_column();
@@ -73,6 +99,7 @@ class BlockWriter {
   std::vector<std::uint64_t> words_;
   std::string text_;
   std::size_t columns_ = 0;
+  CellKind kind_ = CellKind::number;
 };
 
 }  // namespace wolfepack

@@ -1,14 +1,9 @@
 #include "data/frame/frame_source.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
-#include <cstring>
-#include <map>
 #include <utility>
 
 #include "core/errors.hpp"
-#include "data/frame/arrow_column.hpp"
 #include "data/scratch.hpp"
 
 namespace wolfepack {
@@ -30,60 +25,6 @@ std::shared_ptr<Struct> make_arrow() {
           }};
 }
 
-/// Metadata is a count, and then each key and value behind its length.
-std::string_view metadata_value(const char* metadata, std::string_view key) {
-  const auto take_count = [&] {
-    std::int32_t count = 0;
-    std::memcpy(&count, std::exchange(metadata, metadata + sizeof count), sizeof count);
-    return static_cast<std::size_t>(count);
-  };
-  const auto take_text = [&] {
-    const std::size_t length = take_count();
-    return std::string_view(std::exchange(metadata, metadata + length), length);
-  };
-  for (std::size_t left = metadata != nullptr ? take_count() : 0; left > 0; --left) {
-    const bool is_wanted = take_text() == key;
-    const std::string_view value = take_text();
-    if (is_wanted) return value;
-  }
-  return {};
-}
-
-/// What pandas says of the columns that came from it. It knows categories that Parquet has turned
-/// back into plain numbers.
-std::map<std::string, ColumnHint> pandas_hints(const ArrowSchema& schema) try {
-  std::map<std::string, ColumnHint> hints;
-  const auto notes = nlohmann::json::parse(metadata_value(schema.metadata, "pandas"));
-  for (const auto& column : notes.at("columns")) {
-    if (!column.at("field_name").is_string()) continue;
-    hints[column.at("field_name")] =
-        column.at("pandas_type") == "categorical" ? ColumnHint::category : ColumnHint::none;
-  }
-  for (const auto& index : notes.at("index_columns")) {
-    if (index.is_string()) hints[index] = ColumnHint::index;
-  }
-  return hints;
-} catch (const nlohmann::json::exception&) {
-  return {};
-}
-
-FrameSource::Columns columns_in(const ArrowSchema& schema) {
-  FrameSource::Columns columns;
-  const auto from_pandas = pandas_hints(schema);
-  for (const ArrowSchema* field : std::span(schema.children, schema.n_children)) {
-    const std::string name = field->name != nullptr ? field->name : "";
-    ColumnHint hint = field->dictionary != nullptr ? ColumnHint::category : ColumnHint::none;
-    if (const auto known = from_pandas.find(name); known != from_pandas.end()) hint = known->second;
-    // Other libraries keep an index that has no name, but not the metadata that explains it.
-    if (name.starts_with("__index_level_") || name == "__null_dask_index__")
-      hint = ColumnHint::index;
-    if (!is_readable(*field) && hint != ColumnHint::index) hint = ColumnHint::unreadable;
-    columns.names.emplace_back(trimmed(name));
-    columns.hints.push_back(hint);
-  }
-  return columns;
-}
-
 }  // namespace
 
 void FrameSource::check(int status) const {
@@ -97,8 +38,8 @@ void FrameSource::check_not_spent() const {
   if (is_spent()) fail("{} has already been read, in whole or in part", name());
 }
 
-const FrameSource::Columns& FrameSource::columns() {
-  if (!columns_.names.empty()) return columns_;
+const FrameColumns& FrameSource::columns(ReadingRules rules) {
+  if (columns_) return *columns_;
   check_not_spent();
   frame_.open((stream_ = make_arrow<ArrowArrayStream>()).get());
   if (stream_->release == nullptr) reject("{} has already been read", name());
@@ -109,7 +50,7 @@ const FrameSource::Columns& FrameSource::columns() {
     reject("{} has {}, but a table may have up to {}; pass it as an array", name(),
            counted(schema_->n_children, "column"), grouped(kMostColumns));
   }
-  return columns_ = columns_in(*schema_);
+  return columns_.emplace(*schema_, rules);
 }
 
 bool FrameSource::next_batch() {
@@ -131,7 +72,7 @@ std::vector<FrameBlock> FrameSource::next_wave(const Reading& reading) {
     Range rows;
     std::uint64_t rows_before;
   };
-  const std::size_t width = columns().names.size();
+  const std::size_t width = columns_.value().names().size();
   std::vector<Piece> pieces;
   while (pieces.size() < kBlocksInAWave && next_batch()) {
     const std::uint64_t rows =
@@ -143,10 +84,7 @@ std::vector<FrameBlock> FrameSource::next_wave(const Reading& reading) {
   std::vector<FrameBlock> wave(pieces.size());
   reading.parallel_for(pieces.size(), [&](std::size_t i) {
     const auto& [batch, rows, rows_before] = pieces[i];
-    BlockWriter out(width);
-    for (std::size_t column = 0; column < width; ++column)
-      add_column(*schema_->children[column], *batch->children[column], rows, out);
-    wave[i] = out.finish({rows_before, rows_before + rows.size()});
+    wave[i] = columns_->block_of(*batch, rows, rows_before);
   });
   return wave;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "data/frame/block.hpp"
-#include "data/table/table.hpp"
+#include "data/frame/frame_columns.hpp"
 #include "wolfepack/arrow.hpp"
 #include "wolfepack/frame.hpp"
 
@@ -11,17 +10,14 @@ namespace wolfepack {
 /// Parquet file that is in the cache never is. Its functions throw InputError.
 class FrameSource {
  public:
-  struct Columns {
-    std::vector<std::string> names;
-    std::vector<ColumnHint> hints;
-  };
   /// As many blocks as are worked on side by side.
   using Wave = std::span<const FrameBlock>;
 
   explicit FrameSource(Frame frame) : frame_(std::move(frame)) {}
 
   const std::string& name() const { return frame_.name; }
-  const Columns& columns();
+  /// Opens the stream, so it comes before any rows. The first call's rules hold for all.
+  const FrameColumns& columns(ReadingRules rules);
   /// The first rows, without consuming them.
   Wave head(const Reading& reading);
   /// Unless the rows have been kept, this leaves the source spent.
@@ -31,7 +27,7 @@ class FrameSource {
   void keep(const Reading& reading);
   /// Whether some rows have left the stream and are gone, as after a failure or an interruption.
   /// All reading then throws Error, since what is left would pass for the whole.
-  bool is_spent() const { return is_spent_ || (stream_ && columns_.names.empty()); }
+  bool is_spent() const { return is_spent_ || (stream_ && !columns_); }
 
  private:
   void check_not_spent() const;
@@ -43,7 +39,7 @@ class FrameSource {
   Frame frame_;
   std::shared_ptr<ArrowArrayStream> stream_;
   std::shared_ptr<ArrowSchema> schema_;
-  Columns columns_;
+  std::optional<FrameColumns> columns_;
   std::shared_ptr<ArrowArray> batch_;
   /// The batch's rows that are in no block yet.
   Range unread_;

@@ -30,7 +30,7 @@ struct PlainPng {
   std::string exif;
 };
 
-PlainPng without_colour_space(std::string_view file) {
+PlainPng without_colour_space(std::string_view file, bool deep) {
   // A chunk is a length, a type, that many bytes and a checksum.
   constexpr std::size_t kFrame = 12;
   PlainPng plain{std::string(kPngMagic), {}};
@@ -39,11 +39,16 @@ PlainPng without_colour_space(std::string_view file) {
     const std::string_view chunk = file.substr(0, length + kFrame);
     const std::string_view type = chunk.substr(4, 4);
     if (type == "eXIf") plain.exif = std::string("Exif\0\0", 6).append(chunk.substr(8, length));
-    if (type != "gAMA" && type != "cHRM" && type != "iCCP") plain.file += chunk;
+    if (type != "gAMA" && type != "cHRM" && type != "iCCP" && !(deep && type == "sRGB"))
+      plain.file += chunk;
     file.remove_prefix(chunk.size());
   }
   plain.file += file;
   return plain;
+}
+
+int grey_of(int red, int green, int blue) {
+  return (299 * red + 587 * green + 114 * blue + 500) / 1000;
 }
 
 /// Turns CMYK into colour or grey. JPEG stores the inks inverted, as Adobe's programs began to.
@@ -56,7 +61,7 @@ std::vector<std::uint8_t> from_inks(const std::vector<std::uint8_t>& inks, std::
     if (channels == 3) {
       values.insert(values.end(), {light(0), light(1), light(2)});
     } else {
-      values.push_back((299 * light(0) + 587 * light(1) + 114 * light(2) + 500) / 1000);
+      values.push_back(grey_of(light(0), light(1), light(2)));
     }
   }
   return values;
@@ -71,8 +76,29 @@ bool has_only_stray_bytes(void* decoder, std::string_view file) {
          file.find("\xff\xd9", file.rfind("\xff\xda")) != std::string_view::npos;
 }
 
+/// libpng takes 16 bits with no colour space for linear light, and so leaves them as they are,
+/// except that it multiplies them by their opacity.
+Image finish_deep_png(png_image& png, ImageShape shape, const std::string& name) {
+  png.format = PNG_FORMAT_LINEAR_RGB_ALPHA;
+  std::vector<std::uint16_t> rgba(shape.height * shape.width * 4);
+  if (png_image_finish_read(&png, nullptr, rgba.data(), 0, nullptr) == 0)
+    reject_image(name, png.message);
+  std::vector<std::uint16_t> values;
+  for (std::size_t i = 0; i < rgba.size(); i += 4) {
+    const auto light = [&](std::size_t k) {
+      return static_cast<std::uint16_t>(rgba[i + k] + 65535 - rgba[i + 3]);
+    };
+    if (shape.channels == 3) {
+      values.insert(values.end(), {light(0), light(1), light(2)});
+    } else {
+      values.push_back(grey_of(light(0), light(1), light(2)));
+    }
+  }
+  return deep_image(shape, values);
+}
+
 /// If `channels` is 0, only the header is read.
-Image read_png(std::string_view file, const std::string& name, std::uint64_t channels) {
+Image read_png(std::string_view file, const std::string& name, std::uint64_t channels, bool deep) {
   png_image png{};
   png.version = PNG_IMAGE_VERSION;
   const std::unique_ptr<png_image, decltype(&png_image_free)> cleanup(&png, png_image_free);
@@ -81,8 +107,10 @@ Image read_png(std::string_view file, const std::string& name, std::uint64_t cha
   Image image{
       checked({png.height, png.width, (png.format & PNG_FORMAT_FLAG_COLOR) != 0 ? 3U : 1U}, name),
       {}};
+  image.shape.is_deep = deep && (png.format & PNG_FORMAT_FLAG_LINEAR) != 0;
   if (channels == 0) return image;
   image.shape.channels = channels;
+  if (image.shape.is_deep) return finish_deep_png(png, image.shape, name);
   image.values.resize(image.shape.values());
   png.format = channels == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY;
   png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;  // Else 16-bit values count as linear light.
@@ -130,18 +158,19 @@ bool is_image_file(std::string_view start) {
 }
 
 ImageShape probe_image(std::string_view file, const std::string& name, ReadingRules rules) {
-  return decode_image(file, name, 0, rules).shape;
+  return decode_image(file, name, 0, rules, rules >= ReadingRules::third).shape;
 }
 
 Image decode_image(std::string_view file, const std::string& name, std::uint64_t channels,
-                   ReadingRules rules) {
+                   ReadingRules rules, bool deep) {
   if (!is_image_file(file))
     reject_image(name, file.empty() ? "it is empty" : "it is neither PNG nor JPEG");
   const bool is_png = file.starts_with(kPngMagic);
-  if (rules == ReadingRules::first) return (is_png ? read_png : read_jpeg)(file, name, channels);
+  if (rules == ReadingRules::first)
+    return is_png ? read_png(file, name, channels, false) : read_jpeg(file, name, channels);
   if (!is_png) return upright(read_jpeg(file, name, channels), file);
-  const PlainPng plain = without_colour_space(file);
-  return upright(read_png(plain.file, name, channels), plain.exif);
+  const PlainPng plain = without_colour_space(file, deep);
+  return upright(read_png(plain.file, name, channels, deep), plain.exif);
 }
 
 }  // namespace wolfepack

@@ -47,6 +47,7 @@ ImageShape common_shape(const Source& source, const Reading& reading, ReadingRul
     if (common.height == 0) common = shapes[0];
     for (std::size_t i = 0; i < shapes.size(); ++i) {
       common.channels = std::max(common.channels, shapes[i].channels);
+      common.is_deep = common.is_deep || shapes[i].is_deep;
       if (!size.empty() || (shapes[i].height == common.height && shapes[i].width == common.width))
         continue;
       reject(
@@ -60,21 +61,28 @@ ImageShape common_shape(const Source& source, const Reading& reading, ReadingRul
   return common;
 }
 
-const std::string& class_of(const Source& source, std::size_t image) {
-  const std::string& name = source.image_classes[image];
+/// Classes are UTF-8, so any other byte of a folder's name is spelled as \xe9 is.
+std::string class_of(const Source& source, std::size_t image, ReadingRules rules) {
+  std::string name = source.image_classes[image];
   if (name.empty())
     reject("{} has no class: put each image in a subfolder that is named after its class",
            source.files[image].name);
+  for (std::size_t at = 0; rules >= ReadingRules::third && (at = utf8_length(name)) < name.size();)
+    name.replace(at, 1, fmt::format("\\x{:02x}", static_cast<unsigned char>(name[at])));
   return name;
 }
+
+/// Float32 is the narrowest type of the kernels that holds 16 bits.
+DType pixel_type(const Schema& schema) { return schema.deep_pixels ? DType::f32 : DType::u8; }
 
 DenseRows image_targets(const Source& source, Range images, const Schema& schema,
                         const LabelEncoder& labels) {
   std::vector<double> targets;
   for (auto i = images.begin; i < images.end; ++i) {
-    const auto target = labels.encode(class_of(source, i));
+    const std::string name = class_of(source, i, schema.rules);
+    const auto target = labels.encode(name);
     if (!target)
-      reject("{} has the label '{}', {}", source.files[i].name, printable(class_of(source, i)),
+      reject("{} has the label '{}', {}", source.files[i].name, printable(name),
              labels.complaint());
     targets.push_back(*target);
   }
@@ -87,17 +95,20 @@ class ImageReader final : public Reader {
                   const Reading& reading) const override {
     if (needs.embedded_ids)
       reject("an embedding takes text or ids, but {} holds images", source.name);
-    Schema schema{Format::images, {}, false, true};
+    Schema schema{.format = Format::images, .pixels = true, .rules = needs.rules};
     if (needs.labelled) {
       std::set<std::string> classes;
-      for (std::size_t i = 0; i < source.files.size(); ++i) classes.insert(class_of(source, i));
+      for (std::size_t i = 0; i < source.files.size(); ++i)
+        classes.insert(class_of(source, i, needs.rules));
       schema.labels = {"0"};
-      settle_named_labels(schema, {classes.begin(), classes.end()}, needs.loss, source.name,
-                          reading.note);
+      // A folder declares its class, though it holds only one image.
+      settle_named_labels(schema, {classes.begin(), classes.end()},
+                          {source.name, std::nullopt, needs.loss}, reading.note);
     }
     const ImageShape shape = common_shape(source, reading, needs.rules);
     schema.shape = {shape.height, shape.width, shape.channels};
-    return {schema, source.files.size() * shape.values()};
+    schema.deep_pixels = shape.is_deep;
+    return {schema, source.files.size() * shape.values() * size_of(pixel_type(schema))};
   }
 
   void read(const Source& source, const Schema& schema, Purpose purpose, const Reading& reading,
@@ -113,19 +124,23 @@ class ImageReader final : public Reader {
                               without_controls(std::ranges::min(source.skipped))));
     }
     const LabelEncoder labels(schema);
-    const std::uint64_t step =
-        std::clamp<std::uint64_t>(kImageBatchBytes / shape.values(), 4, kMostBatchImages);
+    const std::uint64_t step = std::clamp<std::uint64_t>(
+        kImageBatchBytes / shape.values() / size_of(pixel_type(schema)), 4, kMostBatchImages);
     for (std::uint64_t first = 0; first < source.files.size(); first += step) {
       const Range images{first, std::min<std::uint64_t>(first + step, source.files.size())};
-      const Buffer pixels = host_buffer(DType::u8, images.size() * shape.values());
+      const Buffer pixels = host_buffer(pixel_type(schema), images.size() * shape.values());
       for_each_image(images, source, reading, [&](std::size_t i, std::string_view file) {
-        const Image image =
-            resize(decode_image(file, source.files[first + i].name, shape.channels, schema.rules),
-                   shape.height, shape.width);
-        std::memcpy(pixels.data + i * shape.values(), image.values.data(), shape.values());
+        const Image image = resize(decode_image(file, source.files[first + i].name, shape.channels,
+                                                schema.rules, schema.deep_pixels),
+                                   shape.height, shape.width);
+        if (schema.deep_pixels) {
+          std::ranges::copy(deep_values(image), pixels.as<float>() + i * shape.values());
+        } else {
+          std::memcpy(pixels.data + i * shape.values(), image.values.data(), shape.values());
+        }
       });
       sink({{pixels, images.size(), shape.values()},
-            1.0 / 255,
+            schema.pixel_scale(),
             purpose == Purpose::predict ? DenseRows{}
                                         : image_targets(source, images, schema, labels),
             {}});

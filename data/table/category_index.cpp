@@ -15,7 +15,8 @@ CategoryIndex::CategoryIndex(const std::vector<std::string>& levels, ReadingRule
     date_order_ = date_order_in(levels[i]);
   for (std::size_t i = 0; i < levels.size(); ++i) {
     exact_.emplace(levels[i], i);
-    respellings_.emplace(respelled(levels[i]), i);
+    const auto [alike, is_new] = respellings_.emplace(respelled(levels[i]), i);
+    if (!is_new && rules >= ReadingRules::third) alike->second.reset();
   }
 }
 
@@ -40,7 +41,7 @@ std::optional<std::size_t> CategoryIndex::find_respelled(std::string_view cell) 
   if (const auto tidy = exact_.find(tidied(cell, rules_, storage)); tidy != exact_.end())
     return tidy->second;
   const auto alike = respellings_.find(respelled(cell));
-  return alike != respellings_.end() ? std::optional(alike->second) : std::nullopt;
+  return alike != respellings_.end() ? alike->second : std::nullopt;
 }
 
 }  // namespace wolfepack

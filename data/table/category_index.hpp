@@ -10,7 +10,8 @@ namespace wolfepack {
 /// Finds cells among a column's categories or classes, which must outlive it.
 ///
 /// A cell that is not there as it stands is looked for in other spellings, since programs that save
-/// a table again turn 1.0 into 1, True into TRUE, and 2024-11-25 into 11/25/2024.
+/// a table again turn 1.0 into 1, True into TRUE, and 2024-11-25 into 11/25/2024. Under the
+/// third rules, a spelling that would fit two levels, such as 3.1 and 3.10, fits neither.
 class CategoryIndex {
  public:
   /// Unless `by_meaning`, dates and truth values are words like any others.
@@ -20,6 +21,7 @@ class CategoryIndex {
     const auto found = exact_.find(cell);
     return found != exact_.end() ? found->second : find_respelled(cell);
   }
+  bool has_exactly(std::string_view cell) const { return exact_.contains(cell); }
 
  private:
   std::optional<std::size_t> find_respelled(std::string_view cell) const;
@@ -29,7 +31,7 @@ class CategoryIndex {
   bool by_meaning_;
   std::optional<DateOrder> date_order_;
   std::unordered_map<std::string_view, std::size_t> exact_;
-  std::unordered_map<std::string, std::size_t> respellings_;
+  std::unordered_map<std::string, std::optional<std::size_t>> respellings_;
 };
 
 }  // namespace wolfepack

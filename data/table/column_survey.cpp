@@ -1,9 +1,16 @@
 #include "data/table/column_survey.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 namespace wolfepack {
+
+void ColumnSurvey::add_mark(std::string_view word, const std::function<CellPlace()>& place) {
+  if (const auto [mark, is_new] = marks_.try_emplace(std::string(word)); is_new)
+    mark->second = place().text();
+}
+
 void ColumnSurvey::add_non_number(std::string_view cell, const std::function<CellPlace()>& place) {
   if (non_numbers_++ == 0) first_non_number_ = std::make_shared<NonNumber>(place(), cell);
   if (resembles_number(cell)) ++near_numbers_;
@@ -30,12 +37,16 @@ void ColumnSurvey::add(ColumnSurvey&& later) {
   sum_ += later.sum_ + count * step;
   squares_ += later.squares_ + step * (2 * later.sum_ + count * step);
   numbers_ += later.numbers_;
+  steps_ = std::max(steps_, later.steps_);
+  all_floats_ = all_floats_ && later.all_floats_;
   labels_.add(later.labels_);
+  has_codes_ = has_codes_ || later.has_codes_;
 
   if (non_numbers_ == 0) first_non_number_ = later.first_non_number_;
   non_numbers_ += later.non_numbers_;
   near_numbers_ += later.near_numbers_;
   words_.merge(later.words_);
+  marks_.merge(later.marks_);
   any_missing_ = any_missing_ || later.any_missing_;
 }
 
@@ -65,12 +76,25 @@ bool ColumnSurvey::holds_its_total(bool in_last_row) const {
   return own != 0 && std::abs(total_.value() - 2 * own) <= 1e-4 * std::abs(own);
 }
 
+double ColumnSurvey::shift() const {
+  std::vector<double> sorted = first_numbers_;
+  std::ranges::sort(sorted);
+  return sorted[sorted.size() / 2];
+}
+
+ColumnSurvey::FloatFit ColumnSurvey::fits_float() const {
+  if (numbers_ == 0) return FloatFit::exact;
+  const double reach = std::max(most_ - shift(), shift() - least_);
+  if (reach > FLT_MAX) return FloatFit::overflows;
+  if (all_whole_) return reach <= 0x1p24 ? FloatFit::exact : FloatFit::loses_digits;
+  // Float32 has 24 bits, so up to here it is off by less than half of the last decimal place.
+  return all_floats_ || reach * steps_ <= 0x1p23 ? FloatFit::keeps_digits : FloatFit::loses_digits;
+}
+
 Column ColumnSurvey::as_number(std::string name, bool standardize, ReadingRules rules) const {
   Column column{std::move(name)};
   if (numbers_ == 0) return column;
-  std::vector<double> sorted = first_numbers_;
-  std::ranges::sort(sorted);
-  column.shift = sorted[sorted.size() / 2];
+  column.shift = shift();
   const double offset = sum_ / static_cast<double>(numbers_);
   const double mean = rules == ReadingRules::first ? first_numbers_[0] + offset
                                                    : total_.value() / static_cast<double>(numbers_);

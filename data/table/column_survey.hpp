@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <unordered_set>
 
 #include "data/labels.hpp"
@@ -34,6 +35,21 @@ class ColumnSurvey {
     squares_ += offset * offset;
     if (is_label) labels_.add(value);
   }
+  /// Notes how many digits a number has, for fits_float().
+  void add_digits(double value) {
+    all_floats_ = all_floats_ && value == static_cast<float>(value);
+    for (; steps_ < INFINITY; steps_ *= 10) {
+      // Adding and taking away this constant rounds to a whole number.
+      constexpr double kRounder = 0x1.8p52;
+      const double count = value * steps_;
+      if (std::abs(count) > 0x1p50 || steps_ > 1e22) steps_ = INFINITY;
+      if ((count + kRounder - kRounder) / steps_ == value) return;
+    }
+  }
+  /// A label that is a number, but is written as a code, such as 007.
+  void add_code() { has_codes_ = true; }
+  /// A missing cell, which is written as a word such as NA.
+  void add_mark(std::string_view word, const std::function<CellPlace()>& place);
   /// A cell that is not a number, in a column that may yet prove to be of numbers.
   void add_non_number(std::string_view cell, const std::function<CellPlace()>& place);
   void add_word(std::string_view word) {
@@ -46,6 +62,16 @@ class ColumnSurvey {
   bool has_non_numbers() const { return non_numbers_ > 0; }
   /// Throws InputError if some cells are not numbers, but at least half are or resemble numbers.
   void check_is_not_numeric(const Text& remedy) const;
+
+  /// The marks of add_mark(), each with its first place.
+  const std::map<std::string, std::string>& marks() const { return marks_; }
+  bool is_whole() const { return all_whole_; }
+  /// Whether its numbers would lose their meaning as doubles: they are long ids, or codes.
+  bool has_codes() const { return has_codes_ || std::max(-least_, most_) >= 0x1p53; }
+
+  /// How its numbers fare in float32, once they are shifted.
+  enum class FloatFit : std::uint8_t { exact, keeps_digits, loses_digits, overflows };
+  FloatFit fits_float() const;
 
   /// Whether its numbers count the rows: they are consecutive if sorted, or rise by small steps.
   bool numbers_the_rows() const;
@@ -63,7 +89,8 @@ class ColumnSurvey {
     archive(own.numbers_, own.nonzero_, own.total_.high, own.total_.low, own.last_, own.least_,
             own.most_, own.rises_, own.all_whole_, own.sum_, own.squares_, own.first_numbers_,
             own.labels_, own.non_numbers_, own.near_numbers_, own.any_missing_, words, place.row,
-            place.column, place.name, cell);
+            place.column, place.name, cell, own.steps_, own.all_floats_, own.has_codes_,
+            own.marks_);
     if (own.words_.empty()) own.words_.insert(words.begin(), words.end());
     if (own.has_non_numbers() && !own.first_non_number_)
       own.first_non_number_ = std::make_shared<NonNumber>(place, cell);
@@ -91,6 +118,8 @@ class ColumnSurvey {
     double value() const { return high + low; }
   };
 
+  double shift() const;
+
   std::uint64_t numbers_ = 0;
   std::uint64_t nonzero_ = 0;
   LongSum total_;
@@ -103,13 +132,18 @@ class ColumnSurvey {
   double sum_ = 0;
   double squares_ = 0;
   std::vector<double> first_numbers_;
+  /// The least power of ten that makes every number whole.
+  double steps_ = 1;
+  bool all_floats_ = true;
   NumericLabels labels_;
+  bool has_codes_ = false;
 
   std::uint64_t non_numbers_ = 0;
   std::uint64_t near_numbers_ = 0;
   std::shared_ptr<const NonNumber> first_non_number_;
   std::unordered_set<std::string, TextHash, std::equal_to<>> words_;
   bool any_missing_ = false;
+  std::map<std::string, std::string> marks_;
 };
 
 }  // namespace wolfepack

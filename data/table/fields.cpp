@@ -56,7 +56,7 @@ std::vector<Field> labels_of(const Table& table, const DataOptions& options,
                                                  [&](const std::string& name) {
                                                    return table.find_column(name) == i;
                                                  }) ||
-                             (table.hint(i) == ColumnHint::category && options.label.size() == 1 &&
+                             (table.type(i).is_category && options.label.size() == 1 &&
                               (!loss || is_for_classes(*loss)));
     fields.push_back(
         {table.names()[i], is_category ? std::optional(ColumnKind::category) : std::nullopt, true});
@@ -65,24 +65,24 @@ std::vector<Field> labels_of(const Table& table, const DataOptions& options,
 }
 
 void add_input(std::vector<Field>& fields, const std::string& name, std::string_view use,
-               ColumnHint hint) {
+               const ColumnType& type) {
   if (use == "dates") {
     fields.push_back({name, std::nullopt, false, DatePart::trend});
     for (const DatePart part : {DatePart::month, DatePart::weekday, DatePart::hour})
       fields.push_back({name, ColumnKind::category, false, part});
   } else if (use == "text") {
     fields.push_back({name, ColumnKind::text});
-  } else if (use == "categorical" || (use.empty() && hint == ColumnHint::category)) {
+  } else if (use == "categorical" || (use.empty() && type.is_category && !type.is_index)) {
     fields.push_back({name, ColumnKind::category});
-  } else if (use.empty() && hint != ColumnHint::index) {
+  } else if (use.empty() && !type.is_index) {
     fields.push_back({name, std::nullopt});
   }
 }
 
 }  // namespace
 
-Expectations expectations_of(const DataOptions& options) {
-  Expectations expected{.dates = options.dates};
+Expectations expectations_of(const DataOptions& options, ReadingRules rules) {
+  Expectations expected{.rules = rules, .dates = options.dates};
   if (!options.time.empty()) expected.dates.push_back(options.time);
   for (const auto& [key, names] : column_keys(options))
     expected.names.insert(expected.names.end(), names.begin(), names.end());
@@ -101,7 +101,7 @@ std::vector<Field> fields_of(const Table& table, const DataOptions& options,
       note(as_note("ignored_column", "Column {} of {} has no name, so it is ignored", i + 1,
                    table.name()));
     } else {
-      add_input(fields, names[i], uses[i], table.hint(i));
+      add_input(fields, names[i], uses[i], table.type(i));
     }
   }
   if (fields.size() == options.label.size())

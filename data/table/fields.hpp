@@ -14,7 +14,7 @@ struct Field {
 };
 
 /// What the job's keys say of the training table's columns.
-Expectations expectations_of(const DataOptions& options);
+Expectations expectations_of(const DataOptions& options, ReadingRules rules);
 
 /// The labels in the job's order, then the inputs in the table's. Throws InputError if the keys
 /// name a column that is not there, or give one two uses.

@@ -13,9 +13,10 @@ namespace {
 
 class FrameRows final : public TableRows {
  public:
-  FrameRows(const Table& table, const FrameBlock& block,
+  FrameRows(const Table& table, const FrameColumns& columns, const FrameBlock& block,
             const std::vector<std::string>& missing_values)
       : table_(table),
+        columns_(columns),
         block_(block),
         style_(table.style().numbers),
         missing_values_(missing_values) {}
@@ -24,7 +25,7 @@ class FrameRows final : public TableRows {
 
   std::string_view text(std::size_t column) override {
     const CellKind kind = block_.kind(column);
-    if (kind == CellKind::text) return block_.text(column, row_);
+    if (is_spelled(kind)) return block_.text(column, row_);
     const double value = block_.number(column, row_);
     if (std::isnan(value)) return {};
     // Whole numbers are the usual categories, and are much quicker to spell.
@@ -37,17 +38,19 @@ class FrameRows final : public TableRows {
   }
 
   double number(std::size_t column) override {
-    const bool is_text = block_.kind(column) == CellKind::text;
+    const CellKind kind = block_.kind(column);
     if (!missing_values_.empty() && is_missing(column)) return NAN;
-    const double value = is_text ? number_in(text(column), style_) : block_.number(column, row_);
+    const double value =
+        is_spelled(kind) ? number_in(text(column), style_of(kind)) : block_.number(column, row_);
     return std::isfinite(value) ? value : NAN;
   }
 
   bool is_missing(std::size_t column) override {
-    if (block_.kind(column) == CellKind::text)
+    const CellKind kind = block_.kind(column);
+    if (kind == CellKind::text && !columns_.type(column).is_declared)
       return means_missing(text(column), missing_values_, style_);
-    return std::isnan(block_.number(column, row_)) ||
-           (!missing_values_.empty() && is_listed(text(column), missing_values_, {}));
+    return block_.is_null(column, row_) ||
+           (!missing_values_.empty() && is_listed(text(column), missing_values_, style_of(kind)));
   }
 
   CellPlace place(std::size_t column) const override {
@@ -56,7 +59,12 @@ class FrameRows final : public TableRows {
   }
 
  private:
+  NumberStyle style_of(CellKind kind) const {
+    return kind == CellKind::text ? style_ : NumberStyle{};
+  }
+
   const Table& table_;
+  const FrameColumns& columns_;
   const FrameBlock& block_;
   NumberStyle style_;
   const std::vector<std::string>& missing_values_;
@@ -69,22 +77,25 @@ class FrameTable final : public Table {
   FrameTable(FrameSource& frame, const Reading& reading, const Expectations& expected)
       : Table(frame.name()),
         frame_(frame),
-        hints_(frame.columns().hints),
+        columns_(frame.columns(expected.rules)),
         options_(reading.options) {
-    std::vector<std::string> given = frame.columns().names;
+    std::vector<std::string> given = columns_.names();
     for (std::size_t i = 0; options_.header == 0 && i < given.size(); ++i)
       given[i] = std::to_string(i + 1);
     set_names(std::move(given));
-    const std::string& decimal = options_.decimal.empty() ? expected.decimal : options_.decimal;
-    if (!decimal.empty()) style_.numbers = {decimal[0], true};
+    if (!options_.decimal.empty()) {
+      style_.numbers = {options_.decimal[0], true};
+    } else if (expected.usual.numbers.certain) {
+      style_.numbers = expected.usual.numbers;
+    }
     style_.date_order = options_.date_order;
     for (const std::string& column : expected.dates) {
       if (!style_.date_order) style_.date_order = date_order_of(column, reading);
     }
-    if (!style_.date_order) style_.date_order = expected.date_order;
+    if (!style_.date_order) style_.date_order = expected.usual.date_order;
   }
 
-  ColumnHint hint(std::size_t column) const override { return hints_[column]; }
+  ColumnType type(std::size_t column) const override { return columns_.type(column); }
   CellStyle style() const override { return style_; }
   std::string description() const override { return counted(names().size(), "typed column"); }
 
@@ -94,7 +105,7 @@ class FrameTable final : public Table {
       std::vector<std::function<void()>> uses(wave.size());
       reading.parallel_for(wave.size(), [&](std::size_t i) {
         try {
-          FrameRows rows(*this, wave[i], options_.missing_values);
+          FrameRows rows(*this, columns_, wave[i], options_.missing_values);
           uses[i] = work(rows);
         } catch (...) {
           // So that the first error in the frame is the one that is thrown.
@@ -110,7 +121,7 @@ class FrameTable final : public Table {
     const auto column = find_column(name);
     if (!column) return std::nullopt;
     for (const FrameBlock& block : frame_.head(reading)) {
-      for (FrameRows rows(*this, block, options_.missing_values); rows.next();) {
+      for (FrameRows rows(*this, columns_, block, options_.missing_values); rows.next();) {
         if (const auto order = date_order_in(rows.text(*column))) return order;
       }
     }
@@ -118,7 +129,7 @@ class FrameTable final : public Table {
   }
 
   FrameSource& frame_;
-  std::vector<ColumnHint> hints_;
+  const FrameColumns& columns_;
   const DataOptions& options_;
   CellStyle style_;
 };

@@ -2,27 +2,18 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_set>
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "data/dates.hpp"
+#include "data/table/cell_style.hpp"
+#include "data/table/header_checks.hpp"
 #include "data/text_encoding.hpp"
 #include "data/words.hpp"
 
 namespace wolfepack {
 namespace {
 
-constexpr std::size_t kSampleRecords = 1000;
 constexpr std::size_t kMostTitleRows = 50;
-
-using NameSet = std::unordered_set<std::string>;
-
-NameSet lowered_set(const std::vector<std::string>& names) {
-  NameSet set;
-  for (const std::string& name : names) set.insert(comparable_name(name));
-  return set;
-}
 
 std::string separator_name(char separator) {
   const std::map<char, const char*> names = {{',', "commas"}, {';', "semicolons"},
@@ -40,6 +31,8 @@ struct SampleRow {
   /// The first cell, if it could be R's name for the row.
   std::string row_name = {};
   bool fills_last = false;
+  /// Whether it starts in quotes, but has no other number in them, as R writes a row.
+  bool is_like_r = false;
 };
 
 /// The file's first lines, as one separator splits them.
@@ -49,6 +42,8 @@ struct Candidate {
   /// The share of the rows after the header that are as long as it.
   double agreement = 0;
   bool has_row_names = false;
+  /// The sampled rows after the header.
+  std::vector<SampleRow> body = {};
 
   auto merit() const { return std::tuple(header.wanted, header.filled > 1, agreement); }
 };
@@ -60,6 +55,10 @@ std::vector<SampleRow> sample_rows(std::string_view head, Dialect dialect, const
     // Between commas, a bare number may be the start of one with a decimal comma.
     if (dialect.separator != ',' || records.starts_quoted()) row.row_name = records.cells()[0];
     row.fills_last = !records.cells().back().empty();
+    const auto is_number = [](std::string_view cell) { return parse_number(cell).has_value(); };
+    row.is_like_r =
+        records.starts_quoted() && (records.quoted_cells() < row.cells ||
+                                    std::ranges::none_of(records.cells().subspan(1), is_number));
     for (const std::string_view cell : records.cells()) {
       row.filled += cell.empty() ? 0 : 1;
       if (rows.size() <= kMostTitleRows && wanted.contains(comparable_name(cell))) ++row.wanted;
@@ -99,16 +98,19 @@ Candidate try_separator(std::string_view head, Dialect dialect,
   const auto short_header =
       header_line || header->wanted > 0 || header == rows.begin() ? header : header - 1;
   if (header_line != 0 && short_header->cells > 1 && have_row_names({short_header, rows.end()}))
-    return {dialect.separator, *short_header, 1, true};
+    return {dialect.separator, *short_header, 1, true, {short_header + 1, rows.end()}};
   const auto alike = std::count_if(
       header, rows.end(), [&](const SampleRow& row) { return row.cells == header->cells; });
-  return {dialect.separator, *header,
-          static_cast<double>(alike) / static_cast<double>(rows.end() - header)};
+  return {dialect.separator,
+          *header,
+          static_cast<double>(alike) / static_cast<double>(rows.end() - header),
+          false,
+          {header + 1, rows.end()}};
 }
 
 Candidate choose_separator(std::string_view head, const std::string& file,
                            const DataOptions& options, const Expectations& expected) {
-  const NameSet wanted = options.header == 0 ? NameSet() : lowered_set(expected.names);
+  const NameSet wanted = options.header == 0 ? NameSet() : comparable_names(expected.names);
   const bool needs_one_column =
       options.header == 0 && expected.names == std::vector<std::string>{"1"};
   std::string separators = options.format == Format::tsv ? "\t" : std::string(",;\t|\0", 5);
@@ -122,7 +124,7 @@ Candidate choose_separator(std::string_view head, const std::string& file,
   }
   if (options.separator.empty() && candidates.size() == 1 && candidates[0].header.cells == 1 &&
       candidates[0].header.wanted == 0 && !needs_one_column) {
-    const Candidate spaced = try_separator(head, {' ', options.quotes}, options.header, wanted);
+    Candidate spaced = try_separator(head, {' ', options.quotes}, options.header, wanted);
     if (spaced.header.cells > 1 && (spaced.agreement == 1 || spaced.header.wanted > 0))
       return spaced;
   }
@@ -136,67 +138,35 @@ Candidate choose_separator(std::string_view head, const std::string& file,
   return best;
 }
 
-void check_is_header(const std::vector<std::string>& names, const std::string& file,
-                     std::uint64_t line) {
-  std::size_t numbers = 0;
-  std::size_t counting = 0;  // pandas names columns 0, 1, 2 and so on.
-  for (const std::string& name : names) {
-    if (name == std::to_string(counting)) ++counting;
-    if (parse_number(name) || decimal_mark_in(name) != 0) ++numbers;
-  }
-  if (2 * numbers <= names.size() || (counting == numbers && counting > 1)) return;
+/// See CellStyle::row_names. A header that is short of its first name looks like one that is short
+/// of its last, except where R's quotes give it away.
+std::optional<bool> find_row_names(const Candidate& best, const std::string& file,
+                                   const DataOptions& options, const Expectations& expected) {
+  const auto is_longer = [&](const SampleRow& row) { return row.cells == best.header.cells + 1; };
+  const bool is_short = std::ranges::all_of(best.body, is_longer) &&
+                        std::ranges::any_of(best.body, &SampleRow::fills_last);
+  if (!is_short) return options.row_names == false ? options.row_names : std::nullopt;
+  if (options.row_names) return options.row_names;
+  if (best.has_row_names && (expected.rules < ReadingRules::third ||
+                             std::ranges::all_of(best.body, &SampleRow::is_like_r)))
+    return true;
+  if (expected.usual.row_names || !best.has_row_names) return expected.usual.row_names;
   reject(
-      "{}, line {}: this looks like data, not names; set data.header = 0 if there is no header, "
-      "which names the columns 1, 2, 3 and so on, or data.header = {} if it is one",
-      file, line, line);
+      "{}, line {}: the header has {}, but the rows have {}; pass {} if each row starts with a "
+      "name of its own, or {} if its last cell has no name",
+      file, best.header.line, counted(best.header.cells, "name"),
+      counted(best.header.cells + 1, "cell"), job_key("data.row_names", "true"),
+      job_key("data.row_names", "false"));
 }
 
-/// The mark is certain if the sample has numbers that only one mark can explain.
-NumberStyle find_number_style(Records records, const Layout& layout, const DataOptions& options,
-                              const Expectations& expected) {
-  if (!options.decimal.empty()) return {options.decimal[0], true};
-  NameSet others = lowered_set(options.ignore);
-  others.merge(lowered_set(options.text));
-  others.merge(lowered_set(options.categorical));
-  others.merge(lowered_set(expected.dates));
-  const NameSet numeric = lowered_set(expected.numeric.value_or(layout.names));
-  std::vector<bool> votes;
-  for (const std::string& name : layout.names)
-    votes.push_back(numeric.contains(comparable_name(name)) &&
-                    !others.contains(comparable_name(name)));
-  std::map<char, std::size_t> marks;
-  for (std::size_t row = 0; row < kSampleRecords && records.next(); ++row) {
-    for (std::size_t i = 0; i < std::min(records.cells().size(), votes.size()); ++i) {
-      if (!votes[i]) continue;
-      const std::string_view cell = records.cells()[i];
-      // Between commas, 1.250 is too likely a fraction to be outvoted in silence.
-      const bool likely_point = layout.dialect.separator == ',' &&
-                                cell.find('.') != std::string_view::npos && parse_number(cell);
-      ++marks[likely_point ? '.' : decimal_mark_in(cell)];
-    }
-  }
-  const bool point = marks['.'] > 0;
-  const bool comma = marks[','] > 0;
-  if (point || comma) return {point ? '.' : ',', point != comma};
-  if (!expected.decimal.empty()) return {expected.decimal[0], true};
-  return {'.', false, layout.dialect.separator == ';'};
-}
-
-std::optional<DateOrder> find_date_order(Records records, const Layout& layout,
-                                         const Expectations& expected) {
-  const NameSet dates = lowered_set(expected.dates);
-  std::vector<std::size_t> columns;
-  for (std::size_t i = 0; i < layout.names.size() && !dates.empty(); ++i) {
-    if (dates.contains(comparable_name(layout.names[i]))) columns.push_back(i);
-  }
-  while (!columns.empty() && records.next()) {
-    for (const std::size_t i : columns) {
-      if (const auto order =
-              i < records.cells().size() ? date_order_in(records.cells()[i]) : std::nullopt)
-        return order;
-    }
-  }
-  return expected.date_order;
+/// Whether it is the writer's habit to leave out a row's last empty cells. The odd short row is
+/// rather cut off, or lacks a cell in its middle, and so is any between blanks.
+bool find_short_rows(const Candidate& best, std::size_t named, const Expectations& expected) {
+  if (best.separator == ' ') return false;
+  const std::size_t count =
+      std::ranges::count_if(best.body, [&](const SampleRow& row) { return row.cells < named; });
+  return expected.usual.short_rows ||
+         (count > 1 + best.body.size() / 100 && count < best.body.size());
 }
 
 }  // namespace
@@ -220,18 +190,28 @@ Layout find_layout(std::string_view head, const std::string& file, const DataOpt
     layout.header_line = records.line();
     layout.last_header_line = records.last_line();
     if (!options.header) check_is_header(layout.names, file, records.line());
-    layout.has_row_names = best.has_row_names;
-    if (best.has_row_names) layout.names.emplace(layout.names.begin());
+    if (!options.header && expected.rules >= ReadingRules::third)
+      check_is_title(Records(head, 1, layout.dialect), layout, file, expected);
+    const auto row_names = layout.style.row_names = find_row_names(best, file, options, expected);
+    if (row_names) layout.names.emplace(*row_names ? layout.names.begin() : layout.names.end());
   }
-  layout.style = {
-      find_number_style(records, layout, options, expected),
-      options.date_order ? options.date_order : find_date_order(records, layout, expected)};
+  if (best.separator != '\0') layout.style.separator = best.separator;
+  layout.style.short_rows = find_short_rows(best, layout.named(), expected);
+  layout.style.numbers = find_number_style(records, layout, options, expected);
+  layout.style.date_order =
+      options.date_order ? options.date_order : find_date_order(records, layout, expected);
   return layout;
 }
 
+std::size_t Layout::named() const {
+  return names.rend() -
+         std::find_if_not(names.rbegin(), names.rend(), std::mem_fn(&std::string::empty));
+}
+
 std::string describe(const Layout& layout) {
-  return fmt::format("{}, {}{}{}", separator_name(layout.dialect.separator),
-                     layout.has_row_names ? "row names, " : "",
+  return fmt::format("{}, {}{}{}{}", separator_name(layout.dialect.separator),
+                     layout.style.row_names == true ? "row names, " : "",
+                     layout.style.short_rows ? "short rows, " : "",
                      layout.style.numbers.decimal == ',' ? "decimal commas, " : "",
                      layout.header_line == 0
                          ? "no header"

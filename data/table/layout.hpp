@@ -5,6 +5,8 @@
 
 namespace wolfepack {
 
+inline constexpr std::size_t kSampleRecords = 1000;
+
 /// Where a table's columns are, and how its cells are written.
 struct Layout {
   Dialect dialect;
@@ -14,8 +16,9 @@ struct Layout {
   /// The header's first and last line, or 0.
   std::uint64_t header_line = 0;
   std::uint64_t last_header_line = 0;
-  /// Whether the header lacks a cell for the first column, as R writes it.
-  bool has_row_names = false;
+
+  /// The count of columns up to the last that has a name.
+  std::size_t named() const;
 };
 
 /// Works out from a file's first lines what `options` leaves open. Throws InputError, naming the

@@ -46,11 +46,14 @@ void report(const Irregularities& irregular, const std::string& table, const Sch
 }
 
 Expectations expectations_for(const Schema& schema, Purpose purpose, const DataOptions& options) {
-  Expectations expected{schema.needed_columns(),
-                        std::vector{options.weight, schema.offset, schema.exposure},
-                        schema.decimal,
-                        {},
-                        schema.date_order};
+  Expectations expected{
+      schema.rules,
+      schema.needed_columns(),
+      std::vector{options.weight, schema.offset, schema.exposure},
+      {},
+      {{}, schema.date_order, schema.separator, schema.row_names, schema.short_rows}};
+  if (!schema.decimal.empty())
+    expected.usual.numbers = {schema.decimal[0], true, false, schema.doubts_groups};
   for (const std::string& label : schema.labels) {
     if (purpose != Purpose::predict || !schema.headerless) expected.names.push_back(label);
     if (LabelEncoder(schema).takes_numbers()) expected.numeric->push_back(label);

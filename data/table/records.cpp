@@ -56,9 +56,20 @@ std::size_t whole_records(std::string_view text, Dialect dialect) {
   return whole;
 }
 
+std::size_t before_blank_lines(std::string_view lines) {
+  const std::size_t last = lines.find_last_not_of(" \t\n");
+  return last == kNone ? 0 : lines.find('\n', last) + 1;
+}
+
+void Records::keep_blank_lines() {
+  keeps_blank_ = true;
+  rest_ = rest_.substr(0, before_blank_lines(rest_));
+}
+
 bool Records::next() {
   while (true) {
-    const std::size_t blank_lines = std::min(rest_.find_first_not_of('\n'), rest_.size());
+    const std::size_t blank_lines =
+        keeps_blank_ ? 0 : std::min(rest_.find_first_not_of('\n'), rest_.size());
     next_line_ += blank_lines;
     rest_.remove_prefix(blank_lines);
     if (rest_.empty()) break;
@@ -66,17 +77,18 @@ bool Records::next() {
     garbled_ = false;
     line_ = next_line_++;
     const std::string_view line = rest_.substr(0, rest_.find('\n'));
-    bool quoted = false;
+    quoted_cells_ = 0;
     starts_quoted_ = dialect_.quotes && line.starts_with('"');
     if (dialect_.separator == ' ') {
       split_at_blanks(line);
     } else if (dialect_.quotes && line.find('"') != kNone) {
-      quoted = split_quoted();
+      split_quoted();
     } else {
       split_plain(line);
     }
     // Writers mark the missing cell of a table's only column with quotes.
-    if (!std::ranges::all_of(cells_, &std::string_view::empty) || (quoted && cells_.size() == 1))
+    if (!std::ranges::all_of(cells_, &std::string_view::empty) ||
+        (cells_.size() == 1 && (keeps_blank_ || (quoted_cells_ > 0 && dialect_.separator != ' '))))
       return true;
     if (cells_.size() > 1 && keeps_empty_) return true;
     if (cells_.size() > 1) ++empty_rows_;
@@ -109,9 +121,8 @@ void Records::split_plain(std::string_view line) {
   rest_.remove_prefix(line.size() + 1);
 }
 
-bool Records::split_quoted() {
+void Records::split_quoted() {
   copies_.clear();
-  bool any_quoted = false;
   for (char end = 0; end != '\n';) {
     const std::size_t open = rest_.find_first_not_of(' ');
     const std::size_t close = rest_[open] == '"' ? closing_quote(rest_, open) : kNone;
@@ -123,7 +134,7 @@ bool Records::split_quoted() {
       // Tab-separated text is often unquoted, and then two stray quotes would swallow rows.
       garbled_ = garbled_ || (dialect_.separator == '\t' && lines > 0 && cell.find('\t') != kNone);
       cells_.push_back(trimmed(unescaped(cell)));
-      any_quoted = true;
+      ++quoted_cells_;
     } else {
       garbled_ = garbled_ || (dialect_.separator != '\t' && rest_[open] == '"');
       after =
@@ -134,7 +145,6 @@ bool Records::split_quoted() {
     end = rest_[after];
     rest_.remove_prefix(after + 1);
   }
-  return any_quoted;
 }
 
 void Records::split_at_blanks(std::string_view line) {
@@ -147,6 +157,7 @@ void Records::split_at_blanks(std::string_view line) {
     end = std::min(line.find_first_of(kBlanks, close == kNone ? first : close), line.size());
     const bool is_quoted = close != kNone && close + 1 == end;
     garbled_ = garbled_ || (opens && !is_quoted);
+    quoted_cells_ += is_quoted ? 1 : 0;
     cells_.push_back(trimmed(is_quoted ? unescaped(line.substr(first + 1, close - first - 1))
                                        : line.substr(first, end - first)));
   }

@@ -17,6 +17,9 @@ struct Dialect {
 /// How much of the text, which starts with a record, is whole records.
 std::size_t whole_records(std::string_view text, Dialect dialect);
 
+/// How much of some whole lines is left without the blank ones at their end.
+std::size_t before_blank_lines(std::string_view lines);
+
 /// Splits lines into cells, as RFC 4180 does. A quote counts only at the start of a cell. Spaces
 /// around cells are dropped, and so are rows with nothing in them.
 class Records {
@@ -28,6 +31,10 @@ class Records {
   bool next();
   /// Makes next() stop at rows of nothing but separators too.
   void keep_empty_rows() { keeps_empty_ = true; }
+  /// Makes next() stop at each blank line that has a row after it, as an only column's empty cell.
+  void keep_blank_lines();
+  /// Adds empty cells to the record, until it has `count`.
+  void pad(std::size_t count) { cells_.resize(count); }
   /// The record's cells, which are valid until next() is called again.
   std::span<const std::string_view> cells() const { return cells_; }
   std::uint64_t line() const { return line_; }
@@ -35,13 +42,13 @@ class Records {
   /// Whether the record's quotes make no sense, so that its cells are a guess.
   bool is_garbled() const { return garbled_; }
   bool starts_quoted() const { return starts_quoted_; }
+  std::size_t quoted_cells() const { return quoted_cells_; }
   /// How many rows of nothing but separators have been skipped.
   std::uint64_t empty_rows() const { return empty_rows_; }
 
  private:
   void split_plain(std::string_view line);
-  /// Returns whether the record had a quoted cell.
-  bool split_quoted();
+  void split_quoted();
   void split_at_blanks(std::string_view line);
   std::string_view unescaped(std::string_view cell);
 
@@ -52,9 +59,11 @@ class Records {
   std::deque<std::string> copies_;
   std::uint64_t line_ = 0;
   std::uint64_t empty_rows_ = 0;
+  std::size_t quoted_cells_ = 0;
   bool garbled_ = false;
   bool starts_quoted_ = false;
   bool keeps_empty_ = false;
+  bool keeps_blank_ = false;
 };
 
 }  // namespace wolfepack

@@ -42,21 +42,17 @@ class RowEncoder {
     for (const std::string& label : schema.labels)
       targets_.push_back(table.column(label, "holds the labels"));
     weight_ = optional(options.weight, "data.weight names");
-    for (std::size_t i = 0; schema.missing == Missing::drop && i < inputs_.size(); ++i) {
-      if (schema.columns[i].kind != ColumnKind::text) required_.push_back(inputs_[i]);
-    }
-    for (const auto& place : {offset_, exposure_}) {
-      if (place && schema.missing == Missing::drop) required_.push_back(*place);
-    }
+    drops_ = schema.missing == Missing::drop;
     if (purpose != Purpose::train) return;
     group_ = optional(options.group, "data.group names");
     time_ = optional(options.time, "data.time names");
   }
 
   void add(TablePart& part, TableRows& row) const {
-    const auto lacks = [&](std::size_t place) { return row.is_missing(place); };
-    if (std::ranges::any_of(targets_, lacks)) return void(++part.irregular.unlabelled);
-    if (std::ranges::any_of(required_, lacks)) return void(++part.irregular.dropped);
+    if (std::ranges::any_of(targets_,
+                            [&](std::size_t place) { return lacks(row, place, index_.classes); }))
+      return void(++part.irregular.unlabelled);
+    if (drops_ && is_incomplete(row)) return void(++part.irregular.dropped);
     part.batch.begin_row();
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       const ColumnKind kind = schema_.columns[i].kind;
@@ -72,11 +68,33 @@ class RowEncoder {
   }
 
  private:
+  /// A file's word for a missing cell, such as NA, is a level if the training frame had it as one.
+  static bool lacks(TableRows& row, std::size_t place, const CategoryIndex& levels) {
+    return row.is_missing(place) &&
+           (row.text(place).empty() || !levels.has_exactly(row.text(place)));
+  }
+
+  /// For a cell that is not missing.
+  static std::optional<std::size_t> level_at(TableRows& row, std::size_t place,
+                                             const CategoryIndex& levels) {
+    const std::string_view cell = row.text(place);
+    return levels.find(cell.empty() && levels.has_exactly(kEmptyLevel) ? kEmptyLevel : cell);
+  }
+
+  bool is_incomplete(TableRows& row) const {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (schema_.columns[i].kind != ColumnKind::text &&
+          lacks(row, inputs_[i], index_.categories[i]))
+        return true;
+    }
+    return (offset_ && row.is_missing(*offset_)) || (exposure_ && row.is_missing(*exposure_));
+  }
+
   double target_at(TableRows& row, std::size_t place) const {
     std::optional<double> target;
     if (labels_.takes_numbers()) {
       target = labels_.encode(row.required_number(place));
-    } else if (const auto found = index_.classes.find(row.text(place))) {
+    } else if (const auto found = level_at(row, place, index_.classes)) {
       target = static_cast<double>(*found);
     }
     if (target) return *target;
@@ -103,10 +121,15 @@ class RowEncoder {
     return std::log(exposure) + (offset_ ? row.required_number(*offset_) : 0);
   }
 
-  /// A number stands for itself in any spelling, unless it has too many digits for a double.
+  /// A number stands for itself in any spelling, unless it has too many digits for a double. Under
+  /// the third rules it must also be whole and no code, since 3.1 is not 3.10, nor 7 007.
   double group_at(TableRows& row, std::size_t place) const {
     if (row.is_missing(place)) reject("{}: the row has no group", row.place(place).text());
-    if (const double number = row.number(place); std::abs(number) < 0x1p53) return number + 0.0;
+    const double number = row.number(place);
+    if (std::abs(number) < 0x1p53 &&
+        (schema_.rules < ReadingRules::third ||
+         (number == std::floor(number) && !has_leading_zero(row.text(place)))))
+      return number + 0.0;
     std::string storage;
     const std::string_view name = tidied(row.text(place), schema_.rules, storage);
     return static_cast<double>(hash_bytes(name.data(), name.size()) >> 11);
@@ -119,7 +142,7 @@ class RowEncoder {
   }
 
   bool is_missing(TablePart& part, TableRows& row, std::size_t i) const {
-    if (!row.is_missing(inputs_[i])) return false;
+    if (!lacks(row, inputs_[i], index_.categories[i])) return false;
     if (schema_.missing == Missing::error)
       reject("{}: the value is missing, and data.missing is \"error\"",
              row.place(inputs_[i]).text());
@@ -147,10 +170,12 @@ class RowEncoder {
   void add_category(TablePart& part, TableRows& row, std::size_t i) const {
     const DatePart calendar = schema_.columns[i].part;
     const bool missing = is_missing(part, row, i);
-    const auto found = index_.categories[i].find(
-        missing                      ? ""
-        : calendar == DatePart::none ? row.text(inputs_[i])
-                                     : calendar_level(calendar, row.time(inputs_[i], date_order_)));
+    const CategoryIndex& levels = index_.categories[i];
+    const auto found =
+        missing ? levels.find("")
+        : calendar == DatePart::none
+            ? level_at(row, inputs_[i], levels)
+            : levels.find(calendar_level(calendar, row.time(inputs_[i], date_order_)));
     if (found) return part.batch.set(index_.firsts[i] + *found, 1);
     if (!missing) ++part.irregular.unseen[i];
   }
@@ -185,8 +210,7 @@ class RowEncoder {
   /// The places of columns in the table.
   std::vector<std::size_t> inputs_;
   std::vector<std::size_t> targets_;
-  /// A row in which any of these is missing is dropped.
-  std::vector<std::size_t> required_;
+  bool drops_ = false;
   std::optional<std::size_t> weight_;
   std::optional<std::size_t> offset_;
   std::optional<std::size_t> exposure_;

@@ -6,6 +6,7 @@
 #include "core/errors.hpp"
 #include "data/dates.hpp"
 #include "data/frame/frame_source.hpp"
+#include "data/table/ambiguities.hpp"
 #include "data/table/column_warnings.hpp"
 #include "data/words.hpp"
 
@@ -22,7 +23,10 @@ class Surveyor {
  public:
   Surveyor(const Table& table, const std::vector<Field>& fields, const ModelNeeds& needs,
            const DataOptions& options, const std::string& first_table)
-      : fields_(fields), needs_(needs), date_order_(table.style().date_order) {
+      : fields_(fields),
+        needs_(needs),
+        date_order_(table.style().date_order),
+        notes_marks_(needs.rules >= ReadingRules::third && options.missing_values.empty()) {
     const bool drops = options.missing == Missing::drop;
     for (const Field& field : fields) {
       places_.push_back(table.column(field.name, first_table + " has"));
@@ -37,8 +41,14 @@ class Surveyor {
   TableSurvey survey(TableRows& row) const {
     TableSurvey part{0, std::vector<ColumnSurvey>(fields_.size())};
     while (row.next()) {
-      if (std::ranges::any_of(required_, [&](std::size_t place) { return row.is_missing(place); }))
+      if (std::ranges::any_of(required_,
+                              [&](std::size_t place) { return row.is_missing(place); })) {
+        for (std::size_t i = 0; i < fields_.size(); ++i) {
+          if (fields_[i].kind != ColumnKind::text && row.is_missing(places_[i]))
+            note_mark(part.columns[i], row, places_[i]);
+        }
         continue;
+      }
       ++part.rows;
       for (std::size_t i = 0; i < fields_.size(); ++i)
         add(part.columns[i], fields_[i], row, places_[i]);
@@ -49,22 +59,47 @@ class Surveyor {
  private:
   void add(ColumnSurvey& column, const Field& field, TableRows& row, std::size_t place) const {
     const double number = field.kind || field.part != DatePart::none ? NAN : row.number(place);
-    if (!std::isnan(number)) return column.add_number(number, field.is_label);
+    if (!std::isnan(number)) {
+      if (field.is_label && is_code(number, row, place)) column.add_code();
+      return add_number(column, number, field.is_label);
+    }
     if (field.kind == ColumnKind::text)
       return for_each_word(row.text(place), needs_.rules,
                            [&](std::string_view word) { column.add_word(word); });
-    if (row.is_missing(place)) return column.add_missing();
+    if (row.is_missing(place)) {
+      note_mark(column, row, place);
+      return column.add_missing();
+    }
     if (field.part == DatePart::trend)
-      return column.add_number(row.time(place, date_order_) / kSecondsInADay, false);
+      return add_number(column, row.time(place, date_order_) / kSecondsInADay, false);
     if (field.part != DatePart::none)
       return column.add_word(calendar_level(field.part, row.time(place, date_order_)));
     std::string storage;
     const std::string_view cell = tidied(row.text(place), needs_.rules, storage);
-    if (cell.empty()) return column.add_missing();
+    if (cell.empty())
+      return field.kind && row.text(place).empty() ? column.add_word(kEmptyLevel)
+                                                   : column.add_missing();
     if (field.kind) return column.add_word(cell);
     if (const auto truth = field.is_label && has_numeric_labels() ? truth_in(cell) : std::nullopt)
       return column.add_number(*truth, true);
     column.add_non_number(cell, [&] { return row.place(place); });
+  }
+
+  void add_number(ColumnSurvey& column, double number, bool is_label) const {
+    column.add_number(number, is_label);
+    if (needs_.keeps_digits) column.add_digits(number);
+  }
+
+  /// A frame's numbers are spelled only when they are asked for, which is quick for whole ones.
+  static bool is_code(double number, TableRows& row, std::size_t place) {
+    return number == std::floor(number) && has_leading_zero(row.text(place));
+  }
+
+  /// Marks such as N/A and ? are no names.
+  void note_mark(ColumnSurvey& column, TableRows& row, std::size_t place) const {
+    const std::string_view cell = row.text(place);
+    if (notes_marks_ && !cell.empty() && cell.find_first_of("/<\\?") == std::string_view::npos)
+      column.add_mark(cell, [&] { return row.place(place); });
   }
 
   bool has_numeric_labels() const { return needs_.loss && !is_for_classes(*needs_.loss); }
@@ -72,6 +107,7 @@ class Surveyor {
   const std::vector<Field>& fields_;
   const ModelNeeds& needs_;
   std::optional<DateOrder> date_order_;
+  bool notes_marks_;
   std::vector<std::size_t> places_;
   /// A row in which any of these is missing is left out.
   std::vector<std::size_t> required_;
@@ -96,9 +132,10 @@ void check_words(const Field& field, const ColumnSurvey& column, const std::stri
 }
 
 std::unique_ptr<Table> open_training_table(const Input& input, const ModelNeeds& needs,
-                                           const Reading& reading) {
-  return open_table(input, encoding_for(reading.options, needs), reading,
-                    expectations_of(reading.options));
+                                           const Reading& reading, CellStyle usual = {}) {
+  Expectations expected = expectations_of(reading.options, needs.rules);
+  if (needs.rules >= ReadingRules::third) expected.usual = std::move(usual);
+  return open_table(input, {reading.options.encoding}, reading, expected);
 }
 
 /// Returns whether the survey must be repeated, since it took some categories for numbers.
@@ -116,6 +153,34 @@ bool settle_kinds(std::vector<Field>& fields, const TableSurvey& all, std::optio
   return again;
 }
 
+LabelFacts label_facts(const Field& field, const TableSurvey& all, const ModelNeeds& needs,
+                       const std::string& file) {
+  return {fmt::format("the column '{}' of {}", printable(field.name), file), all.rows, needs.loss,
+          kMostWholeClasses};
+}
+
+using Survey = std::function<TableSurvey(const TableHead&)>;
+
+/// Doubles may merge classes whose cells differ, so those that could are surveyed as text too. Long
+/// ids and codes then stay text.
+void keep_classes_apart(TableHead& head, TableSurvey& all, const Survey& survey,
+                        const ModelNeeds& needs, const std::string& file) {
+  const Field& label = head.fields[0];
+  const ColumnSurvey& column = all.columns[0];
+  const LabelFacts facts = label_facts(label, all, needs, file);
+  if (!label.is_label || label.kind || head.fields[1].is_label ||
+      !column.labels().are_classes(facts, needs.rules) ||
+      (column.is_whole() && !column.has_codes()))
+    return;
+  TableHead as_text = head;
+  as_text.fields[0].kind = ColumnKind::category;
+  TableSurvey spelled = survey(as_text);
+  check_spellings(spelled.columns[0].sorted_words(), head.style.numbers, facts.name);
+  if (!column.has_codes()) return;
+  head.fields[0].kind = ColumnKind::category;
+  all = std::move(spelled);
+}
+
 void add_labels(Schema& schema, const std::vector<Field>& fields, const TableSurvey& all,
                 const ModelNeeds& needs, const std::string& file, const Note& note) {
   std::optional<std::size_t> named;
@@ -124,11 +189,25 @@ void add_labels(Schema& schema, const std::vector<Field>& fields, const TableSur
     if (fields[i].kind) named = i;
   }
   if (schema.labels.empty()) return;
-  const std::string name =
-      fmt::format("the column '{}' of {}", printable(fields[named.value_or(0)].name), file);
-  if (named)
-    return settle_named_labels(schema, all.columns[*named].sorted_words(), needs.loss, name, note);
-  all.columns[0].labels().settle(schema, needs.loss, kMostWholeClasses, name, note);
+  const LabelFacts facts = label_facts(fields[named.value_or(0)], all, needs, file);
+  if (named) return settle_named_labels(schema, all.columns[*named].sorted_words(), facts, note);
+  all.columns[0].labels().settle(schema, facts, note);
+}
+
+/// Float32 will do if it holds the inputs exactly, or keeps every digit that they and the labels
+/// were given with. Labels with more digits could show the inputs' rounding.
+DType storage_type(const Schema& schema, const TableSurvey& all, const ModelNeeds& needs) {
+  using enum ColumnSurvey::FloatFit;
+  if (!needs.keeps_digits) return needs.type;
+  auto inputs = exact;
+  auto labels = exact;
+  for (std::size_t i = 0; i < all.columns.size(); ++i) {
+    auto& worst = i < schema.labels.size() ? labels : inputs;
+    worst = std::max(worst, all.columns[i].fits_float());
+  }
+  const bool widens = inputs == loses_digits || (inputs == keeps_digits && labels >= loses_digits &&
+                                                 is_regression(schema.loss));
+  return widens ? DType::f64 : needs.type;
 }
 
 void add_columns(Schema& schema, const std::vector<Field>& fields, const TableSurvey& all,
@@ -188,8 +267,8 @@ TableSurvey survey_tables(const Source& source, const TableHead& head, const Mod
                           const Reading& reading) {
   TableSurvey all;
   for (const Input& input : source.files) {
+    const auto table = open_training_table(input, needs, reading, head.style);
     if (input.frame) input.frame->keep(reading);
-    const auto table = open_training_table(input, needs, reading);
     const Surveyor surveyor(*table, head.fields, needs, reading.options, head.name);
     warn_of_extra_columns(*table, head, reading.note);
     table->for_each_part(reading, false, [&](TableRows& rows) {
@@ -223,11 +302,12 @@ Inference infer_table(TableHead head, const std::function<TableSurvey(const Tabl
            options.missing == Missing::drop ? "every cell filled" : "a label below its header");
   }
   if (settle_kinds(head.fields, all, needs.loss)) all = survey(head);
+  check_missing_marks(head, all, options);
+  if (needs.rules >= ReadingRules::third) keep_classes_apart(head, all, survey, needs, name);
   warn_of_columns(fields, all.columns, all.rows, name, note);
 
-  const auto [numbers, date_order] = head.style;
+  const auto& [numbers, date_order, separator, row_names, short_rows] = head.style;
   Schema schema{.format = head.format,
-                .type = needs.type,
                 .missing = options.missing,
                 .missing_values = options.missing_values,
                 .word_ngrams = options.word_ngrams,
@@ -241,9 +321,14 @@ Inference infer_table(TableHead head, const std::function<TableSurvey(const Tabl
                 .weight = options.weight,
                 .offset = options.offset,
                 .exposure = options.exposure,
-                .date_order = date_order};
+                .date_order = date_order,
+                .separator = separator,
+                .doubts_groups = numbers.doubts_groups,
+                .row_names = row_names,
+                .short_rows = short_rows};
   add_labels(schema, fields, all, needs, name, note);
   add_columns(schema, fields, all, needs);
+  schema.type = storage_type(schema, all, needs);
   std::uint64_t features = schema.buckets;
   for (const Column& column : schema.columns) features += column.features();
   if (features == 0 || features > kMostFeatures) {

@@ -34,7 +34,7 @@ struct TableSurvey {
 TableHead head_of(const Source& source, const ModelNeeds& needs, const Reading& reading);
 TableSurvey survey_tables(const Source& source, const TableHead& head, const ModelNeeds& needs,
                           const Reading& reading);
-/// `survey` covers all the rows, which messages call `name`. It may be called twice.
+/// `survey` covers all the rows, which messages call `name`. It may be called again.
 Inference infer_table(TableHead head, const std::function<TableSurvey(const TableHead&)>& survey,
                       const std::string& name, const ModelNeeds& needs, const DataOptions& options,
                       const Note& note);

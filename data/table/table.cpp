@@ -66,11 +66,11 @@ std::size_t Table::column(const std::string& name, std::string_view why) const {
     reject("{} has no column '{}', which {}; the nearest is '{}'{}", name_, printable(name), why,
            printable(nearest(name, names_)), advice_on_names());
   }
-  if (hint(*found) == ColumnHint::unreadable) {
+  if (const std::string content = type(*found).unreadable; !content.empty()) {
     reject(
-        "the column '{}' of {} holds lists, structs or bytes, which cannot be read; convert it to "
-        "numbers or text, or name it in data.ignore",
-        printable(name), name_);
+        "the column '{}' of {} holds {}, which cannot be read; convert it to numbers or text, or "
+        "name it in data.ignore",
+        printable(name), name_, content);
   }
   return *found;
 }

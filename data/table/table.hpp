@@ -12,17 +12,30 @@ namespace wolfepack {
 
 inline constexpr std::size_t kMostColumns = 250'000;
 
+/// How a table's cells are written.
+struct CellStyle {
+  NumberStyle numbers;
+  std::optional<DateOrder> date_order = std::nullopt;
+  /// Empty for a frame, and for a file of one column.
+  std::string separator = {};
+  /// Set if rows have a cell that the header does not name: true for the first, and false for the
+  /// last.
+  std::optional<bool> row_names = std::nullopt;
+  /// Whether rows leave out their last cells if those are empty.
+  bool short_rows = false;
+};
+
 /// What is known of a table before it is opened.
 struct Expectations {
+  ReadingRules rules = kNewestReadingRules;
   /// Names that the header should have, which tell it from a title.
-  std::vector<std::string> names;
+  std::vector<std::string> names = {};
   /// The columns of numbers, if they are known.
   std::optional<std::vector<std::string>> numeric = std::nullopt;
-  /// The decimal mark to assume if the table's numbers show none. It may be empty.
-  std::string decimal = {};
-  /// The columns of times, and the order of day and month to assume if they show none.
+  /// The columns of times.
   std::vector<std::string> dates = {};
-  std::optional<DateOrder> date_order = std::nullopt;
+  /// That of the first training table. It is assumed where this table shows nothing else.
+  CellStyle usual = {};
 };
 
 /// A cell's place, for messages.
@@ -61,20 +74,18 @@ class TableRows {
 };
 
 /// What a frame's types say of a column. Text files say nothing.
-enum class ColumnHint : std::uint8_t {
-  none,
-  category,
+struct ColumnType {
   /// It labels the rows, as pandas's index does, and is no feature unless a key names it.
-  index,
-  /// Its values are lists, bytes or the like.
-  unreadable,
+  bool is_index = false;
+  /// Whether only null is missing, and not also the words that a file has for that.
+  bool is_declared = false;
+  bool is_category = false;
+  /// Set if its values cannot be read. It completes "the column holds ".
+  std::string unreadable = {};
 };
 
-/// How a table's cells are written.
-struct CellStyle {
-  NumberStyle numbers;
-  std::optional<DateOrder> date_order = std::nullopt;
-};
+/// The category of a frame's empty strings, since the empty category is that of missing cells.
+inline constexpr std::string_view kEmptyLevel = "(empty)";
 
 class Table {
  public:
@@ -94,7 +105,7 @@ class Table {
   std::size_t column(const std::string& name, std::string_view why) const;
 
   virtual Format format() const { return Format::csv; }
-  virtual ColumnHint hint(std::size_t /*column*/) const { return ColumnHint::none; }
+  virtual ColumnType type(std::size_t /*column*/) const { return {}; }
   virtual CellStyle style() const = 0;
   /// Completes "a table with ".
   virtual std::string description() const = 0;

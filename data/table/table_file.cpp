@@ -14,7 +14,8 @@ struct FileFacts {
   std::string name;
   Layout layout;
   const std::vector<std::string>& missing_values;
-  /// The count of columns up to the last that has a name. A row may leave out the later cells.
+  ReadingRules rules;
+  /// Layout::named(). Any row may leave out the later cells.
   std::size_t named = 0;
 };
 
@@ -22,7 +23,7 @@ class FileRows final : public TableRows {
  public:
   FileRows(const FileFacts& file, Records& records) : file_(file), records_(records) {}
 
-  /// Throws InputError unless the row has a cell for each name.
+  /// Throws InputError unless the row's cells can be matched with the names.
   bool next() override {
     if (!records_.next()) return false;
     cells_ = records_.cells();
@@ -32,15 +33,21 @@ class FileRows final : public TableRows {
           "text here, set data.quotes = false",
           file_.name, records_.line());
     }
-    // Unnamed columns at the end are a writer's trailing separators, unless they hold something.
-    if (cells_.size() >= file_.named &&
-        std::ranges::all_of(cells_.subspan(file_.named), &std::string_view::empty))
-      return true;
-    reject(
-        "{}, line {}: the row has {}, but the header has {}; the table was read with {}, which "
-        "data.separator and data.header can change",
-        file_.name, records_.line(), counted(cells_.size(), "cell"), counted(file_.named, "name"),
-        describe(file_.layout));
+    if (cells_.size() < file_.named && may_be_short()) {
+      records_.pad(file_.named);
+      cells_ = records_.cells();
+    }
+    if (!fits_header()) {
+      reject(
+          "{}, line {}: the row has {}, but the header has {}; the table was read with {}, which "
+          "data.separator, data.header and data.row_names can change",
+          file_.name, records_.line(), counted(cells_.size(), "cell"), counted(file_.named, "name"),
+          describe(file_.layout));
+    }
+    if (repeats_header())
+      reject("{}, line {}: this repeats the header; remove it, or list the tables as several files",
+             file_.name, records_.line());
+    return true;
   }
 
   std::string_view text(std::size_t column) override { return cells_[column]; }
@@ -62,6 +69,28 @@ class FileRows final : public TableRows {
   }
 
  private:
+  /// One word on a line is rather a remark than a row.
+  bool may_be_short() const {
+    const CellStyle& style = file_.layout.style;
+    return style.short_rows && (cells_.size() > 1 || parse_number(cells_[0], style.numbers));
+  }
+
+  /// Unnamed columns at the end are a writer's trailing separators, unless they hold something.
+  bool fits_header() const {
+    const std::size_t known =
+        file_.layout.style.row_names == false ? file_.layout.names.size() : file_.named;
+    return cells_.size() >= file_.named &&
+           std::ranges::all_of(cells_.subspan(std::min(known, cells_.size())),
+                               &std::string_view::empty);
+  }
+
+  bool repeats_header() const {
+    return file_.named > 1 && cells_[file_.named - 1] == file_.layout.names[file_.named - 1] &&
+           file_.rules >= ReadingRules::third && file_.layout.header_line > 0 &&
+           std::ranges::equal(cells_.first(file_.named),
+                              std::span(file_.layout.names).first(file_.named));
+  }
+
   const FileFacts& file_;
   Records& records_;
   std::span<const std::string_view> cells_;
@@ -74,12 +103,10 @@ class TableFile final : public Table {
       : Table(input.name),
         text_(input, encoding),
         facts_{input.name, find_layout(text_.head(), input.name, options, expected),
-               options.missing_values} {
+               options.missing_values, expected.rules} {
     text_.skip_lines(facts_.layout.last_header_line);
     set_names(facts_.layout.names);
-    for (std::size_t i = 0; i < names().size(); ++i) {
-      if (!names()[i].empty()) facts_.named = i + 1;
-    }
+    facts_.named = facts_.layout.named();
   }
 
   Format format() const override {
@@ -90,23 +117,28 @@ class TableFile final : public Table {
 
   void for_each_part(const Reading& reading, bool keeps_empty_rows, const PartWork& work) override {
     const Dialect dialect = facts_.layout.dialect;
+    // Spreadsheets write the empty cell of a table's only column as a blank line.
+    const bool keeps_blank_lines =
+        keeps_empty_rows && names().size() == 1 && facts_.rules >= ReadingRules::third;
+    const auto boundary = [&](std::string_view text) {
+      const std::size_t whole = whole_records(text, dialect);
+      return keeps_blank_lines ? before_blank_lines(text.substr(0, whole)) : whole;
+    };
     const auto work_on_block = [&](const TextBlock& block) {
       Records records(block.text, block.first_line, dialect);
       if (keeps_empty_rows) records.keep_empty_rows();
+      if (keeps_blank_lines) records.keep_blank_lines();
       FileRows rows(facts_, records);
       auto use = work(rows);
       return std::pair(std::move(use), records.empty_rows());
     };
-    text_.for_each_block([&](std::string_view text) { return whole_records(text, dialect); },
-                         reading, work_on_block,
-                         [&](auto& result) {
-                           result.first();
-                           empty_rows_ += result.second;
-                         });
+    text_.for_each_block(boundary, reading, work_on_block, [&](auto& result) {
+      result.first();
+      empty_rows_ += result.second;
+    });
   }
 
   void note_reading(const Note& note) const override {
-    text_.note_encoding(note);
     if (empty_rows_ == 0) return;
     note(as_info("empty_rows", "Left out {} of {} with every cell empty",
                  counted(empty_rows_, "row"), name()));

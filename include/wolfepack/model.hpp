@@ -53,9 +53,10 @@ class Model {
 
   /// For each row, the probability of each class or label, or the value of each target.
   Tensor predict(const ArrayView& rows) const;
-  Tensor predict(const std::filesystem::path& data) const;
-  /// These take the host's cache, callbacks and Parquet reader, and compute on the CPU.
-  Tensor predict(const std::filesystem::path& data, const HostOptions& host) const;
+  /// These take the host's cache, callbacks and Parquet reader, and compute on the CPU. `encoding`
+  /// is a text file's data.encoding.
+  Tensor predict(const std::filesystem::path& data, const HostOptions& host = {},
+                 const std::string& encoding = {}) const;
   Tensor predict(const Frame& data, const HostOptions& host = {}) const;
 
  private:

@@ -1,5 +1,6 @@
 """Hands data frames and Parquet files to the library, through the Arrow C stream interface."""
 
+import base64
 import json
 import struct
 import sys
@@ -17,6 +18,8 @@ from . import _core
 _NUMBERS = {"i1": "c", "u1": "C", "i2": "s", "u2": "S", "i4": "i", "u4": "I", "i8": "l", "u8": "L"}
 _NUMBERS |= {"f2": "e", "f4": "f", "f8": "g"}
 _UNITS = {"s": "s", "ms": "m", "us": "u", "ns": "n"}
+# The key of a field's metadata that data/frame/frame_columns.cpp explains.
+_HOLDS = b"wolfepack:holds"
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,14 @@ class ArrowArray:
     buffers: Sequence[NDArray[Any] | None]
     name: bytes = b""
     metadata: bytes = bytes(4)
-    children: Sequence["ArrowArray"] = ()
+    # A child may also be the pair of capsules that pyarrow exports.
+    children: Sequence["ArrowArray | tuple[object, object]"] = ()
     dictionary: "ArrowArray | None" = None
+
+
+def _metadata(key: bytes, value: bytes) -> bytes:
+    """One pair: the count, then the key and the value, each after its length."""
+    return struct.pack("=ii", 1, len(key)) + key + struct.pack("=i", len(value)) + value
 
 
 def _bits(flags: Any) -> NDArray[Any]:
@@ -46,32 +55,63 @@ def _texts(values: Any) -> ArrowArray:
     return ArrowArray(b"U", len(encoded), [None, ends, np.frombuffer(b"".join(encoded), np.uint8)])
 
 
+def _indexed(codes: Any, levels: ArrowArray) -> ArrowArray:
+    codes = np.ascontiguousarray(codes, np.int64)
+    return ArrowArray(b"l", len(codes), [_bits(codes >= 0), codes], dictionary=levels)
+
+
+def _spelled(values: Any) -> ArrowArray:
+    """Values as Python prints them. Those that have no one type are read as a file's cells."""
+    try:
+        codes, distinct = values.factorize()
+    except (TypeError, NotImplementedError):  # Lists cannot be hashed.
+        return ArrowArray(b"+l", len(values), [None])
+    column = _indexed(codes, _texts(distinct.tolist()))
+    if sys.modules["pandas"].api.types.infer_dtype(distinct) in ("string", "period"):
+        return column
+    return replace(column, metadata=_metadata(_HOLDS, b"cells"))
+
+
+def _typed(values: Any) -> ArrowArray | tuple[object, object] | None:
+    """What _spelled() takes, in Arrow's own type, where spelling it would lose that."""
+    pandas = sys.modules["pandas"]
+    if isinstance(values.dtype, pandas.ArrowDtype) and values.dtype.kind != "U":
+        schema, array = values.array.__arrow_array__().combine_chunks().__arrow_c_array__()
+        return schema, array
+    kind = pandas.api.types.infer_dtype(values) if values.dtype == object else None
+    if kind not in ("datetime", "timedelta"):
+        return None
+    try:
+        if kind == "datetime":
+            return _column(pandas.to_datetime(values, utc=True))
+        return _column(pandas.to_timedelta(values))
+    except (ValueError, OverflowError):  # Python has years that pandas may not.
+        return None
+
+
 def _column(values: Any) -> ArrowArray:
     """From a pandas Series or Index."""
     dtype = getattr(values.dtype, "numpy_dtype", getattr(values.dtype, "subtype", values.dtype))
     is_plain = isinstance(dtype, np.dtype) and values.dtype.name != "interval"
     if values.dtype.name == "category":
-        codes, distinct = values.array.codes, values.array.categories
+        distinct = values.array.categories
         levels = _column(distinct) if distinct.dtype.kind in "iufMm" else _texts(distinct.tolist())
-    elif is_plain and f"{dtype.kind}{dtype.itemsize}" in _NUMBERS:
+        return _indexed(values.array.codes, levels)
+    if is_plain and f"{dtype.kind}{dtype.itemsize}" in _NUMBERS:
         present = None if isinstance(values.dtype, np.dtype) else _bits(values.notna())
         numbers = values.to_numpy() if present is None else values.fillna(0).to_numpy(dtype)
         numbers = np.ascontiguousarray(numbers, dtype.newbyteorder("="))
         kind = _NUMBERS[f"{dtype.kind}{dtype.itemsize}"]
         return ArrowArray(kind.encode(), len(values), [present, numbers])
-    elif values.dtype.kind in "Mm" and hasattr(values.array, "asi8"):
+    if values.dtype.kind in "Mm" and hasattr(values.array, "asi8"):
         unit = _UNITS[values.array.unit]
         kind = f"ts{unit}:" if values.dtype.kind == "M" else f"tD{unit}"
         ticks = np.ascontiguousarray(values.array.asi8)
         return ArrowArray(kind.encode(), len(values), [_bits(values.notna()), ticks])
-    else:
-        try:
-            codes, distinct = values.factorize()
-        except (TypeError, NotImplementedError):  # Lists cannot be hashed.
-            return ArrowArray(b"+l", len(values), [None])
-        levels = _texts(distinct.tolist())
-    codes = np.ascontiguousarray(codes, np.int64)
-    return ArrowArray(b"l", len(values), [_bits(codes >= 0), codes], dictionary=levels)
+    if (typed := _typed(values)) is None:
+        return _spelled(values)
+    both = [_spelled(values), typed]
+    return ArrowArray(b"+s", len(values), [None], b"", _metadata(_HOLDS, b"editions"), both)
 
 
 def _from_pandas(frame: Any) -> ArrowArray:
@@ -79,8 +119,8 @@ def _from_pandas(frame: Any) -> ArrowArray:
     columns = [(str(name), values) for name, values in frame.items()]
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns += [(str(name), frame.index.get_level_values(name)) for name in levels]
-    # The metadata that pyarrow writes. It tells pandas' categories from the other columns that
-    # _column() makes into dictionaries, only to save work.
+    # The metadata that pyarrow writes. It names the index, and models of releases 0.1 and 0.2 tell
+    # pandas' categories from strings by it.
     notes = json.dumps(
         {
             "index_columns": list(map(str, levels)),
@@ -97,8 +137,7 @@ def _from_pandas(frame: Any) -> ArrowArray:
         b"+s",
         len(frame),
         [None],
-        # One pair: the count, then the key and the value, each after its length.
-        metadata=struct.pack("=ii6si", 1, 6, b"pandas", len(notes)) + notes,
+        metadata=_metadata(b"pandas", notes),
         children=[replace(_column(values), name=_utf8(name)) for name, values in columns],
     )
 
@@ -109,6 +148,23 @@ def frame_of(data: Any) -> object | None:
     if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
         return _from_pandas(pandas.DataFrame(data))
     return data if hasattr(data, "__arrow_c_stream__") else None
+
+
+def _with_categories_marked(file: Any) -> Any:
+    """A Parquet file's schema. pyarrow reads a dictionary of numbers back as plain numbers."""
+    pyarrow = sys.modules["pyarrow"]
+    schema, saved = file.schema_arrow, (file.metadata.metadata or {}).get(b"ARROW:schema")
+    if saved is None:
+        return schema
+    written = pyarrow.ipc.read_schema(pyarrow.py_buffer(base64.b64decode(saved)))
+    marked = {field.name for field in written if pyarrow.types.is_dictionary(field.type)}
+    fields = [
+        field.with_metadata((field.metadata or {}) | {_HOLDS: b"levels"})
+        if field.name in marked
+        else field
+        for field in schema
+    ]
+    return pyarrow.schema(fields, schema.metadata)
 
 
 def open_parquet(path: Path) -> object:
@@ -125,4 +181,4 @@ def open_parquet(path: Path) -> object:
     except (pyarrow.ArrowException, OSError) as error:
         raise _core.InputError(f"cannot read {path}: {error}") from None
     batches = file.iter_batches(max(256, (1 << 18) // len(file.schema)), use_threads=False)
-    return pyarrow.RecordBatchReader.from_batches(file.schema_arrow, batches)
+    return pyarrow.RecordBatchReader.from_batches(_with_categories_marked(file), batches)

@@ -20,7 +20,9 @@ void fields(Archive& archive, Field& field) {
 
 template <class Archive>
 void fields(Archive& archive, CellStyle& style) {
-  archive(style.numbers.decimal, style.numbers.certain, style.numbers.doubtful, style.date_order);
+  archive(style.numbers.decimal, style.numbers.certain, style.numbers.doubtful,
+          style.numbers.doubts_groups, style.date_order, style.separator, style.row_names,
+          style.short_rows);
 }
 
 template <class Archive>
@@ -35,7 +37,8 @@ void fields(Archive& archive, TableSurvey& survey) {
 
 template <class Archive>
 void fields(Archive& archive, SvmSurvey& survey) {
-  archive(survey.rows, survey.entries, survey.least_index, survey.most_index, survey.labels);
+  archive(survey.rows, survey.entries, survey.least_index, survey.most_index, survey.labels,
+          survey.has_long_values, survey.overflows_float);
 }
 
 template <class Archive>

@@ -85,15 +85,11 @@ TEST_F(DataCliTest, APolishTableKeepsItsLettersWhenItsEncodingIsNamed) {
   const std::string train =
       "train --data t.csv --label y --validation-fraction 0 --overwrite --out q";
   const std::string key = " --set data.encoding=windows-1250";
-  const std::string note =
-      "Read t.csv as Windows-1252, since it is not UTF-8; if that is wrong, name its encoding in "
-      "data.encoding";
-  // The second run finds the conversion in the cache.
-  for (const std::string& command : {train, train, std::string("predict q t.csv"),
+  EXPECT_EQ(run(train + key).status, 0);
+  for (const std::string& command : {train, std::string("predict q t.csv"),
                                      std::string("evaluate q t.csv"), std::string("inspect t.csv")})
-    EXPECT_THAT(run(command).err, HasSubstr(note)) << command;
-
-  EXPECT_THAT(run(train + key).err, testing::Not(HasSubstr("data.encoding")));
+    expect_error(run(command), 2, "t.csv, line 2: this is not valid UTF-8");
+  EXPECT_EQ(run(train + key).status, 0);
   EXPECT_EQ(run("predict q t.csv" + key).out, "prediction\nłódź\nżółć\n");
   const auto from_file = [] { dup2(open("t.csv", O_RDONLY), STDIN_FILENO); };
   EXPECT_EQ(start("predict q -" + key, from_file).wait().out, "prediction\nłódź\nżółć\n");
@@ -103,11 +99,11 @@ TEST_F(DataCliTest, APolishTableKeepsItsLettersWhenItsEncodingIsNamed) {
   expect_error(run("inspect t.csv --set data.encoding=polish"), 2, "no encoding 'polish'");
 }
 
-TEST_F(DataCliTest, AJobFileIsInOneEncoding) {
+TEST_F(DataCliTest, AJobFileIsUnicode) {
   folder().write("t.csv", "x,größe\n1,2.5\n2,4\n3,7\n");
   const std::string job = "[data]\ntrain = 't.csv'\n";
-  folder().write("latin.toml", job + "label = 'gr\xf6\xdf\x65'\n");
-  EXPECT_EQ(run("train latin.toml --out a").status, 0);
+  folder().write("marked.toml", "\xef\xbb\xbf" + job + "label = 'größe'\n");
+  EXPECT_EQ(run("train marked.toml --out a").status, 0);
   folder().write("mixed.toml", job + "label = 'größe'\n# gr\xf6\xdf\x65\n");
   expect_error(run("train mixed.toml --out b"), 2, "mixed.toml, line 4: this is not valid UTF-8");
 }

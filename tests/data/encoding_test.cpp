@@ -8,8 +8,6 @@ namespace {
 
 using namespace std::string_literals;
 using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Not;
 
 constexpr const char* kLodzIn1250 = "\xa3\xf3\x64\x9f";
 
@@ -43,40 +41,31 @@ class EncodingTest : public DataTest {
   const std::string long_start = "town,y\n" + repeated("Bern,0\nBern,1\n", 50'000);
 };
 
-TEST_F(EncodingTest, ANamedEncodingKeepsItsLettersAndTheDefaultGetsANote) {
+TEST_F(EncodingTest, TheEncodingIsTheMarksOrTheNamedOneOrElseUtf8) {
   const std::string polish = fmt::format("town,y\n{},0\n\x8f,1\n", kLodzIn1250);
   options.encoding = "windows-1250";
   EXPECT_THAT(towns(polish), ElementsAre("Łódź", "Ź"));
   EXPECT_THAT(towns("\xef\xbb\xbftown,y\nŁódź,0\nŹ,1\n"), ElementsAre("Łódź", "Ź"));
   options.encoding = "";
   EXPECT_THAT(towns("town,y\nŁódź,0\nŹ,1\n"), ElementsAre("Łódź", "Ź"));
-  EXPECT_THAT(notes, Not(HasSubstr("data.encoding")));
-  EXPECT_THAT(towns(polish), ElementsAre("£ódŸ", "\ufffd"));
-  EXPECT_THAT(notes, testing::ContainsRegex("as Windows-1252, .* data.encoding"));
+  EXPECT_THAT(fitting("\xef\xbb\xbf" + polish), rejects_with("byte order mark names"));
+  options.encoding = "windows-1252";
   options.label = {"płeć"};
   EXPECT_THAT(fitting("a,p\xb3\x65\xe6\n1,0\n"),
-              rejects_with("read as Windows-1252, which data.encoding"));
+              rejects_with("read as windows-1252, which data.encoding"));
 }
 
-TEST_F(EncodingTest, TheDefaultIsSettledOnceHoweverLate) {
-  EXPECT_THAT(towns(long_start + "Zürich,0\n"), ElementsAre("Bern", "Zürich"));
-  EXPECT_THAT(notes, Not(HasSubstr("data.encoding")));
-  EXPECT_THAT(towns(long_start + "Z\xfcrich,0\nZürich,0\n"),
-              ElementsAre("Bern", "ZÃ¼rich", "Zürich"));
-  EXPECT_THAT(notes, HasSubstr("as Windows-1252"));
-  EXPECT_THAT(fitting("town,y\nZürich,0\nZ\xfcrich,1\n"),
-              rejects_with("line 3: this is not valid UTF-8"));
-  EXPECT_THAT(fitting(long_start + "Zürich,0\nZ\xfcrich,1\n"),
-              rejects_with("line 100003: this is not valid UTF-8"));
-}
-
-TEST_F(EncodingTest, TheFirstRulesLetEachLineChoose) {
-  needs.rules = ReadingRules::first;
-  const std::string mixed = "town,y\nZürich,0\nZ\xfcrich,1\n\x81,1\n";
-  const Schema schema = infer(mixed);
-  EXPECT_THAT(schema.columns[0].words, ElementsAre("Zürich", "\ufffd"));
-  EXPECT_EQ(features_for(schema, file_of(mixed)), (Values{1, 0, 1, 0, 0, 1}));
-  EXPECT_THAT(notes, HasSubstr("as Windows-1252"));
+TEST_F(EncodingTest, NoEditionFallsBackOnAnotherEncoding) {
+  for (const auto rules : {ReadingRules::first, ReadingRules::second, ReadingRules::third}) {
+    needs.rules = rules;
+    options.encoding = "";
+    EXPECT_THAT(towns(long_start + "Zürich,0\n"), ElementsAre("Bern", "Zürich"));
+    EXPECT_THAT(fitting(long_start + "Z\xfcrich,1\n"),
+                rejects_with("line 100002: this is not valid UTF-8; name the file's encoding, such "
+                             "as data.encoding = windows-1252"));
+    options.encoding = "windows-1252";
+    EXPECT_THAT(towns(long_start + "Z\xfcrich,1\n"), ElementsAre("Bern", "Zürich"));
+  }
 }
 
 TEST_F(EncodingTest, WrongNamesAndBytesAreRefused) {
@@ -111,21 +100,18 @@ TEST_F(EncodingTest, LibsvmIsRecognisedInAWideEncoding) {
   EXPECT_EQ(features(fit_text("\xff\xfe\0\0"s + widened(rows, 4))), (Values{2, 0, 0, 3}));
   options.encoding = "UTF-16LE";
   const Schema schema = infer(widened(rows, 2));
-  options.encoding = "";
   EXPECT_EQ(features_for(schema, file_of(widened(rows, 2))), (Values{2, 0, 0, 3}));
 }
 
-TEST_F(EncodingTest, PredictionTakesUnicodeOrElseTheEncodingOfTraining) {
+TEST_F(EncodingTest, PredictionNamesTheEncodingOfTrainingButDoesNotAssumeIt) {
   options.encoding = "windows-1250";
   const std::string polish = fmt::format("town,y\n{},0\nBern,1\n", kLodzIn1250);
   const Schema schema = infer(polish);
   options.encoding = "";
   EXPECT_EQ(features_for(schema, file_of("\xef\xbb\xbftown\nŁódź\n")), (Values{0, 1}));
-  EXPECT_EQ(notes, "");
-  EXPECT_EQ(features_for(schema, file_of(polish)), (Values{0, 1, 1, 0}));
-  EXPECT_THAT(notes, HasSubstr("as windows-1250, like the training data"));
   EXPECT_EQ(features_for(schema, file_of("town\nŁódź\n")), (Values{0, 1}));
-  EXPECT_THAT(notes, HasSubstr("as UTF-8, though the training data was windows-1250"));
+  EXPECT_THAT([&] { features_for(schema, file_of(polish)); },
+              rejects_with("the training data was windows-1250"));
   options.encoding = "ISO-8859-2";
   EXPECT_EQ(features_for(schema, file_of("town\n\xa3\xf3\x64\xbc\n")), (Values{0, 1}));
 }
@@ -146,17 +132,6 @@ TEST_F(EncodingTest, AModelSplitsWordsByItsOwnRules) {
   const Schema released = infer(table);
   EXPECT_THAT(released.columns[0].words, ElementsAre("nai", "ve"));
   EXPECT_EQ(features_for(released, file_of(table)), (Values{1, 1, 0, 0}));
-}
-
-TEST(TextDecoder, WaitsForTheRestOfTheLineThatSettlesTheDefault) {
-  // Alone, these two letters of Windows-1252 would be valid UTF-8.
-  TextDecoder decoder({});
-  std::string bytes = "a\xc9\xbb";
-  std::string text;
-  EXPECT_TRUE(decoder.decode(bytes, false, text));
-  bytes += " \xe9\n";
-  EXPECT_TRUE(decoder.decode(bytes, true, text));
-  EXPECT_EQ(text, "aÉ» é\n");
 }
 
 TEST(TextDecoder, KeepsALastLetterThatIconvHoldsBack) {

@@ -1,7 +1,9 @@
 """Images as cameras and editors save them give the pixels that Pillow gives."""
 
 import io
+import os
 import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -68,3 +70,43 @@ def test_stray_bytes_do_not_excuse_a_file_that_is_cut_short():
         Path("photos", label, "x.jpg").write_bytes(content)
     with pytest.raises(wp.InputError, match=r"b/x\.jpg"):
         train_on_photos()
+
+
+def deep_png(values):
+    """Pillow writes 16 bits only in grey."""
+
+    def chunk(kind, content):
+        checksum = struct.pack(">I", zlib.crc32(kind + content))
+        return struct.pack(">I", len(content)) + kind + content + checksum
+
+    height, width, channels = values.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, (0, 4, 2, 6)[channels - 1], 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    chunks = {b"IHDR": header, b"sRGB": b"\0", b"IDAT": zlib.compress(rows), b"IEND": b""}
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*each) for each in chunks.items())
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_sixteen_bits_are_kept_beside_eight(channels):
+    deep = np.random.default_rng(0).integers(0, 65536, (4, 5, channels))
+    has_alpha = channels % 2 == 0
+    opacity = deep[..., -1:] / 65535 if has_alpha else 1
+    seen = deep[..., : channels - has_alpha] / 65535 * opacity + 1 - opacity
+    plain = Image.new("L", (5, 4), 200)
+    for path, content in (("a/0.png", deep_png(deep)), ("b/0.png", saved(plain, "PNG"))):
+        Path("photos", path).parent.mkdir(parents=True)
+        Path("photos", path).write_bytes(content)
+    model = train_on_photos()
+    pixels = np.stack([seen, np.full_like(seen, 200 / 255)])
+    want = model.predict_proba(pixels)
+    np.testing.assert_allclose(model.predict_proba("photos"), want, atol=1e-5)
+    whole = (pixels * 65535).round().astype(np.uint16)
+    np.testing.assert_allclose(model.predict_proba(whole), want, atol=1e-5)
+
+
+def test_sixteen_bits_survive_resizing_and_a_folders_name_may_be_any_bytes():
+    for name, level in ((b"caf\xe9", 40_000), (b"tea", 40_060)):
+        Path("photos", os.fsdecode(name)).mkdir(parents=True)
+        Path("photos", os.fsdecode(name), "0.png").write_bytes(deep_png(np.full((6, 6, 1), level)))
+    model = wp.train(data="photos", overrides={"data.image_size": [2, 2], "model.l2": 1e-9}).model
+    assert list(model.predict("photos")) == ["caf\\xe9", "tea"]
