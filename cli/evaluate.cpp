@@ -8,7 +8,7 @@
 namespace wolfepack::cli {
 
 int evaluate_command(const ModelArguments& arguments) {
-  const TrainedModel model = load_model(model_file_at(arguments.model));
+  const TrainedModel model = load_model(model_file_at(arguments.model, print_message));
   const Predictor predictor(model, prediction_backend(arguments.device));
   const DataAccess access = data_access_for_model(arguments.reading);
   SourcePaths paths{{arguments.data}};

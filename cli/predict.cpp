@@ -31,7 +31,7 @@ std::string header(const TrainedModel& model, bool probabilities, bool with_file
 }  // namespace
 
 int predict_command(const ModelArguments& arguments) {
-  const TrainedModel model = load_model(model_file_at(arguments.model));
+  const TrainedModel model = load_model(model_file_at(arguments.model, print_message));
   if (arguments.probabilities && is_regression(model.schema.loss)) {
     reject("--probabilities needs a classifier, but {} is a regression", arguments.model.string());
   }

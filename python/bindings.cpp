@@ -76,7 +76,11 @@ void bind_model(nb::module_& module) {
         given, [&](const HostOptions& host) { return model.predict(data, host, more...); }));
   };
   nb::class_<Model>(module, "Model")
-      .def_static("load", &Model::load, nb::call_guard<nb::gil_scoped_release>())
+      .def_static("load",
+                  [](const std::filesystem::path& path, const nb::dict& given) {
+                    return with_host(
+                        given, [&](const HostOptions& host) { return Model::load(path, host); });
+                  })
       .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
       .def("classes", &Model::classes)
       .def("columns", &Model::columns)

@@ -36,8 +36,9 @@ Model public_model(std::shared_ptr<const TrainedModel> trained) {
   return model;
 }
 
-Model Model::load(const std::filesystem::path& path) {
-  return public_model(std::make_shared<const TrainedModel>(load_model(model_file_at(path))));
+Model Model::load(const std::filesystem::path& path, const HostOptions& host) {
+  return public_model(
+      std::make_shared<const TrainedModel>(load_model(model_file_at(path, host.on_note))));
 }
 
 void Model::save(const std::filesystem::path& path) const { save_model_as(path, *trained_); }

@@ -35,8 +35,9 @@ struct Coefficient {
 /// Functions throw InputError for a file or data that is wrong.
 class Model {
  public:
-  /// A model file, or a run folder.
-  static Model load(const std::filesystem::path& path);
+  /// A model file, or a run folder. `host.on_note` is told if the folder's latest run has not given
+  /// that model.
+  static Model load(const std::filesystem::path& path, const HostOptions& host = {});
   /// The ending .safetensors or .onnx exports it. Any other gives a model file.
   void save(const std::filesystem::path& path) const;
 

@@ -33,7 +33,7 @@ class Model:
     def __setstate__(self, content: bytes) -> None:
         with tempfile.NamedTemporaryFile() as file:
             Path(file.name).write_bytes(content)
-            self._trained = _core.Model.load(file.name)
+            self._trained = _core.Model.load(file.name, _HOST)
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -97,7 +97,7 @@ class Model:
 
 def load(path: PathLike) -> Model:
     """A model file, or a run folder."""
-    return Model(_core.Model.load(path))
+    return Model(_core.Model.load(path, _HOST))
 
 
 def _place(data: Any, name: str, key: str, keys: dict[str, object]) -> object | None:

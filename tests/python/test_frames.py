@@ -138,7 +138,7 @@ def test_what_the_command_notes_is_a_warning_at_the_callers_line():
         model = wp.train(data=table, label="y").model
         model.predict(pl.DataFrame({"g": ["c"]}))
     text = " ".join(str(warning.message) for warning in caught)
-    assert all(words in text for words in ('for counts "poisson"', "Left out 1 row", "1 in g"))
+    assert all(words in text for words in ('{"model.loss": "poisson"}', "Left out 1 row", "1 in g"))
     assert "--" not in text
     assert {warning.filename for warning in caught} == {__file__}
 
@@ -229,7 +229,7 @@ def test_a_long_id_is_not_taken_for_its_neighbour():
 
 def test_a_table_given_as_the_job_is_told_of_the_keyword():
     pd.DataFrame({"x": [1, 2], "y": [0, 1]}).to_csv("rows.csv", index=False)
-    with pytest.raises(wp.InputError, match=r"name it with data=$"):
+    with pytest.raises(wp.InputError, match=r'name it with data="rows\.csv"$'):
         wp.train("rows.csv", label="y")
 
 
