@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/signals.hpp"
+#include "core/text.hpp"
 
 namespace wolfepack::cli {
 
@@ -22,7 +23,7 @@ int certs_command(const std::filesystem::path& folder) {
   print_result(fmt::format(
       "Pass --tls {} to the trainer and to each node. A node needs only ca.pem, node.pem and "
       "node.key.\nAnyone who has node.key can join a run and read its data.\n",
-      folder.string()));
+      without_controls(folder.string())));
   return 0;
 }
 

@@ -234,7 +234,7 @@ void apply_override(toml::table& root, const std::string& assignment) {
                      parts[i] == "stage" || parts[i] == "layers" || parts[i] == "shortcut", key);
   }
   if (!node->is_table()) {
-    reject("{} is no key of one table, as stage.0.history and model.l2 are", key);
+    reject("{}: name a key of one table, as in stage.0.history or model.l2", key);
   }
   const bool is_one_space = assignment.substr(equals + 1) == " ";
   toml::table parsed;

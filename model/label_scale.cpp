@@ -26,20 +26,20 @@ double value_of_key(std::uint64_t key) {
   return std::bit_cast<double>((key & kSignBit) != 0 ? key ^ kSignBit : ~key);
 }
 
-/// For each target, the labels at these two places in ascending order.
-std::vector<double> order_statistics(const Architecture& architecture, const RowSet& rows,
-                                     std::uint64_t low, std::uint64_t high) {
-  std::vector<std::uint64_t> keys(2 * architecture.outputs);
+/// For each of the columns, its values at these places in ascending order.
+std::vector<double> order_statistics(const RowSet& rows, TallyKind kind, std::uint64_t columns,
+                                     const std::vector<std::uint64_t>& places) {
+  std::vector<std::uint64_t> keys(columns * places.size());
   std::vector<double> ranks;
   for (std::size_t i = 0; i < keys.size(); ++i)
-    ranks.push_back(static_cast<double>(i % 2 == 0 ? low : high));
+    ranks.push_back(static_cast<double>(places[i % places.size()]));
   for (int shift = 64 - kDigitBits; shift >= 0; shift -= kDigitBits) {
     // A double cannot hold a whole key, so each goes in halves.
     std::vector<double> given = {static_cast<double>(shift)};
     for (const std::uint64_t key : keys)
       given.insert(given.end(),
                    {static_cast<double>(key >> 32), static_cast<double>(key & UINT32_MAX)});
-    const std::vector<double> counts = rows.tally(TallyKind::label_digits, architecture, given);
+    const std::vector<double> counts = rows.tally(kind, {}, given);
     for (std::size_t i = 0; i < keys.size(); ++i) {
       std::uint64_t digit = 0;
       while (digit + 1 < kDigitValues && ranks[i] >= counts.at(i * kDigitValues + digit))
@@ -50,6 +50,10 @@ std::vector<double> order_statistics(const Architecture& architecture, const Row
   std::vector<double> values;
   for (const std::uint64_t key : keys) values.push_back(value_of_key(key));
   return values;
+}
+
+std::uint64_t rows_that_count(const RowSet& rows) {
+  return static_cast<std::uint64_t>(rows.tally(TallyKind::rows_with_weight).at(0));
 }
 
 double or_one(double size) { return size > 0 && std::isfinite(size) ? size : 1; }
@@ -65,11 +69,12 @@ std::vector<double> count_label_digits(const Examples& rows, const std::vector<d
     prefixes.push_back(key >> shift >> kDigitBits);
   }
   std::vector<double> counts(prefixes.size() * kDigitValues);
+  const std::size_t per_column = prefixes.size() / std::max<std::size_t>(rows.targets.width, 1);
   for (std::uint64_t row = 0; row < rows.targets.count; ++row) {
     if (weight_at(rows, row) == 0) continue;
     const double offset = rows.offsets.empty() ? 0 : rows.offsets.at(row);
     for (std::size_t i = 0; i < prefixes.size(); ++i) {
-      const std::uint64_t digits = sort_key(rows.targets.at(row, i / 2) - offset) >> shift;
+      const std::uint64_t digits = sort_key(rows.targets.at(row, i / per_column) - offset) >> shift;
       if (digits >> kDigitBits == prefixes[i]) ++counts[i * kDigitValues + digits % kDigitValues];
     }
   }
@@ -77,13 +82,19 @@ std::vector<double> count_label_digits(const Examples& rows, const std::vector<d
 }
 
 double label_spread(const Architecture& architecture, const RowSet& rows) {
-  const auto count = static_cast<std::uint64_t>(rows.tally(TallyKind::rows_with_weight).at(0));
+  const std::uint64_t count = rows_that_count(rows);
   for (std::uint64_t tail = count / 4;; tail /= 4) {
-    const std::vector<double> ends = order_statistics(architecture, rows, tail, count - 1 - tail);
+    const std::vector<double> ends = order_statistics(
+        rows, TallyKind::label_digits, architecture.outputs, {tail, count - 1 - tail});
     double total = 0;
     for (std::size_t i = 0; i < ends.size(); i += 2) total += ends[i + 1] - ends[i];
     if (total > 0 || tail == 0) return or_one(total / static_cast<double>(architecture.outputs));
   }
+}
+
+double weight_unit(const RowSet& rows) {
+  if (!rows.has_weights) return 1;
+  return order_statistics(rows, TallyKind::weight_digits, 1, {(rows_that_count(rows) - 1) / 4})[0];
 }
 
 double curvature_unit(const Architecture& architecture, const RowSet& rows) {

@@ -132,6 +132,8 @@ std::vector<double> tally_rows(const Tally& tally, Examples rows) {
     case TallyKind::offset_total: return {offset_total(loss, rows, tally.given.at(0))};
     case TallyKind::constant_fit: return constant_fit_totals(tally.architecture, rows, tally.given);
     case TallyKind::label_digits: return count_label_digits(rows, tally.given);
+    case TallyKind::weight_digits:
+      return count_label_digits({.targets = rows.weights, .weights = rows.weights}, tally.given);
     case TallyKind::largest_offset: return {largest_of(rows.offsets.values, std::identity())};
     case TallyKind::least_weight:
       return {rows.weights.empty() ? -1 : largest_of(rows.weights.values, negated_weight)};

@@ -23,9 +23,11 @@ enum class TallyKind : std::uint8_t {
   offset_total,
   /// Given constant outputs: the loss, the weight, and each output's slope and then its curvature.
   constant_fit,
-  /// Given a bit's place and two keys for each target, how many labels that agree with each key
+  /// Given a bit's place and as many keys for each target, how many labels that agree with each key
   /// above that place have each value of the next digit. Weights count only as being 0 or not.
   label_digits,
+  /// The same of the weights.
+  weight_digits,
   largest_offset,
   /// Each is negated: the least weight above 0, and the least label.
   least_weight,
@@ -39,8 +41,8 @@ enum class TallyKind : std::uint8_t {
 
 constexpr auto names_of(TallyKind /*tag*/) {
   return words("weight", "rows_with_weight", "label_totals", "least_loss", "offset_total",
-               "constant_fit", "label_digits", "largest_offset", "least_weight", "least_label",
-               "occurrences", "extents");
+               "constant_fit", "label_digits", "weight_digits", "largest_offset", "least_weight",
+               "least_label", "occurrences", "extents");
 }
 
 struct Tally {

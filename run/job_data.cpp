@@ -78,6 +78,9 @@ void JobData::check_data_unchanged() const {
 
 void check_has_one_source(const Job& job, const TrainingData& data) {
   if (!has_rows(data)) check_names_data(job);
+  if ((data.validation_frame.open || !data.validation_rows.empty()) &&
+      job.data.validation_fraction > 0)
+    reject("give validation rows or data.validation_fraction, not both");
   if (has_rows(data) && (!job.data.train.empty() || !job.data.shards.empty()))
     reject("the job names data.{}, but data was also given in memory",
            job.data.shards.empty() ? "train" : "shards");

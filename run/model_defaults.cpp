@@ -32,8 +32,7 @@ void fill_model_defaults(JobData& data) {
   if (model.l1 > 0) model.l2 = model.l2.value_or(0);
   if (model.l2) return;
   // This pulls each weight towards 0 as hard as one row does.
-  model.l2 =
-      curvature_unit(data.architecture(), rows) / rows.tally(TallyKind::rows_with_weight).at(0);
+  model.l2 = curvature_unit(data.architecture(), rows) * weight_unit(rows) / rows.weight();
   // The output layer's weights are in the labels' units, and so is their penalty. The others' are
   // not.
   if (model.layers.empty() || model.hidden_l2) return;

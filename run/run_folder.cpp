@@ -91,8 +91,9 @@ void check_replaces_only_ours(const RunFiles& run) {
   // A trainer publishes its address before it writes anything else.
   if (!is_present(run.lock())) taken.push_back(run.address());
   if (const auto file = std::ranges::find_if(taken, is_present); file != taken.end())
-    reject("a run would replace {}, which no run wrote; choose another {}", file->string(),
-           option::out);
+    reject(
+        "a run would replace {}, which no run wrote, and not even {} does that; choose another {}",
+        file->string(), option::overwrite, option::out);
 }
 
 void note_earlier_model(const RunFiles& run, const Note& note) {
@@ -129,11 +130,13 @@ fs::path model_file_at(const fs::path& path, const Note& note) {
 }
 
 RunFolder::RunFolder(fs::path path) : RunFiles{std::move(path)} {
-  check_replaces_only_ours(*this);
   std::error_code error;
   made_ = fs::create_directories(folder, error);
   errno = error.value();
-  if (!error && access(folder.c_str(), W_OK) == 0) lock_.emplace(lock(), O_RDWR | O_CREAT);
+  if (!error && access(folder.c_str(), W_OK) == 0) {
+    check_replaces_only_ours(*this);
+    lock_.emplace(lock(), O_RDWR | O_CREAT);
+  }
   if (!lock_ || !lock_->is_open()) {
     const std::string reason = system_reason();
     reject("cannot write to the folder {}: {}", folder.string(), reason);

@@ -53,7 +53,7 @@ TEST_F(CliTest, FiftyKillsAtRandomMomentsChangeNothing) {
   EXPECT_EQ(train("b", flags + limit)["parameters_hash"],
             train("a", kEndless + limit)["parameters_hash"]);
   EXPECT_EQ(metrics("b"), metrics("a"));
-  EXPECT_EQ(files_in("b").size(), 9) << "three checkpoints, five results and the lock";
+  EXPECT_EQ(files_in("b").size(), 10) << "three checkpoints, five results, the mark and the lock";
 }
 
 TEST_F(CliTest, CheckpointsDoNotGrowWithTheIterations) {
@@ -233,8 +233,11 @@ TEST_F(CliTest, ARunOnMixedKernelPathsSaysSo) {
 TEST_F(CliTest, AResumeLeavesAFolderOfOtherFilesAlone) {
   fs::create_directory(folder() / "a");
   folder().write("a/model.wolf", "mine");
-  expect_error(run("train job.toml --out a --resume"), 2, "no checkpoint to continue from");
+  expect_error(run("train job.toml --out a --resume"), 2, "which no run wrote");
   EXPECT_EQ(content_of(folder() / "a/model.wolf"), "mine");
+  train("b");
+  fs::rename(folder() / "b/model.wolf", folder() / "a/model.wolf");
+  expect_error(run("train job.toml --out a --resume"), 2, "no checkpoint to continue from");
 }
 
 TEST_F(CliTest, DataThatChangesUnderARunEndsIt) {

@@ -87,7 +87,7 @@ TEST_F(JobTest, MistakesAreNamed) {
   EXPECT_THAT(reading("oops"), rejects_with("line 4: this is not valid TOML"));
   EXPECT_THAT(reading("", {"model.l2=-1"}), rejects_with("model.l2 must be at least 0"));
   EXPECT_THAT(reading("", {"model.l2=nan"}), rejects_with("finite"));
-  EXPECT_THAT(reading("", {"seed=1.5"}), rejects_with("--set: seed must be a whole number"));
+  EXPECT_THAT(reading("", {"seed=1.5"}), rejects_with("seed must be a whole number"));
   EXPECT_THAT(reading("", {"model.layers=[{}]"}), rejects_with("units must be at least 1"));
   EXPECT_THAT(reading("", {"stage.3.history=1"}), rejects_with("from 0 to 1"));
   EXPECT_THAT(reading("", {"stage.history=1"}), rejects_with("as in stage.0.history"));

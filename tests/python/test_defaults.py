@@ -122,6 +122,17 @@ def test_hubers_threshold_is_a_tenth_of_the_distance_between_the_quartiles():
     )
 
 
+def test_counts_as_weights_are_repeated_rows():
+    random = np.random.default_rng(0)
+    frame = sample("gamma", random).assign(w=random.choice([0, 1, 1, 2, 30], 120))
+    repeated = frame.loc[frame.index.repeat(frame.w)].drop(columns="w")
+    assert_allclose(
+        fit(frame, "gamma", data__weight="w").predict(frame),
+        fit(repeated, "gamma").predict(frame),
+        rtol=1e-4,
+    )
+
+
 def test_a_lasso_has_no_ridge():
     frame = sample("squared", np.random.default_rng(0))
     default, plain = (

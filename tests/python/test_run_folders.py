@@ -99,7 +99,7 @@ def test_another_programs_files_are_never_touched(name, flag):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("theirs")
     before = contents("run")
-    with pytest.raises(wp.InputError, match=f"{name}, which no run wrote; choose another out="):
+    with pytest.raises(wp.InputError, match=f"{name}, which no run wrote.* choose another out="):
         train(out="run", **flag)
     assert contents("run") == before
 
