@@ -50,7 +50,8 @@ void TextFile::read_more() {
         job_key("data.encoding", "UTF-16LE"));
   }
   if (!valid) reject_bytes(line_ + count_lines(pending_));
-  if (ended_ && !pending_.empty() && pending_.back() != '\n') pending_ += '\n';
+  ended_in_mid_line_ = ended_ && !pending_.empty() && pending_.back() != '\n';
+  if (ended_in_mid_line_) pending_ += '\n';
 }
 
 void TextFile::check_utf8(std::string_view lines, std::uint64_t first_line) const {
@@ -101,6 +102,7 @@ void TextFile::next_wave(const Boundary& boundary, std::vector<TextBlock>& wave)
     pending_.assign(block.text, length);
     block.text.resize(length);
     block.first_line = std::exchange(line_, line_ + count_lines(block.text));
+    block.ends_in_mid_line = ended_in_mid_line_;
     bytes += length;
   }
   wave.resize(blocks);

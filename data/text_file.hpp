@@ -12,6 +12,8 @@ namespace wolfepack {
 struct TextBlock {
   std::string text;
   std::uint64_t first_line = 1;
+  /// Whether the file ends here with no line end of its own, as one that is cut off does.
+  bool ends_in_mid_line = false;
 };
 
 /// Reads text from start to end, in blocks that can be parsed side by side. Its memory does not
@@ -87,6 +89,7 @@ class TextFile {
   std::string pending_;
   std::uint64_t line_ = 1;
   bool ended_ = false;
+  bool ended_in_mid_line_ = false;
   bool after_return_ = false;
 };
 

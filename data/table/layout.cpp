@@ -147,9 +147,9 @@ std::optional<bool> find_row_names(const Candidate& best, const std::string& fil
                         std::ranges::any_of(best.body, &SampleRow::fills_last);
   if (!is_short) return options.row_names == false ? options.row_names : std::nullopt;
   if (options.row_names) return options.row_names;
-  if (best.has_row_names && (expected.rules < ReadingRules::third ||
-                             std::ranges::all_of(best.body, &SampleRow::is_like_r)))
-    return true;
+  const bool is_like_r =
+      best.header.is_like_r && std::ranges::all_of(best.body, &SampleRow::is_like_r);
+  if (best.has_row_names && (expected.rules < ReadingRules::third || is_like_r)) return true;
   if (expected.usual.row_names || !best.has_row_names) return expected.usual.row_names;
   reject(
       "{}, line {}: the header has {}, but the rows have {}; pass {} if each row starts with a "
@@ -191,12 +191,13 @@ Layout find_layout(std::string_view head, const std::string& file, const DataOpt
     layout.last_header_line = records.last_line();
     if (!options.header) check_is_header(layout.names, file, records.line());
     if (!options.header && expected.rules >= ReadingRules::third)
-      check_is_title(Records(head, 1, layout.dialect), layout, file, expected);
+      check_is_title(head, layout, file, expected);
     const auto row_names = layout.style.row_names = find_row_names(best, file, options, expected);
     if (row_names) layout.names.emplace(*row_names ? layout.names.begin() : layout.names.end());
   }
   if (best.separator != '\0') layout.style.separator = best.separator;
   layout.style.short_rows = find_short_rows(best, layout.named(), expected);
+  if (best.separator != ' ') layout.before_words = columns_before_words(records, layout.named());
   layout.style.numbers = find_number_style(records, layout, options, expected);
   layout.style.date_order =
       options.date_order ? options.date_order : find_date_order(records, layout, expected);

@@ -16,6 +16,9 @@ struct Layout {
   /// The header's first and last line, or 0.
   std::uint64_t header_line = 0;
   std::uint64_t last_header_line = 0;
+  /// If words follow the last column of numbers, the count of columns before them, or else 0. A row
+  /// may end there, since a gap in its middle would have moved a word among the numbers.
+  std::size_t before_words = 0;
 
   /// The count of columns up to the last that has a name.
   std::size_t named() const;

@@ -41,6 +41,7 @@ class Records {
   std::uint64_t last_line() const { return next_line_ - 1; }
   /// Whether the record's quotes make no sense, so that its cells are a guess.
   bool is_garbled() const { return garbled_; }
+  bool is_last() const { return rest_.empty(); }
   bool starts_quoted() const { return starts_quoted_; }
   std::size_t quoted_cells() const { return quoted_cells_; }
   /// How many rows of nothing but separators have been skipped.

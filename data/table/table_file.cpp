@@ -1,6 +1,8 @@
 #include "data/table/table_file.hpp"
 
 #include <algorithm>
+#include <bitset>
+#include <unordered_set>
 
 #include "core/errors.hpp"
 #include "data/table/layout.hpp"
@@ -17,11 +19,15 @@ struct FileFacts {
   ReadingRules rules;
   /// Layout::named(). Any row may leave out the later cells.
   std::size_t named = 0;
+  /// The names by which a second header is known, and their first bytes, which rule most rows out.
+  std::unordered_set<std::string_view> header_words = {};
+  std::bitset<256> initials = {};
 };
 
 class FileRows final : public TableRows {
  public:
-  FileRows(const FileFacts& file, Records& records) : file_(file), records_(records) {}
+  FileRows(const FileFacts& file, Records& records, bool may_be_cut)
+      : file_(file), records_(records), may_be_cut_(may_be_cut) {}
 
   /// Throws InputError unless the row's cells can be matched with the names.
   bool next() override {
@@ -72,7 +78,10 @@ class FileRows final : public TableRows {
   /// One word on a line is rather a remark than a row.
   bool may_be_short() const {
     const CellStyle& style = file_.layout.style;
-    return style.short_rows && (cells_.size() > 1 || parse_number(cells_[0], style.numbers));
+    const bool ends_before_words =
+        cells_.size() == file_.layout.before_words && !(may_be_cut_ && records_.is_last());
+    return (style.short_rows || ends_before_words) &&
+           (cells_.size() > 1 || parse_number(cells_[0], style.numbers));
   }
 
   /// Unnamed columns at the end are a writer's trailing separators, unless they hold something.
@@ -85,14 +94,19 @@ class FileRows final : public TableRows {
   }
 
   bool repeats_header() const {
-    return file_.named > 1 && cells_[file_.named - 1] == file_.layout.names[file_.named - 1] &&
-           file_.rules >= ReadingRules::third && file_.layout.header_line > 0 &&
-           std::ranges::equal(cells_.first(file_.named),
-                              std::span(file_.layout.names).first(file_.named));
+    if (cells_[0].empty() || !file_.initials[static_cast<unsigned char>(cells_[0][0])] ||
+        !file_.header_words.contains(cells_[0]))
+      return false;
+    std::unordered_set<std::string_view> seen;
+    const auto is_another_name = [&](std::string_view cell) {
+      return cell.empty() || (file_.header_words.contains(cell) && seen.insert(cell).second);
+    };
+    return std::ranges::all_of(cells_, is_another_name) && seen.size() > 1;
   }
 
   const FileFacts& file_;
   Records& records_;
+  bool may_be_cut_;
   std::span<const std::string_view> cells_;
 };
 
@@ -107,6 +121,11 @@ class TableFile final : public Table {
     text_.skip_lines(facts_.layout.last_header_line);
     set_names(facts_.layout.names);
     facts_.named = facts_.layout.named();
+    for (const std::string& name : names()) {
+      if (expected.rules < ReadingRules::third || name.empty() || parse_number(name)) continue;
+      facts_.header_words.insert(name);
+      facts_.initials.set(static_cast<unsigned char>(name[0]));
+    }
   }
 
   Format format() const override {
@@ -128,7 +147,7 @@ class TableFile final : public Table {
       Records records(block.text, block.first_line, dialect);
       if (keeps_empty_rows) records.keep_empty_rows();
       if (keeps_blank_lines) records.keep_blank_lines();
-      FileRows rows(facts_, records);
+      FileRows rows(facts_, records, block.ends_in_mid_line);
       auto use = work(rows);
       return std::pair(std::move(use), records.empty_rows());
     };

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import struct
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ _NUMBERS |= {"f2": "e", "f4": "f", "f8": "g"}
 _UNITS = {"s": "s", "ms": "m", "us": "u", "ns": "n"}
 # The key of a field's metadata that data/frame/frame_columns.cpp explains.
 _HOLDS = b"wolfepack:holds"
+# The type and the array that pyarrow exports.
+Capsules = tuple[object, object]
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,8 @@ class ArrowArray:
     buffers: Sequence[NDArray[Any] | None]
     name: bytes = b""
     metadata: bytes = bytes(4)
-    # A child may also be the pair of capsules that pyarrow exports.
-    children: Sequence["ArrowArray | tuple[object, object]"] = ()
-    dictionary: "ArrowArray | None" = None
+    children: Sequence["ArrowArray | Capsules"] = ()
+    dictionary: "ArrowArray | Capsules | None" = None
 
 
 def _metadata(key: bytes, value: bytes) -> bytes:
@@ -55,7 +57,7 @@ def _texts(values: Any) -> ArrowArray:
     return ArrowArray(b"U", len(encoded), [None, ends, np.frombuffer(b"".join(encoded), np.uint8)])
 
 
-def _indexed(codes: Any, levels: ArrowArray) -> ArrowArray:
+def _indexed(codes: Any, levels: ArrowArray | Capsules) -> ArrowArray:
     codes = np.ascontiguousarray(codes, np.int64)
     return ArrowArray(b"l", len(codes), [_bits(codes >= 0), codes], dictionary=levels)
 
@@ -64,15 +66,14 @@ def _spelled(values: Any) -> ArrowArray:
     """Values as Python prints them. Those that have no one type are read as a file's cells."""
     try:
         codes, distinct = values.factorize()
-    except (TypeError, NotImplementedError):  # Lists cannot be hashed.
+        is_named = sys.modules["pandas"].api.types.infer_dtype(distinct) in ("string", "period")
+        column = _indexed(codes, _texts(distinct.tolist()))
+    except (TypeError, NotImplementedError):  # Lists cannot be hashed, and pandas lacks some types.
         return ArrowArray(b"+l", len(values), [None])
-    column = _indexed(codes, _texts(distinct.tolist()))
-    if sys.modules["pandas"].api.types.infer_dtype(distinct) in ("string", "period"):
-        return column
-    return replace(column, metadata=_metadata(_HOLDS, b"cells"))
+    return column if is_named else replace(column, metadata=_metadata(_HOLDS, b"cells"))
 
 
-def _typed(values: Any) -> ArrowArray | tuple[object, object] | None:
+def _typed(values: Any) -> ArrowArray | Capsules | None:
     """What _spelled() takes, in Arrow's own type, where spelling it would lose that."""
     pandas = sys.modules["pandas"]
     if isinstance(values.dtype, pandas.ArrowDtype) and values.dtype.kind != "U":
@@ -96,7 +97,7 @@ def _column(values: Any) -> ArrowArray:
     if values.dtype.name == "category":
         distinct = values.array.categories
         levels = _column(distinct) if distinct.dtype.kind in "iufMm" else _texts(distinct.tolist())
-        return _indexed(values.array.codes, levels)
+        return _indexed(values.array.codes, levels.children[-1] if levels.children else levels)
     if is_plain and f"{dtype.kind}{dtype.itemsize}" in _NUMBERS:
         present = None if isinstance(values.dtype, np.dtype) else _bits(values.notna())
         numbers = values.to_numpy() if present is None else values.fillna(0).to_numpy(dtype)
@@ -177,7 +178,9 @@ def open_parquet(path: Path) -> object:
         ) from None
     try:
         # Otherwise it reads whole columns of a row group ahead, and keeps them.
-        file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False)
+        file = pyarrow.parquet.ParquetFile(
+            pyarrow.OSFile(os.fsencode(path)), buffer_size=1 << 18, pre_buffer=False
+        )
     except (pyarrow.ArrowException, OSError) as error:
         raise _core.InputError(f"cannot read {path}: {error}") from None
     batches = file.iter_batches(max(256, (1 << 18) // len(file.schema)), use_threads=False)

@@ -56,7 +56,9 @@ TEST_F(TablesTest, WeightedScoresStandBesideThePlainOnesAndDecide) {
   EXPECT_THAT(content_of(folder() / "a" / "report.html"),
               testing::AllOf(HasSubstr("<title>a</title>"), HasSubstr("kept model.l2 = 0.0001")));
 
-  quick("--weight n --set data.validation=t.csv --set stage.0.patience=2 --overwrite");
+  quick(
+      "--weight n --set data.validation=t.csv --set stage.0.patience=2 --set model.l2=5e-4 "
+      "--overwrite");
   EXPECT_LT(scores()["weighted"]["loss"], 0.02);
   folder().write("plain.csv", "g,y\na,yes\n");
   EXPECT_THAT(run("evaluate a plain.csv").err,

@@ -94,7 +94,7 @@ TEST_F(ColumnsTest, IdsAndTimesAreWarnedOfWithTheirKeys) {
 
 TEST_F(ColumnsTest, CountsAreToldOfThePoissonLoss) {
   fit_text("a,y\n1,0\n2,3\n1,1\n");
-  EXPECT_THAT(notes, HasSubstr("or for counts --loss poisson"));
+  EXPECT_THAT(notes, HasSubstr("or for counts model.loss = poisson"));
   notes.clear();
   fit_text("a,y\n1,0\n2,3\n1,-1\n");
   EXPECT_THAT(notes, Not(HasSubstr("poisson")));

@@ -28,7 +28,8 @@ class GuessesTest : public DataTest {
 
 TEST_F(GuessesTest, RowsAboveTheHeaderAreNotTakenForATitle) {
   const std::string table = "g,x,y\na,1,2.5\nb,2,3.5\n";
-  for (const char* above : {"g,y\nc,7.5\n", "g,y\nc,7.5\n\n", "c,3,7.5\n", "1,2\n3,4\n\n"}) {
+  for (const char* above :
+       {"g,y\nc,7.5\n", "g,y\nc,7.5\n\n", "g;y\nc;7.5\n", "c,3,7.5\n", "1,2\n3,4\n\n"}) {
     const std::string text = above + table + "a,3,4.5\n";
     const std::uint64_t line = 1 + std::ranges::count(std::string_view(above), '\n');
     options.header.reset();
@@ -39,11 +40,17 @@ TEST_F(GuessesTest, RowsAboveTheHeaderAreNotTakenForATitle) {
   options.header.reset();
   for (const char* above : {"Sales of 2024\n", "Rows,2\nMade,today\n", "Shop,Sales,Sales\n"})
     EXPECT_EQ(targets(fit_text(above + table)), (Values{2.5, 3.5})) << above;
-  EXPECT_THAT(fitting("g,y\na,u\ng,y\nb,v\n"), rejects_with("line 3: this repeats the header"));
+  for (const std::string again : {"g,y", "y,g"}) {
+    EXPECT_THAT(fitting("g,y\na,u\n" + again + "\nb,v\n"),
+                rejects_with("line 3: this repeats the header"));
+  }
+  options.label = {"1"};
+  EXPECT_EQ(features(fit_text("0,1\n0,1\n5,0\n")), (Values{0, 5}));
 }
 
 TEST_F(GuessesTest, AKeySaysWhichCellHasNoNameAndTheModelKeepsIt) {
   for (const char* text : {"x\ty\n1\t5\t0.5\n2\t6\t1.5\n", "x;y\n1;5;0,5\n2;6;1,5\n",
+                           "x,y\n\"1\",5,0.5\n\"2\",6,1.5\n",
                            "\"x\",\"y\"\n\"1\",\"5\",\"0.5\"\n\"2\",\"6\",\"1.5\"\n"}) {
     options.row_names.reset();
     EXPECT_THAT(fitting(text), rejects_with("data.row_names = true")) << text;
@@ -64,7 +71,10 @@ TEST_F(GuessesTest, ShortRowsAreAWritersHabitOrElseAnError) {
   const Dataset data = fit_text("y,x,note\n0.5,1\n1.5,2,late\n2.5,3\n");
   EXPECT_EQ(features(data), (Values{1, 1, 0, 2, 0, 1, 3, 1, 0}));
   EXPECT_EQ(features_for(data.schema, file_of("x,note\n4\n")), (Values{4, 1, 0}));
-  // A file that is cut off, a name too many, a remark, and a gap between blanks.
+  const std::string one_short = "y,x,note\n0.5,1,a\n1.5,2,a\n2.5,3";
+  EXPECT_EQ(features(fit_text(one_short + "\n")), (Values{1, 0, 1, 2, 0, 1, 3, 1, 0}));
+  EXPECT_THAT(fitting(one_short), rejects_with("line 4: the row has 2 cells"));
+  // A row that may lack any cell, a name too many, a remark, and a gap between blanks.
   for (const char* text : {"y,a,b\n0.5,1,2\n1.5,2,3\n2.5,3", "y,a,b\n0.5,1\n1.5,2\n",
                            "y,x,note\nu,1\nv,2,late\nu,3\nThe end\n", "y a b\n1 2\n2 3 4\n3 5\n"})
     EXPECT_THAT(fitting(text), rejects_with("but the header has 3 names")) << text;

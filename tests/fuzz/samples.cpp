@@ -42,7 +42,7 @@ std::vector<std::string> samples_of(Format format) {
               gzipped(table),
               "when,y\n2024-02-29T13:05:00+01:00,0\n2023-12-31 08:00,1\n",
               "when;y\n31.12.2023;0\n1.2.2024;1\n",
-              "Title;;\r\n\r\nA;words;Y\r\n1,5;caf\xe9 au lait;0\r\n1.200,5;Tea;1\r\n",
+              "Title;;\r\n\r\nA;words;Y\r\n1,5;café au lait;0\r\n1.200,5;Tea;1\r\n",
               "\xff\xfey\0\t\0a\0\r\0001\0\t\0002\0\r\0003\0\t\0004\0"s};
     case Format::libsvm:
       return {"+1 1:0.5 7:-2e3\n-1 qid:3 9:1 2:4 # note\n\n1\n", "0.5 0:1\r\n2 3:1"};
