@@ -1,6 +1,8 @@
 """Trains on a Dask frame, with a node on each worker. It needs `pip install 'wolfepack[dask]'`."""
 
+import atexit
 import tempfile
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,6 +43,18 @@ def _tell(message: Message) -> None:
         distributed.warn(message.text)
 
 
+@contextmanager
+def _delaying_exit() -> Iterator[None]:
+    """Dask does not wait for a task that has seceded, and Python would abort it as it exits."""
+    ended = threading.Event()
+    wait = atexit.register(partial(ended.wait, _RETRY_SECONDS))
+    try:
+        yield
+    finally:
+        ended.set()
+        atexit.unregister(wait)
+
+
 def _serve(
     address: str,
     certificates: dict[str, bytes],
@@ -67,7 +81,7 @@ def _serve(
         (path, name, partial(read, path), key in worker.data)
         for path, (name, key) in shards.items()
     ]
-    with tempfile.TemporaryDirectory(dir=worker.local_directory) as folder:
+    with _delaying_exit(), tempfile.TemporaryDirectory(dir=worker.local_directory) as folder:
         for name, content in certificates.items():
             Path(folder, name).write_bytes(content)
         own = {
