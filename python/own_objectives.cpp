@@ -14,6 +14,29 @@
 namespace wolfepack::python {
 namespace {
 
+/// Gives one of the library's threads a state in Python for as long as it lives. Making one for
+/// each call costs more than a cheap function does.
+class ThreadState {
+ public:
+  static void keep() { thread_local const ThreadState state; }
+  ThreadState(const ThreadState&) = delete;
+  ThreadState& operator=(const ThreadState&) = delete;
+
+ private:
+  ThreadState() {
+    if (PyGILState_GetThisThreadState() != nullptr) return;
+    PyGILState_Ensure();
+    own_ = PyEval_SaveThread();
+  }
+  ~ThreadState() {
+    if (own_ == nullptr || Py_IsInitialized() == 0) return;
+    PyEval_RestoreThread(own_);
+    PyGILState_Release(PyGILState_UNLOCKED);
+  }
+
+  PyThreadState* own_ = nullptr;
+};
+
 /// A method of the objective, which any thread may copy, and call even after the run has ended.
 class BoundMethod {
  public:
@@ -60,6 +83,7 @@ template <class T>
 decltype(RowSum<T>::sum) sum_of(nb::handle objective) {
   return [sum = BoundMethod(objective, "sum")](std::span<const T> x, std::uint64_t begin,
                                                std::uint64_t end, std::span<T> gradient) {
+    ThreadState::keep();
     const nb::gil_scoped_acquire lock;
     return sum(nb::make_tuple(copied_array(x), begin, end, array_or_none(gradient)));
   };
@@ -69,6 +93,7 @@ ResidualFunction residuals_of(nb::handle objective) {
   return [fill = BoundMethod(objective, "residuals")](
              std::span<const double> x, std::uint64_t begin, std::uint64_t end,
              std::span<double> residuals, std::span<double> jacobian) {
+    ThreadState::keep();
     const nb::gil_scoped_acquire lock;
     fill(nb::make_tuple(copied_array(x), begin, end, borrowed_array(residuals),
                         array_or_none(jacobian)));

@@ -39,7 +39,11 @@ void ValueLog::restore(std::vector<KnownValue> saved, const Objective& objective
 
 void ValueLog::add(const Pass& pass, const Evaluation& result) {
   if (!std::isfinite(result.objective)) return;
-  values_.size() > 1 ? values_.pop_back() : project();
+  if (values_.size() > 1) {
+    values_.pop_back();
+  } else {
+    project();
+  }
   const Request& request = pass.request;
   values_.push_back({pass.point.parameters,
                      result.objective,
@@ -51,6 +55,17 @@ void ValueLog::add(const Pass& pass, const Evaluation& result) {
                      request.batch_rows,
                      request.batch_runs});
   gradient_ = request.kind == RequestKind::gradient ? result.gradient : ConstBuffer();
+}
+
+void ValueLog::add_iterate(const Iterate& iterate, const Objective& objective,
+                           std::uint64_t portions) {
+  // The optimiser adds the L1 term itself.
+  const ConstBuffer l1 = objective.parts().kinks_at({}).l1;
+  double smooth = iterate.objective;
+  for (std::size_t i = 0; i < l1.size; ++i)
+    smooth -= value_at(l1, i) * std::abs(value_at(iterate.point, i));
+  const Request all{.kind = RequestKind::loss, .positions = {0, objective.row_count(Split::train)}};
+  add({all, {iterate.point, {}}, portions}, {smooth, {}});
 }
 
 void ValueLog::project() {

@@ -18,6 +18,7 @@ class ValueLog {
 
   /// Passes over a result that is not finite.
   void add(const Pass& pass, const Evaluation& result);
+  void add_iterate(const Iterate& iterate, const Objective& objective, std::uint64_t portions);
   const std::vector<KnownValue>& values();
 
  private:

@@ -49,24 +49,12 @@ void Trainer::resume(Checkpoint checkpoint) {
   clock_.continue_from(progress_.seconds);
   saved_iterations_ = progress_.iterations;
   last_is_published_ = progress_.last && !validation_due();
-  if (values_) restore_values();
-}
-
-/// A checkpoint from before values were saved has one all the same, in a full-batch iterate.
-void Trainer::restore_values() {
+  if (!values_) return;
   values_->restore(progress_.known_values, objective_);
-  if (!values_->empty() || stage_->uses_batches() || !progress_.last ||
-      progress_.last->stage != progress_.stage)
-    return;
-  const Iterate& iterate = stage_->optimizer().iterate();
-  const ConstBuffer l1 = objective_.parts().kinks_at({}).l1;
-  double smooth = iterate.objective;
-  for (std::size_t i = 0; i < l1.size; ++i)
-    smooth -= value_at(l1, i) * std::abs(value_at(iterate.point, i));
-  values_->add({{.kind = RequestKind::loss, .positions = {0, objective_.row_count(Split::train)}},
-                {iterate.point, {}},
-                plan_.portions},
-               {smooth, {}});
+  // A checkpoint from before values were saved has one all the same, in a full-batch iterate.
+  if (values_->empty() && !stage_->uses_batches() && progress_.last &&
+      progress_.last->stage == progress_.stage)
+    values_->add_iterate(stage_->optimizer().iterate(), objective_, plan_.portions);
   progress_.known_values = values_->values();
 }
 

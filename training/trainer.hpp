@@ -100,7 +100,6 @@ class Trainer final : public Program {
 
   Phase next_phase();
   Phase end_run(Stop stop);
-  void restore_values();
   void begin_training();
   void continue_from(const RunEnd& earlier);
   bool callback_stops(bool has_new_iteration) const;

@@ -51,7 +51,8 @@ DetachableWorker::~DetachableWorker() {
   std::unique_lock lock(shared_->mutex);
   const bool is_stuck = shared_->work.has_value();
   lock.unlock();
-  is_stuck ? thread_.detach() : thread_.join();
+  if (is_stuck) thread_.detach();
+  if (!is_stuck) thread_.join();
 }
 
 Report DetachableWorker::run(const Assignment& assignment) {

@@ -249,6 +249,32 @@ TEST_F(NodeTest, AnExceptionOnANodeReachesTheCallerAndAnotherObjectiveIsRefused)
   EXPECT_THAT([&] { trainer.get(); }, with_text);
 }
 
+TEST_F(NodeTest, ANodeThatGivesNanIsDroppedEvenIfItsSumsWouldStayOnIt) {
+  const auto bowl = [](double fault) {
+    return RowSum<double>{[=](auto x, std::uint64_t begin, std::uint64_t end, auto gradient) {
+                            const auto rows = static_cast<double>(end - begin);
+                            double loss = 0;
+                            for (std::size_t i = 0; i < x.size(); ++i) {
+                              loss += rows * (x[i] - 1) * (x[i] - 1);
+                              gradient[i] = rows * 2 * (x[i] - 1);
+                            }
+                            gradient.back() += fault;
+                            return loss;
+                          },
+                          4, "bowl"};
+  };
+  options.shared_memory = false;
+  options.wait_for = 2;
+  std::vector<std::string> codes;
+  options.on_note = [&](const Message& message) { codes.push_back(message.code); };
+  auto sound = start_node(bowl(0));
+  auto faulty = start_node(bowl(NAN));
+  EXPECT_NEAR(minimize(bowl(0), Values(300'000), options).x.back(), 1, 1e-9);
+  EXPECT_EQ(std::ranges::count(codes, "node_dropped"), 1);
+  EXPECT_THAT([&] { faulty.get(); }, rejects_with("NaN"));
+  sound.get();
+}
+
 /// Two residuals in each row, of a line's points against a circle's.
 Residuals arcs(bool has_jacobian) {
   const auto evaluate = [](std::span<const double> x, std::uint64_t begin, std::uint64_t end,
