@@ -18,7 +18,7 @@ from ._objective import Array, Objective
 from ._options import HOST_OPTIONS, RUN_OPTIONS, PathLike, assignments, check_known
 from ._progress import progress_options
 from ._signals import saving_on_termination
-from ._threads import one_thread_each
+from ._threads import one_thread_each, undisturbed
 from ._workers import Workers, can_fork, default_processes, in_a_fork
 
 _JOB_KEYS = {
@@ -140,11 +140,12 @@ class Launch:
                 progress_options(self.progress, on_note=self.options.get("on_note", report))
             )
             options["evaluators"] = min(self.evaluators, parts)
+            workers = None
             if self.objective.has_rows or options["evaluators"] > 1:
-                stack.enter_context(one_thread_each())
-            workers = (
-                self._fork(options, stack) if options["evaluators"] > 1 and can_fork() else None
-            )
+                with undisturbed():
+                    stack.enter_context(one_thread_each())
+                    if options["evaluators"] > 1 and can_fork():
+                        workers = self._fork(options, stack)
             found = _unless_raised(
                 self.objective,
                 partial(call, assignments(keys), options),

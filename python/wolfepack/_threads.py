@@ -33,7 +33,7 @@ os.register_at_fork(after_in_child=lambda: setattr(_shared, "lock", threading.RL
 def undisturbed() -> Iterator[None]:
     """For a short change to the whole process, such as a fork, by one thread at a time.
 
-    Ctrl-C waits for its end. Python would drop it within a hook of a fork or a callback from C.
+    Ctrl-C waits for its end. Python would drop it in a fork's hook, a C callback or a finaliser.
     """
     caught: list[int] = []
     handlers = {}

@@ -64,6 +64,9 @@ def _forked(work: Callable[[Connection], None]) -> Iterator[tuple[BaseProcess, C
         _leave_signals_to(parent)
         near.close()
         work(far)
+        with suppress(AttributeError, OSError, ValueError):
+            sys.stdout.flush()
+        os._exit(0)  # The parent's exit hooks are not for a fork. A thread pool's would fail.
 
     def end() -> None:
         with undisturbed():

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +29,16 @@ def squares(p, start, stop):
     return errors @ errors, 2 * np.array([np.ones_like(x), -p[0] * x]) * np.exp(-p[1] * x) @ errors
 
 
+@contextmanager
 def script(text):
     prefix = f"import sys; sys.path.insert(0, {os.path.dirname(__file__)!r})\n"
     prefix += "from test_own_failures import *\n"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, "-c", prefix + text], **pipes)
+    with subprocess.Popen([sys.executable, "-c", prefix + text], **pipes) as run:
+        try:
+            yield run
+        finally:
+            run.kill()
 
 
 def failing(function, fault, *, in_fork, after=0):
@@ -147,6 +153,8 @@ wp.minimize(hanging, [1, 1], jac=True, rows=X.size, evaluators=2)
 
 def test_ctrl_c_at_any_moment_is_a_keyboard_interrupt_and_leaves_nothing_behind():
     text = """
+import gc
+gc.disable()  # Python drops a KeyboardInterrupt that comes in a finaliser, in any program.
 endless = {"method": "sgd", "max_epochs": 0, "learning_rate": 1e-9, "batch_size": 3200}
 before = threadpool_info()
 for delay in np.random.default_rng(0).uniform(0, 0.15, 25):
@@ -219,6 +227,20 @@ def test_runs_on_several_threads_leave_the_limits_of_blas_as_they_were():
         before = blas()
         list(pool.map(fit, range(3)))
         assert blas() == before
+
+
+@pytest.mark.filterwarnings("error")
+def test_forks_of_a_pools_thread_end_cleanly(monkeypatch):
+    def once_they_have_ended(workers):
+        for worker in workers._all:
+            worker.process.join(60)
+        return complaint(workers)
+
+    complaint = wp._workers.Workers.complaint
+    monkeypatch.setattr("wolfepack._workers.Workers.complaint", once_they_have_ended)
+    with ThreadPoolExecutor() as pool:
+        fit = pool.submit(wp.least_squares, gaps, [1, 1], rows=X.size, evaluators=2)
+        assert fit.result().success
 
 
 def run_out_of_memory(_):
