@@ -3,6 +3,14 @@
 #include "core/buffer.hpp"
 
 namespace wolfepack {
+namespace {
+
+ConstBuffer stored_as(DType type, std::vector<double> values) {
+  if (type == DType::f64) return owning(std::move(values));
+  return host_buffer(type, values);
+}
+
+}  // namespace
 
 void Batch::begin_row() {
   starts_.push_back(indices_.size());
@@ -11,9 +19,10 @@ void Batch::begin_row() {
 
 Examples Batch::finish() {
   const std::uint64_t rows = starts_.size();
-  const auto rows_from = [&](DType type, const std::vector<double>& values) {
-    return values.empty() ? DenseRows{}
-                          : DenseRows{host_buffer(type, values), rows, values.size() / rows};
+  const auto rows_from = [&](DType type, std::vector<double>& values) {
+    const std::uint64_t count = values.size();
+    return count == 0 ? DenseRows{}
+                      : DenseRows{stored_as(type, std::move(values)), rows, count / rows};
   };
   Examples examples{
       {}, 1, rows_from(target_type(schema_), targets_), rows_from(DType::f64, weights_)};
@@ -26,7 +35,7 @@ Examples Batch::finish() {
         values_[k] /= static_cast<double>(starts_[row + 1] - starts_[row]);
     }
     examples.sparse = {owning(std::move(starts_)), owning(std::move(indices_)),
-                       host_buffer(schema_.type, values_), rows, width_};
+                       stored_as(schema_.type, std::move(values_)), rows, width_};
   } else {
     examples.inputs = rows_from(schema_.type, values_);
   }

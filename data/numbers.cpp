@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <string>
 
 #include "data/words.hpp"
@@ -24,6 +25,18 @@ std::size_t leading_digits(std::string_view text) {
   return std::min(text.find_first_not_of(kDigits), text.size());
 }
 
+/// The number in the `count` bytes before `end`, or -1 unless all are digits. It reads eight bytes,
+/// and joins their digits in pairs, fours and then eights (Lemire 2021).
+std::int64_t last_digits(const char* end, std::ptrdiff_t count) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, end - sizeof word, sizeof word);
+  word = (word ^ 0x3030303030303030) & ~std::uint64_t{0} << 8 * (8 - count);
+  if ((((word + 0x7676767676767676) | word) & 0x8080808080808080) != 0) return -1;
+  word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+  word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+  return static_cast<std::uint32_t>(word * 10'000 + (word >> 32));
+}
+
 /// Up to 15 digits and a power of ten are exact in a double, so their quotient is rounded rightly
 /// (Clinger 1990). With fast_float 3.9 alone, converting 20 columns of CSV took 43% more CPU time
 /// for cells with four decimals, and 34% more for integers below 256 (AMD EPYC, GCC 12).
@@ -41,7 +54,16 @@ double parse_short(std::string_view text, char decimal) {
     return next - first;
   };
   if (take_digits() == 0) return NAN;
-  const auto places = next != text.end() && *next == decimal ? (++next, take_digits()) : 0;
+  std::ptrdiff_t places = 0;
+  if (next != text.end() && *next == decimal) {
+    places = text.end() - ++next;
+    const bool fills_a_word = text.size() >= 8 && places >= 1 && places <= 8;
+    if (const auto fraction = fills_a_word ? last_digits(text.end(), places) : -1; fraction >= 0) {
+      digits = digits * static_cast<std::int64_t>(kPowers[places]) + fraction;
+      next = text.end();
+    }
+    take_digits();
+  }
   return next == text.end() ? static_cast<double>(digits * (1 - 2 * negative)) / kPowers[places]
                             : NAN;
 }

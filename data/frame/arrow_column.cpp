@@ -97,7 +97,11 @@ void ArrowColumn::add(const ArrowArray& array, std::vector<std::int64_t> rows,
   if (!is_readable()) std::ranges::fill(rows, kNull);
   const ArrowArray& values = is_readable() ? find_values(type_, array, rows) : array;
   out.begin_column(decoder_.kind);
-  for (const std::int64_t at : rows) at == kNull ? out.add_null() : decoder_.add(values, at, out);
+  if (decoder_.add_all) {
+    decoder_.add_all(values, rows, out);
+  } else {
+    for (const std::int64_t at : rows) at == kNull ? out.add_null() : decoder_.add(values, at, out);
+  }
 
   // Ids too long for a double must stay distinct, so a part that has any keeps all its digits.
   const auto is_long = [](std::uint64_t word) {

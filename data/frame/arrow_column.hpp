@@ -15,7 +15,7 @@ class ArrowColumn {
   ArrowColumn(const ArrowSchema& type, ReadingRules rules);
 
   /// Whether the type holds one number, truth value, time or text in each row.
-  bool is_readable() const { return static_cast<bool>(decoder_.add); }
+  bool is_readable() const { return decoder_.can_read(); }
   bool holds_names() const { return decoder_.are_names; }
   /// The name of the values' extension type, if they have one.
   std::string_view extension() const;

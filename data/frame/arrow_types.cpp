@@ -17,9 +17,14 @@ namespace {
 
 template <class T>
 Decoder numbers(CellKind kind = CellKind::number, double divisor = 1) {
-  return {kind, [=](const ArrowArray& array, std::int64_t at, BlockWriter& out) {
-            out.add(static_cast<double>(value_in<T>(array, at)) / divisor);
-          }};
+  const auto add_all = [=](const ArrowArray& array, std::span<const std::int64_t> positions,
+                           BlockWriter& out) {
+    out.add_numbers(positions.size(), [&](std::size_t i) -> double {
+      return positions[i] < 0 ? NAN
+                              : static_cast<double>(value_in<T>(array, positions[i])) / divisor;
+    });
+  };
+  return {.kind = kind, .add_all = add_all};
 }
 
 template <class T>

@@ -14,12 +14,16 @@ namespace wolfepack {
 /// Reads the values of one type. Its functions take a position in an array's buffers.
 struct Decoder {
   CellKind kind = CellKind::number;
-  /// Empty if the type cannot be read.
   std::function<void(const ArrowArray&, std::int64_t at, BlockWriter&)> add = {};
   /// Set for numbers that may have more digits than a double, and spells all of them.
   std::function<std::string(const ArrowArray&, std::int64_t at)> digits = {};
   /// Whether the values name things, and so are categories whatever they look like.
   bool are_names = false;
+  /// In place of `add` for plain numbers, which it adds with no call for each. A position below 0
+  /// is null.
+  std::function<void(const ArrowArray&, std::span<const std::int64_t>, BlockWriter&)> add_all = {};
+
+  bool can_read() const { return add || add_all; }
 };
 
 /// By a format alone, which is how values are stored. Truth values, dates and times become text.

@@ -78,6 +78,12 @@ class BlockWriter {
     return std::span(words_).subspan(words_[2 * columns_ - 1]);
   }
   void add(double number) { words_.push_back(std::bit_cast<std::uint64_t>(number)); }
+  /// Adds `count` numbers, each of which `number_at` gives by its place among them.
+  void add_numbers(std::size_t count, const auto& number_at) {
+    words_.resize(words_.size() + count);
+    std::uint64_t* words = words_.data() + words_.size() - count;
+    for (std::size_t i = 0; i < count; ++i) words[i] = std::bit_cast<std::uint64_t>(number_at(i));
+  }
   void add(std::string_view text) { words_.push_back(text_.append(text).size()); }
   void add_null() {
     is_spelled(kind_) ? words_.push_back(text_.size() | FrameBlock::kNullBit) : add(NAN);

@@ -76,6 +76,12 @@ bool ColumnSurvey::holds_its_total(bool in_last_row) const {
   return own != 0 && std::abs(total_.value() - 2 * own) <= 1e-4 * std::abs(own);
 }
 
+void ColumnSurvey::refine_steps(double value) {
+  // A double has no more digits than these, and no larger power of ten is exact.
+  while (!is_on_steps(value) && steps_ <= 1e22) steps_ *= 10;
+  if (std::abs(value) * steps_ > 1e14 || steps_ > 1e22) steps_ = INFINITY;
+}
+
 double ColumnSurvey::shift() const {
   std::vector<double> sorted = first_numbers_;
   std::ranges::sort(sorted);

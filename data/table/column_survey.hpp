@@ -38,13 +38,7 @@ class ColumnSurvey {
   /// Notes how many digits a number has, for fits_float().
   void add_digits(double value) {
     all_floats_ = all_floats_ && value == static_cast<float>(value);
-    for (; steps_ < INFINITY; steps_ *= 10) {
-      // Adding and taking away this constant rounds to a whole number.
-      constexpr double kRounder = 0x1.8p52;
-      const double count = value * steps_;
-      if (std::abs(count) > 0x1p50 || steps_ > 1e22) steps_ = INFINITY;
-      if ((count + kRounder - kRounder) / steps_ == value) return;
-    }
+    if (steps_ < INFINITY && !is_on_steps(value)) refine_steps(value);
   }
   /// A label that is a number, but is written as a code, such as 007.
   void add_code() { has_codes_ = true; }
@@ -119,6 +113,14 @@ class ColumnSurvey {
   };
 
   double shift() const;
+  /// Whether the value is a whole number of steps, but for two roundings.
+  bool is_on_steps(double value) const {
+    // Adding and taking away this constant rounds to a whole number.
+    constexpr double kRounder = 0x1.8p52;
+    const double count = value * steps_;
+    return std::abs(count + kRounder - kRounder - count) <= 0x1p-51 * std::abs(count);
+  }
+  void refine_steps(double value);
 
   std::uint64_t numbers_ = 0;
   std::uint64_t nonzero_ = 0;

@@ -59,10 +59,14 @@ class Surveyor {
  private:
   void add(ColumnSurvey& column, const Field& field, TableRows& row, std::size_t place) const {
     const double number = field.kind || field.part != DatePart::none ? NAN : row.number(place);
-    if (!std::isnan(number)) {
-      if (field.is_label && is_code(number, row, place)) column.add_code();
-      return add_number(column, number, field.is_label);
-    }
+    if (std::isnan(number)) return add_other(column, field, row, place);
+    if (field.is_label && is_code(number, row, place)) column.add_code();
+    add_number(column, number, field.is_label);
+  }
+
+  // Out of line, so that the loop over numbers stays tight.
+  [[gnu::noinline]] void add_other(ColumnSurvey& column, const Field& field, TableRows& row,
+                                   std::size_t place) const {
     if (field.kind == ColumnKind::text)
       return for_each_word(row.text(place), needs_.rules,
                            [&](std::string_view word) { column.add_word(word); });
@@ -86,8 +90,8 @@ class Surveyor {
   }
 
   void add_number(ColumnSurvey& column, double number, bool is_label) const {
-    column.add_number(number, is_label);
     if (needs_.keeps_digits) column.add_digits(number);
+    column.add_number(number, is_label);
   }
 
   /// A frame's numbers are spelled only when they are asked for, which is quick for whole ones.

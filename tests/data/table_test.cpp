@@ -245,7 +245,8 @@ TEST(Numbers, AreRoundedAsStrtodRoundsThem) {
     const std::string text = fmt::format("{:.{}f}", value, seed % 17);
     ASSERT_EQ(parse_number(text), std::strtod(text.c_str(), nullptr)) << text;
   }
-  for (const char* text : {"", "-", ".", "1.2.3", "--1", "+-1", "1e", "0x10", "1 2"})
+  for (const char* text : {"", "-", ".", "1.2.3", "--1", "+-1", "1e", "0x10", "1 2",
+                           "1.23456:", "1.2345/7", "1.2345\u00b2"})
     EXPECT_FALSE(parse_number(text)) << text;
 }
 
