@@ -3,9 +3,9 @@
 
 #include "model/label_scale.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "model/baseline.hpp"
 
@@ -56,7 +56,11 @@ std::uint64_t rows_that_count(const RowSet& rows) {
   return static_cast<std::uint64_t>(rows.tally(TallyKind::rows_with_weight).at(0));
 }
 
-double or_one(double size) { return size > 0 && std::isfinite(size) ? size : 1; }
+/// The least that is above 0 and finite, or 1 if there is none.
+double least_size(std::vector<double> sizes) {
+  std::erase_if(sizes, [](double size) { return !(size > 0 && std::isfinite(size)); });
+  return sizes.empty() ? 1 : std::ranges::min(sizes);
+}
 
 }  // namespace
 
@@ -81,15 +85,19 @@ std::vector<double> count_label_digits(const Examples& rows, const std::vector<d
   return counts;
 }
 
-double label_spread(const Architecture& architecture, const RowSet& rows) {
+std::vector<double> label_spreads(const Architecture& architecture, const RowSet& rows) {
   const std::uint64_t count = rows_that_count(rows);
+  std::vector<double> spreads(architecture.outputs);
   for (std::uint64_t tail = count / 4;; tail /= 4) {
-    const std::vector<double> ends = order_statistics(
-        rows, TallyKind::label_digits, architecture.outputs, {tail, count - 1 - tail});
-    double total = 0;
-    for (std::size_t i = 0; i < ends.size(); i += 2) total += ends[i + 1] - ends[i];
-    if (total > 0 || tail == 0) return or_one(total / static_cast<double>(architecture.outputs));
+    const std::vector<double> ends =
+        order_statistics(rows, TallyKind::label_digits, spreads.size(), {tail, count - 1 - tail});
+    for (std::size_t k = 0; k < spreads.size(); ++k) {
+      if (spreads[k] == 0) spreads[k] = ends[2 * k + 1] - ends[2 * k];
+    }
+    if (tail == 0 || std::ranges::count(spreads, 0) == 0) break;
   }
+  std::erase_if(spreads, [](double spread) { return !std::isnormal(spread); });
+  return spreads.empty() ? std::vector{1.0} : spreads;
 }
 
 double weight_unit(const RowSet& rows) {
@@ -100,19 +108,20 @@ double weight_unit(const RowSet& rows) {
 double curvature_unit(const Architecture& architecture, const RowSet& rows) {
   const LossDescriptor& loss = descriptor_of(architecture.loss);
   if (loss.targets != TargetKind::linked) return 1;
-  const std::vector<double> means = label_averages(architecture, rows);
-  const double mean =
-      std::accumulate(means.begin(), means.end(), 0.0) / static_cast<double>(means.size());
-  return mean > 0 ? or_one(loss.typical_curvature(
-                        {.mean = mean, .parameter = architecture.loss_parameter()}))
-                  : 1;
+  std::vector<double> curvatures;
+  for (const double mean : label_averages(architecture, rows)) {
+    if (mean > 0)
+      curvatures.push_back(
+          loss.typical_curvature({.mean = mean, .parameter = architecture.loss_parameter()}));
+  }
+  return least_size(curvatures);
 }
 
 double loss_unit(const Architecture& architecture, const RowSet& rows) {
   if (descriptor_of(architecture.loss).targets != TargetKind::residuals) return 1;
   const double loss =
       fit_of_constant(architecture, rows, constant_outputs(architecture, rows)).loss;
-  return or_one(2 * loss / static_cast<double>(architecture.outputs));
+  return least_size({2 * loss / static_cast<double>(architecture.outputs)});
 }
 
 }  // namespace wolfepack

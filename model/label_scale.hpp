@@ -7,16 +7,17 @@
 
 namespace wolfepack {
 
-/// The distance between the quartiles of the labels less their offsets, averaged over the targets.
-/// Where the quartiles are equal it takes quantiles farther out, and for constant labels it is 1.
-double label_spread(const Architecture& architecture, const RowSet& rows);
+/// For each target that varies, the distance between the quartiles of its labels less their
+/// offsets, or between quantiles farther out if those are equal. If none varies, it holds a 1.
+std::vector<double> label_spreads(const Architecture& architecture, const RowSet& rows);
 
 /// The weight that counts as one row: the lower quartile of those above 0. The mean would take a
 /// table of counts for very few rows, and the least would hang on a single one.
 double weight_unit(const RowSet& rows);
 
 /// The factor by which the loss's curvature grows with the labels' units: their mean under the
-/// Poisson loss, a power of that under Tweedie's, and otherwise 1.
+/// Poisson loss, a power of that under Tweedie's, and otherwise 1. Of several targets it is the
+/// least, since a penalty that suits a larger one would flatten the others.
 double curvature_unit(const Architecture& architecture, const RowSet& rows);
 
 /// For a loss of residuals, twice the best constant's loss on one target, such as the labels'

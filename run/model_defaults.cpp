@@ -1,5 +1,7 @@
 #include "run/model_defaults.hpp"
 
+#include <algorithm>
+
 #include "core/errors.hpp"
 #include "model/label_scale.hpp"
 
@@ -27,12 +29,18 @@ void fill_model_defaults(JobData& data) {
            job_key("model.l2"));
   if (data.identity.rules < ReadingRules::third) return fill_earlier_defaults(data);
   const RowSet rows = data.rows(Split::train);
-  if (data.schema.loss == Loss::huber && !model.huber_delta)
-    model.huber_delta = kHuberShare * label_spread(data.architecture(), rows);
   if (model.l1 > 0) model.l2 = model.l2.value_or(0);
+  double curvature = 1;
+  if (data.schema.loss == Loss::huber && !(model.huber_delta && model.l2)) {
+    const auto [least, most] = std::ranges::minmax(label_spreads(data.architecture(), rows));
+    model.huber_delta = model.huber_delta.value_or(kHuberShare * least);
+    // A lower threshold leaves fewer rows where the loss curves.
+    curvature = std::min(1.0, *model.huber_delta / (kHuberShare * most));
+  }
   if (model.l2) return;
+  curvature *= curvature_unit(data.architecture(), rows);
   // This pulls each weight towards 0 as hard as one row does.
-  model.l2 = curvature_unit(data.architecture(), rows) * weight_unit(rows) / rows.weight();
+  model.l2 = curvature * weight_unit(rows) / rows.weight();
   // The output layer's weights are in the labels' units, and so is their penalty. The others' are
   // not.
   if (model.layers.empty() || model.hidden_l2) return;

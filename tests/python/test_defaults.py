@@ -122,6 +122,16 @@ def test_hubers_threshold_is_a_tenth_of_the_distance_between_the_quartiles():
     )
 
 
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "gamma", "tweedie"])
+def test_a_target_in_large_units_does_not_flatten_another(loss):
+    frame = sample(loss, np.random.default_rng(0)).drop(columns="w")
+    keys = {"model.loss": loss}
+    both = wp.train(data=frame.assign(z=1000 * frame.y), label=["y", "z"], overrides=keys).model
+    assert_allclose(
+        both.predict(frame)[:, 0], fit(frame, loss).predict(frame), rtol=5e-3, atol=5e-3
+    )
+
+
 def test_counts_as_weights_are_repeated_rows():
     random = np.random.default_rng(0)
     frame = sample("gamma", random).assign(w=random.choice([0, 1, 1, 2, 30], 120))

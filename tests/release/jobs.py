@@ -153,7 +153,7 @@ JOBS = {
     "dense-squared": Job(
         _mixed("amount"), {"loss": "squared", "layers": [_TANH]}, [_LBFGS], COMPARABLE
     ),
-    "tweedie": _later(_mixed("count"), {"loss": "tweedie", "tweedie_power": 1.3}),
+    "tweedie": _later(_mixed("count"), {"loss": "tweedie", "tweedie_power": 1.3}, [_PLAIN]),
     "poisson-unpenalised": _later(_mixed("count"), {"loss": "poisson", "l2": 0.0}),
     "residual": _later(
         samples.idx,

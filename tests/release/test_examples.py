@@ -51,7 +51,7 @@ def trainer_or_node(build, file):
 def job(build, file):
     keys = tomllib.loads(file.read_text())
     if not (data := file.parent / keys["data"]["train"]).exists():
-        pytest.skip(f"needs {data.parent.name}")
+        pytest.skip(f"needs {data}")
     limits = [
         f"stage.{index}.max_evaluations={20 if 'batch_size' in stage else 2}"
         for index, stage in enumerate(keys.get("stage", [{}]))

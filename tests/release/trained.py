@@ -37,7 +37,7 @@ class Trained:
     def limit(self, build, run):
         """Within the last stage, and with batches in the middle of an epoch."""
         last = len(self.job.stages) - 1
-        count = 70 if "batch_size" in self.job.stages[last] else 4
+        count = 70 if "batch_size" in self.job.stages[last] else 4 if build.is_first else 2
         build.command(*self.words(run, "--set", f"stage.{last}.max_evaluations={count}"))
 
     def kill(self, build, run):
