@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -122,6 +123,8 @@ class TorchObjective:
         with torch.enable_grad():
             if (modes := tuple(part.training for part in self._parts)) != self._checked_modes:
                 self._check(x, arguments)
+                if has_rows:
+                    self._check_empty_sum(*arguments)
                 self._checked_modes, self._adds_up = modes, self._is_random
             self.load(x)
             if has_rows and not self._adds_up:
@@ -190,3 +193,15 @@ class TorchObjective:
                 "and add any other term only when start is 0"
             )
         self._adds_up = True
+
+    def _check_empty_sum(self, _start: int, stop: int, *rest: Any) -> None:
+        """No rounding hides a term that every call adds, if the call has no rows."""
+        extra = 0.0
+        # Many modules cannot take an empty batch.
+        with suppress(Exception), torch.random.fork_rng(devices=[]):
+            extra = self._loss(stop, stop, *rest).item()
+        if abs(extra) > 0:
+            raise ValueError(
+                f"loss must be a sum over its rows, but it gives {extra:.6g} for no rows at all; "
+                "add any other term only when start is 0"
+            )

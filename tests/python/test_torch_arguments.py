@@ -214,3 +214,15 @@ def test_rows_that_are_sorted_by_class_train_as_well_as_shuffled_ones():
         return wp.minimize(objective, objective.x0, rows=1024, **call).fun
 
     assert loss_after(np.arange(1024)) < 1.02 * loss_after(random.permutation(1024))
+
+
+def test_a_small_term_that_every_call_adds_is_refused():
+    torch.manual_seed(0)
+    module, x = torch.nn.Linear(3, 1), torch.randn(64, 3)
+
+    def loss(start, stop):
+        return (module(x[start:stop]) - 100).square().sum() + module.weight.square().sum()
+
+    objective = wp.TorchObjective(module, loss)
+    with pytest.raises(ValueError, match="for no rows at all"):
+        wp.minimize(objective, objective.x0, rows=64, evaluators=1)
