@@ -25,7 +25,7 @@ struct OptionName {
   std::string_view value = {};
 
   Text operator()(std::string_view given) const;
-  operator Text() const { return (*this)(value); }
+  operator Text() const { return (*this)(value); }  // NOLINT(google-explicit-constructor)
 };
 
 /// Such as "model.loss".

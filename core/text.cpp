@@ -75,7 +75,7 @@ std::string one_of(std::span<const std::string_view> choices) {
 
 bool is_utf8(std::string_view text) {
   return utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                            std::ssize(text), nullptr, 0, {}) >= 0;
+                            std::ssize(text), nullptr, 0, UTF8PROC_STABLE) >= 0;
 }
 
 std::string without_controls(std::string_view text, LineBreaks breaks) {

@@ -1,5 +1,4 @@
-// Quantiles are found by radix selection, whose counts add up exactly over shards. So they depend
-// on neither the order of the rows nor where those lie.
+// Quantiles are found by radix selection, whose counts add up over shards, and which holds no rows.
 
 #include "model/label_scale.hpp"
 
@@ -8,6 +7,7 @@
 #include <cmath>
 
 #include "model/baseline.hpp"
+#include "model/row_values.hpp"
 
 namespace wolfepack {
 namespace {
@@ -15,6 +15,9 @@ namespace {
 constexpr int kDigitBits = 8;
 constexpr std::size_t kDigitValues = 1 << kDigitBits;
 constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63;
+// Equal weights put a round share just between two rows, where rounding would choose.
+constexpr double kPastATie = 1 + 1e-6;
+constexpr double kLightShare = 0.05;
 
 /// Keys are in the order of their numbers.
 std::uint64_t sort_key(double value) {
@@ -26,13 +29,14 @@ double value_of_key(std::uint64_t key) {
   return std::bit_cast<double>((key & kSignBit) != 0 ? key ^ kSignBit : ~key);
 }
 
-/// For each of the columns, its values at these places in ascending order.
-std::vector<double> order_statistics(const RowSet& rows, TallyKind kind, std::uint64_t columns,
-                                     const std::vector<std::uint64_t>& places) {
-  std::vector<std::uint64_t> keys(columns * places.size());
+/// For each of the columns, the first values in ascending order by which these shares of the rows'
+/// weight are passed.
+std::vector<double> quantiles(const RowSet& rows, TallyKind kind, std::uint64_t columns,
+                              const std::vector<double>& shares) {
+  std::vector<std::uint64_t> keys(columns * shares.size());
+  const double weight = rows.weight();
   std::vector<double> ranks;
-  for (std::size_t i = 0; i < keys.size(); ++i)
-    ranks.push_back(static_cast<double>(places[i % places.size()]));
+  for (std::size_t i = 0; i < keys.size(); ++i) ranks.push_back(weight * shares[i % shares.size()]);
   for (int shift = 64 - kDigitBits; shift >= 0; shift -= kDigitBits) {
     // A double cannot hold a whole key, so each goes in halves.
     std::vector<double> given = {static_cast<double>(shift)};
@@ -42,18 +46,20 @@ std::vector<double> order_statistics(const RowSet& rows, TallyKind kind, std::ui
     const std::vector<double> counts = rows.tally(kind, {}, given);
     for (std::size_t i = 0; i < keys.size(); ++i) {
       std::uint64_t digit = 0;
-      while (digit + 1 < kDigitValues && ranks[i] >= counts.at(i * kDigitValues + digit))
-        ranks[i] -= counts[i * kDigitValues + digit++];
+      double passed = 0;
+      // Rounding may leave the rank just beyond the last digit that any row has.
+      for (std::uint64_t next = 0; next < kDigitValues && ranks[i] >= passed; ++next) {
+        const double count = counts.at(i * kDigitValues + next);
+        if (count > 0) digit = next;
+        passed += count;
+      }
+      ranks[i] -= passed - counts[i * kDigitValues + digit];
       keys[i] |= digit << shift;
     }
   }
   std::vector<double> values;
   for (const std::uint64_t key : keys) values.push_back(value_of_key(key));
   return values;
-}
-
-std::uint64_t rows_that_count(const RowSet& rows) {
-  return static_cast<std::uint64_t>(rows.tally(TallyKind::rows_with_weight).at(0));
 }
 
 /// The least that is above 0 and finite, or 1 if there is none.
@@ -75,26 +81,26 @@ std::vector<double> count_label_digits(const Examples& rows, const std::vector<d
   std::vector<double> counts(prefixes.size() * kDigitValues);
   const std::size_t per_column = prefixes.size() / std::max<std::size_t>(rows.targets.width, 1);
   for (std::uint64_t row = 0; row < rows.targets.count; ++row) {
-    if (weight_at(rows, row) == 0) continue;
+    const double weight = weight_at(rows, row);
     const double offset = rows.offsets.empty() ? 0 : rows.offsets.at(row);
     for (std::size_t i = 0; i < prefixes.size(); ++i) {
       const std::uint64_t digits = sort_key(rows.targets.at(row, i / per_column) - offset) >> shift;
-      if (digits >> kDigitBits == prefixes[i]) ++counts[i * kDigitValues + digits % kDigitValues];
+      if (digits >> kDigitBits == prefixes[i])
+        counts[i * kDigitValues + digits % kDigitValues] += weight;
     }
   }
   return counts;
 }
 
 std::vector<double> label_spreads(const Architecture& architecture, const RowSet& rows) {
-  const std::uint64_t count = rows_that_count(rows);
   std::vector<double> spreads(architecture.outputs);
-  for (std::uint64_t tail = count / 4;; tail /= 4) {
+  for (double tail = kPastATie / 4;; tail /= 4) {
     const std::vector<double> ends =
-        order_statistics(rows, TallyKind::label_digits, spreads.size(), {tail, count - 1 - tail});
+        quantiles(rows, TallyKind::label_digits, spreads.size(), {tail, 1 - tail});
     for (std::size_t k = 0; k < spreads.size(); ++k) {
       if (spreads[k] == 0) spreads[k] = ends[2 * k + 1] - ends[2 * k];
     }
-    if (tail == 0 || std::ranges::count(spreads, 0) == 0) break;
+    if (tail * static_cast<double>(rows.rows) < 1 || std::ranges::count(spreads, 0) == 0) break;
   }
   std::erase_if(spreads, [](double spread) { return !std::isnormal(spread); });
   return spreads.empty() ? std::vector{1.0} : spreads;
@@ -102,7 +108,7 @@ std::vector<double> label_spreads(const Architecture& architecture, const RowSet
 
 double weight_unit(const RowSet& rows) {
   if (!rows.has_weights) return 1;
-  return order_statistics(rows, TallyKind::weight_digits, 1, {(rows_that_count(rows) - 1) / 4})[0];
+  return quantiles(rows, TallyKind::weight_digits, 1, {kPastATie * kLightShare})[0];
 }
 
 double curvature_unit(const Architecture& architecture, const RowSet& rows) {

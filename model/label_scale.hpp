@@ -11,8 +11,9 @@ namespace wolfepack {
 /// offsets, or between quantiles farther out if those are equal. If none varies, it holds a 1.
 std::vector<double> label_spreads(const Architecture& architecture, const RowSet& rows);
 
-/// The weight that counts as one row: the lower quartile of those above 0. The mean would take a
-/// table of counts for very few rows, and the least would hang on a single one.
+/// The weight that counts as one row: that below which the rows hold a twentieth of all the weight.
+/// The mean would take counts for too few rows, and the least would hang on a row that hardly
+/// counts.
 double weight_unit(const RowSet& rows);
 
 /// The factor by which the loss's curvature grows with the labels' units: their mean under the

@@ -23,7 +23,8 @@ class NetworkObjective final : public Objective {
   const FitOptions& options() const { return options_; }
 
   /// It may be called only while no run is using the objective.
-  void set_penalties(double l2, double l1) {
+  void set_penalties(double l2, double l1, std::optional<double> hidden_l2) {
+    options_.hidden_l2 = hidden_l2;
     options_.l2 = l2;
     options_.l1 = l1;
   }

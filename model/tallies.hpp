@@ -23,8 +23,8 @@ enum class TallyKind : std::uint8_t {
   offset_total,
   /// Given constant outputs: the loss, the weight, and each output's slope and then its curvature.
   constant_fit,
-  /// Given a bit's place and as many keys for each target, how many labels that agree with each key
-  /// above that place have each value of the next digit. Weights count only as being 0 or not.
+  /// Given a bit's place and as many keys for each target: of the labels that agree with each key
+  /// above that place, the weight of those with each value of the next digit.
   label_digits,
   /// The same of the weights.
   weight_digits,

@@ -23,6 +23,8 @@ struct JobData {
   std::string name = {};
   /// What was said while it was read.
   std::vector<Message> notes = {};
+  /// Set if model.hidden_l2 is this multiple of model.l2, wherever a sweep takes that.
+  std::optional<double> hidden_ratio = std::nullopt;
   std::vector<FileWatch> watches = {};
   /// The names that came with arrays in memory. Its arrays and frames are empty.
   TrainingData names = {};

@@ -37,15 +37,24 @@ void fill_model_defaults(JobData& data) {
     // A lower threshold leaves fewer rows where the loss curves.
     curvature = std::min(1.0, *model.huber_delta / (kHuberShare * most));
   }
-  if (model.l2) return;
-  curvature *= curvature_unit(data.architecture(), rows);
-  // This pulls each weight towards 0 as hard as one row does.
-  model.l2 = curvature * weight_unit(rows) / rows.weight();
-  // The output layer's weights are in the labels' units, and so is their penalty. The others' are
-  // not.
-  if (model.layers.empty() || model.hidden_l2) return;
-  if (const double unit = loss_unit(data.architecture(), rows); unit != 1)
-    model.hidden_l2 = *model.l2 * unit;
+  std::optional<double> ratio = data.hidden_ratio;
+  if (!model.l2) {
+    // This pulls each weight towards 0 as hard as one row does.
+    model.l2 =
+        curvature * curvature_unit(data.architecture(), rows) * weight_unit(rows) / rows.weight();
+    ratio = default_hidden_ratio(data);
+  }
+  if (ratio) model.hidden_l2 = *ratio * *model.l2;
+}
+
+// The output layer's weights are in the labels' units, and so is their penalty. The others' are
+// not.
+std::optional<double> default_hidden_ratio(const JobData& data) {
+  const ModelOptions& model = data.job.model;
+  if (model.layers.empty() || model.hidden_l2 || data.identity.rules < ReadingRules::third)
+    return std::nullopt;
+  const double unit = loss_unit(data.architecture(), data.rows(Split::train));
+  return unit != 1 ? std::optional(unit) : std::nullopt;
 }
 
 }  // namespace wolfepack

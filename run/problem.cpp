@@ -174,7 +174,8 @@ Problem load_shards(const Job& job, const RunOptions& options, Session& session)
 void Problem::set_penalties(Penalties penalties) {
   job.model.l2 = penalties.l2;
   job.model.l1 = penalties.l1;
-  objective->set_penalties(penalties.l2, penalties.l1);
+  if (hidden_ratio) job.model.hidden_l2 = *hidden_ratio * penalties.l2;
+  objective->set_penalties(penalties.l2, penalties.l1, job.model.hidden_l2);
 }
 
 std::optional<Separation> Problem::separation() const {

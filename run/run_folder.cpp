@@ -15,15 +15,20 @@ namespace wolfepack {
 namespace fs = std::filesystem;
 namespace {
 
-// The mark's first line says whose the folder is. The second is there while model.wolf is not the
-// result of the folder's run.
+// The mark's first line says whose the folder is. A second is there until a run that follows an
+// earlier one has a result.
 constexpr std::string_view kMark = "wolfepack run folder\n";
-constexpr std::string_view kEarlierModel = "wolfepack run folder\nearlier model\n";
+constexpr std::string_view kResumed = "wolfepack run folder\nresumed\n";
+constexpr std::string_view kOverwritten = "wolfepack run folder\noverwritten\n";
 
 /// A link that leads nowhere counts too.
 bool is_present(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(path, ignored));
+}
+
+bool is_marked(const RunFiles& run, std::string_view mark) {
+  return first_bytes(run.mark(), mark.size()) == mark;
 }
 
 void remove_file(const fs::path& file) {
@@ -52,6 +57,27 @@ void remove_empty_folders(const RunFiles& run) {
     rmdir(folder.c_str());
 }
 
+void remove_run(const RunFiles& run) {
+  if (!is_present(run.folder)) return;
+  std::ranges::for_each(files_beside_model(run), remove_file);
+  remove_file(run.model());
+  remove_empty_folders(run);
+}
+
+/// The model stays in place too, for those who predict with it meanwhile.
+void set_aside(const RunFiles& run) {
+  std::vector<fs::path> files = files_beside_model(run);
+  if (std::error_code ignored; fs::exists(run.model(), ignored)) files.push_back(run.model());
+  for (const fs::path& file : files) {
+    const fs::path place = run.replaced().folder / file.lexically_relative(run.folder);
+    fs::create_directories(place.parent_path());
+    // Some file systems have no hard links, and the checkpoints may lie on another disk.
+    if (linkat(AT_FDCWD, file.c_str(), AT_FDCWD, place.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      fs::copy_file(file, place);
+    if (file != run.model()) remove_file(file);
+  }
+}
+
 /// Files that a killed trainer had not finished.
 void remove_partial_files(const RunFiles& files) {
   std::error_code ignored;
@@ -68,8 +94,12 @@ void remove_partial_files(const RunFiles& files) {
   }
 }
 
+bool has_our_model(const RunFiles& run) {
+  return first_bytes(run.model(), kModelFile.magic.size()) == kModelFile.magic;
+}
+
 /// Folders of format versions 1 and 2 have no mark. They are known by a checkpoint, or if they
-/// have none, by how a run writes its job.
+/// have none, by how a run writes its job, with something that shows that job to be no mere copy.
 bool is_unmarked_run(const RunFiles& run) {
   const auto is_checkpoint = [](const fs::path& file) {
     return first_bytes(file, kCheckpointFile.magic.size()) == kCheckpointFile.magic;
@@ -78,15 +108,14 @@ bool is_unmarked_run(const RunFiles& run) {
   const bool has_written_job =
       job.starts_with("seed = ") && job.find("\ntf32 = ") != std::string::npos;
   return std::ranges::any_of(run.checkpoints().files(), is_checkpoint) ||
-         (has_written_job && (is_present(run.checkpoint_folder()) || is_present(run.metrics()))) ||
+         (has_written_job && (is_present(run.lock()) || has_our_model(run))) ||
          (run.holds_a_sweep() && is_unmarked_run(run.sweep_part(0)));
 }
 
 void check_replaces_only_ours(const RunFiles& run) {
-  if (first_bytes(run.mark(), kMark.size()) == kMark || is_unmarked_run(run)) return;
+  if (is_marked(run, kMark) || is_unmarked_run(run)) return;
   std::vector<fs::path> taken = files_beside_model(run);
-  if (first_bytes(run.model(), kModelFile.magic.size()) != kModelFile.magic)
-    taken.push_back(run.model());
+  if (!has_our_model(run)) taken.push_back(run.model());
   taken.insert(taken.end(), {run.mark(), run.replaced().folder});
   // A trainer publishes its address before it writes anything else.
   if (!is_present(run.lock())) taken.push_back(run.address());
@@ -97,8 +126,8 @@ void check_replaces_only_ours(const RunFiles& run) {
 }
 
 void note_earlier_model(const RunFiles& run, const Note& note) {
-  if (!note || first_bytes(run.mark(), kEarlierModel.size()) != kEarlierModel) return;
-  const bool is_replaced = is_present(run.replaced().folder);
+  const bool is_replaced = is_marked(run, kOverwritten);
+  if (!note || !(is_replaced || is_marked(run, kResumed))) return;
   note(as_warning(
       "earlier_model",
       "{} is the earlier model, from before its run was {}; the latest run is under way, "
@@ -167,30 +196,30 @@ RunFolder::~RunFolder() {
   rmdir(folder.c_str());
 }
 
-bool RunFolder::is_being_overwritten() const { return is_present(replaced().folder); }
+bool RunFolder::is_being_overwritten() const { return is_marked(*this, kOverwritten); }
+
+void RunFolder::check_restarts_overwrite(const RunFiles& begun, std::string_view job_text) const {
+  if (first_bytes(begun.job(), job_text.size() + 1) == job_text) return;
+  reject(
+      "the run in {} was being overwritten by another job, which left no checkpoint; to go on with "
+      "the earlier run, move {} to a folder of its own and resume that, or pass {} to start again",
+      folder.string(), replaced().folder.string(), option::overwrite);
+}
 
 void RunFolder::claim(bool overwrites) const {
   check_still_ours();
-  write_file(mark(), is_present(model()) ? kEarlierModel : kMark);
   remove_partial_files(*this);
-  if (!overwrites) return remove_file(summary());  // It told how the run ended before.
-  // If a run is set aside already, it is the last that had a result, and this one had none.
-  const bool keeps = !is_being_overwritten() && holds_a_run();
-  if (keeps) fs::create_directory(replaced().folder);
-  for (const fs::path& file : files_beside_model(*this)) {
-    if (!keeps) {
-      remove_file(file);
-      continue;
-    }
-    const fs::path place = replaced().folder / file.lexically_relative(folder);
-    fs::create_directories(place.parent_path());
-    std::error_code error;
-    fs::rename(file, place, error);
-    if (!error) continue;
-    // The checkpoints may be linked to another disk.
-    fs::copy_file(file, place);
-    remove_file(file);
+  if (is_being_overwritten()) {
+    // The run that is set aside is the last that had a result, and this one has had none.
+    if (overwrites) std::ranges::for_each(files_beside_model(*this), remove_file);
+  } else if (overwrites && holds_a_run()) {
+    remove_run(replaced());
+    write_file(mark(), kOverwritten);
+    set_aside(*this);
+  } else {
+    write_file(mark(), is_present(model()) ? kResumed : kMark);
   }
+  remove_file(summary());  // It told how the run ended before.
 }
 
 void RunFolder::begin(std::string_view job_text, bool overwrites) const {
@@ -205,14 +234,12 @@ void RunFolder::begin(std::string_view job_text, bool overwrites) const {
   write_file(job(), job_text);
 }
 
-void RunFolder::commit(bool has_model) const {
+void RunFolder::commit(bool has_model, StopReason reason) const {
   check_still_ours();
-  if (is_being_overwritten()) {
-    if (!has_model) remove_file(model());
-    for (const fs::path& file : files_beside_model(replaced())) remove_file(file);
-    remove_empty_folders(replaced());
-  }
+  if (is_being_overwritten() && !has_model) remove_file(model());
   write_file(mark(), kMark);
+  // Such a run is only paused, and its model may have learnt nothing yet.
+  if (reason != StopReason::time_limit) remove_run(replaced());
 }
 
 void RunFolder::publish_address(const std::string& text) {

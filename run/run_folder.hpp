@@ -6,6 +6,7 @@
 
 #include "core/files.hpp"
 #include "serialization/checkpoint_store.hpp"
+#include "wolfepack/summary.hpp"
 
 namespace wolfepack {
 
@@ -25,7 +26,7 @@ struct RunFiles {
   /// Says that the files above are a run's, and so may be replaced.
   std::filesystem::path mark() const { return folder / ".wolfepack"; }
   std::filesystem::path lock() const { return folder / ".lock"; }
-  /// Where an overwritten run waits until the new one has a result. Its model stays in place.
+  /// Where an overwritten run waits until the new one has finished.
   RunFiles replaced() const { return {folder / "replaced-run"}; }
   CheckpointStore checkpoints() const { return CheckpointStore(checkpoint_folder()); }
 
@@ -52,13 +53,16 @@ class RunFolder : public RunFiles {
   void check_still_ours() const;
   /// Whether a run has been set aside, and the one in its place has had no result yet.
   bool is_being_overwritten() const;
+  /// For a resume with no checkpoint while is_being_overwritten(). Throws InputError unless the job
+  /// is the one that `begun` has, since another would cost the user the run that was set aside.
+  void check_restarts_overwrite(const RunFiles& begun, std::string_view job_text) const;
   /// Marks the folder as ours, and its model as an earlier one. Sets aside a run that it
   /// overwrites.
   void claim(bool overwrites) const;
   /// Claims the folder, makes it ready for checkpoints, and writes the job.
   void begin(std::string_view job_text, bool overwrites) const;
-  /// The run's result is on the disk, so whatever it replaces can go.
-  void commit(bool has_model) const;
+  /// The run's result is on the disk, so if it has finished, whatever it replaces can go.
+  void commit(bool has_model, StopReason reason) const;
   void publish_address(const std::string& text);
 
  private:

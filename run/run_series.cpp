@@ -20,10 +20,7 @@ RunSeries::RunSeries(const TrainOptions& options) : options_(options) {
   if (!options.out.empty()) folder_.emplace(options.out);
   admission_ = open_admission(options);
   if (!folder_ || !folder_->holds_a_run() || options.overwrite) return;
-  // A sweep that was killed as it overwrote a run may have left only that run's model.
-  const bool has_not_begun =
-      folder_->is_being_overwritten() && !std::filesystem::exists(folder_->job());
-  if (!options.resume || !(folder_->holds_a_sweep() || has_not_begun)) {
+  if (!options.resume || !folder_->holds_a_sweep()) {
     reject("{} already holds a run; pass {} if it is this sweep, or {} to replace it",
            options.out.string(), option::resume, option::overwrite);
   }
@@ -54,9 +51,12 @@ Trained RunSeries::run(const Problem& problem, const std::function<Start(bool)>&
         options_.on_note(message);
     };
   }
-  Session session(problem.job, own, Series{admission_, !is_last, [&] {
-                                             if (runs_ == 0) begin();
-                                           }});
+  Session session(problem.job, own,
+                  Series{admission_, !is_last,
+                         [&] {
+                           if (runs_ == 0) begin();
+                         },
+                         runs_ == 0 ? folder() : nullptr});
   Trained trained = train_in(session, problem, start(session.resumed() != nullptr), use);
   story_ = session.story();
   ++runs_;

@@ -333,7 +333,7 @@ Ending Session::conclude(const Task& task, Trainer& trainer) {
   if (folder_) {
     folder_->check_still_ours();
     write_file(folder_->summary(), json_text(ending.summary));
-    if (yields_model(reason)) folder_->commit(!task.objective.parts().own);
+    if (yields_model(reason)) folder_->commit(!task.objective.parts().own, reason);
   }
   story_.summary = ending.summary;
   write_report();
@@ -344,6 +344,9 @@ Ending Session::run(Task task) {
   choose_device(task);
   choose_portions(task);
   if (folder_) task.identity.job = job_text(task.job);
+  const RunFolder* whole = series_ ? series_->begun_in : folder();
+  if (options_.resume && !checkpoint_ && whole != nullptr && whole->is_being_overwritten())
+    whole->check_restarts_overwrite(*folder_, task.identity.job);
   if (checkpoint_) check_resumable(task.job, task.identity.contents, *checkpoint_, note_);
   end_call();
   Engine engine(task.objective, engine_options(task));

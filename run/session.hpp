@@ -50,6 +50,8 @@ struct Series {
   bool goes_on = false;
   /// Is called once all input is accepted, before the folder is changed.
   std::function<void()> on_accepted;
+  /// For the first run, the series' own folder if it has one.
+  const RunFolder* begun_in = nullptr;
 };
 
 struct Ending {

@@ -147,7 +147,9 @@ class Sweeper {
       data_.job.model.l2 = 0;
     if (!swept_.values.empty()) return;
     JobData filled = data_;
+    if (!swept_.is_l1()) filled.job.model.l2 = 0;
     fill_model_defaults(filled);
+    if (!swept_.is_l1()) data_.hidden_ratio = default_hidden_ratio(filled);
     swept_.values = (swept_.is_l1() ? l1_range : l2_range)(filled.architecture(), data_.train,
                                                            data_.standardized_features());
   }
@@ -266,7 +268,7 @@ class Sweeper {
     story.summary = kept;
     write_file(folder->report(), report_html(story));
     write_file(folder->summary(), json_text(kept));
-    folder->commit(true);
+    folder->commit(true, kept.stop_reason);
     return kept;
   }
 

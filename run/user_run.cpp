@@ -160,6 +160,21 @@ Task UserRun::make_task() const {
   return task;
 }
 
+/// A script may draw its start at random, so another one is no reason to refuse a resume.
+void UserRun::keep_first_start(Settings& contents) const {
+  const std::string key = "start";
+  const std::string hash = hash_text(hash_bytes(problem_.start.data, problem_.start.bytes()));
+  const RunIdentity* resumed = session_->resumed();
+  if (resumed == nullptr) contents[key] = hash;
+  if (resumed == nullptr || !resumed->contents.contains(key)) return;
+  contents[key] = resumed->contents.at(key);
+  if (contents[key] == hash) return;
+  session_->note()(as_note("start_ignored",
+                           "This run began at another start, and goes on from its checkpoint; to "
+                           "begin at the new one, pass {}",
+                           option::overwrite));
+}
+
 template <class T>
 Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& deliver,
                         const decltype(Task::examine)& examine) {
@@ -176,7 +191,9 @@ Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& del
     if (deliver) deliver(point, summary);
     return ModelStory{};
   };
-  Ending ending = session_.emplace(job_, on_the_host<RunOptions>(options_)).run(std::move(task));
+  session_.emplace(job_, on_the_host<RunOptions>(options_));
+  if (session_->folder() != nullptr) keep_first_start(task.identity.contents);
+  Ending ending = session_->run(std::move(task));
   Minimum<T> result{std::move(ending.summary),
                     vector_of<T>(ending.parameters.empty() ? problem_.start : ending.parameters),
                     {},

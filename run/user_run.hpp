@@ -33,6 +33,7 @@ class UserRun {
 
  private:
   Task make_task() const;
+  void keep_first_start(Settings& contents) const;
   Evaluation run_pass(Backend& host, const Pass& pass);
 
   const MinimizeOptions& options_;

@@ -27,8 +27,8 @@ struct Text {
   };
 
   Text() = default;
-  Text(std::string plain) : words(std::move(plain)) {}
-  Text(const char* plain) : words(plain) {}
+  Text(std::string plain) : words(std::move(plain)) {}  // NOLINT(google-explicit-constructor)
+  Text(const char* plain) : words(plain) {}             // NOLINT(google-explicit-constructor)
 
   bool empty() const { return words.empty() && mentions.empty(); }
   /// Escapes whatever could control a terminal. By default, options are spelled as in C++.
@@ -56,7 +56,7 @@ struct Message {
 
   /// The text, after "Note: " or "Warning: " if it is one.
   std::string line(const Spelling& spell = {}) const;
-  operator std::string() const { return line(); }
+  operator std::string() const { return line(); }  // NOLINT(google-explicit-constructor)
 };
 
 }  // namespace wolfepack

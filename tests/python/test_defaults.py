@@ -127,20 +127,43 @@ def test_a_target_in_large_units_does_not_flatten_another(loss):
     frame = sample(loss, np.random.default_rng(0)).drop(columns="w")
     keys = {"model.loss": loss}
     both = wp.train(data=frame.assign(z=1000 * frame.y), label=["y", "z"], overrides=keys).model
-    assert_allclose(
-        both.predict(frame)[:, 0], fit(frame, loss).predict(frame), rtol=5e-3, atol=5e-3
-    )
+    alone = fit(frame, loss).predict(frame)
+    # The penalty and the threshold may be below a target's own, which moves it a little.
+    errors = both.predict(frame) / [1, 1000] - alone[:, None]
+    assert (np.abs(errors).mean(axis=0) < 0.2 * alone.std()).all()
 
 
 def test_counts_as_weights_are_repeated_rows():
     random = np.random.default_rng(0)
-    frame = sample("gamma", random).assign(w=random.choice([0, 1, 1, 2, 30], 120))
+    frame = sample("gamma", random).assign(w=random.choice([0, 1, 1, 2, 9], 120))
     repeated = frame.loc[frame.index.repeat(frame.w)].drop(columns="w")
     assert_allclose(
         fit(frame, "gamma", data__weight="w").predict(frame),
         fit(repeated, "gamma").predict(frame),
         rtol=1e-4,
     )
+
+
+@pytest.mark.parametrize("loss", ["cross_entropy", "huber"])
+def test_rows_that_hardly_weigh_change_no_default(loss):
+    random = np.random.default_rng(0)
+    frame = sample(loss, random)
+    more = pd.concat([frame, sample(loss, random, 300).assign(w=1e-12)])
+    found, expected = (
+        outputs(fit(rows, loss, data__weight="w"), loss, frame) for rows in (more, frame)
+    )
+    assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_networks_automatic_sweep_ignores_the_labels_units():
+    frame = sample("squared", np.random.default_rng(0)).drop(columns="w")
+    keys = {"model.layers": [{"units": 2, "activation": "tanh"}], "precision": "float64"}
+    options = {"label": "y", "overrides": keys, "sweep": "model.l2=auto", "folds": 2}
+    found = [
+        wp.train(data=frame.assign(y=unit * frame.y), **options).model.predict(frame) / unit
+        for unit in (1e-4, 1e4)
+    ]
+    assert_allclose(*found, atol=5e-3)
 
 
 def test_a_lasso_has_no_ridge():

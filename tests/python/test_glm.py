@@ -106,7 +106,9 @@ def test_several_classes_are_set_against_the_first():
 def test_under_a_penalty_they_are_the_posteriors_and_say_so():
     table = policies("poisson")[["age", "region", "y"]]
     model = wp.train(
-        data=table, label="y", overrides={"model.loss": "poisson", "model.l2": 0.1}
+        data=table,
+        label="y",
+        overrides={"model.loss": "poisson", "model.l2": 0.1, "model.standard_errors": True},
     ).model
     with pytest.warns(UserWarning, match="l2 = 0.1 as a prior"):
         ours = coefficients(model)
@@ -168,7 +170,9 @@ def test_very_many_features_get_none():
     table = pd.DataFrame(
         {"text": [" ".join(map("w{}".format, row)) for row in words], "y": words[:, 0] % 2}
     )
-    model = wp.train(data=table, label="y", overrides={"data.text": "text"}).model
+    model = wp.train(
+        data=table, label="y", overrides={"data.text": "text", "model.standard_errors": True}
+    ).model
     with pytest.warns(UserWarning, match="too large to hold"):
         assert coefficients(model).std_error.isna().all()
 

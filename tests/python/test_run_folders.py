@@ -49,6 +49,9 @@ def test_an_overwritten_run_stays_until_the_new_one_has_a_model(first, second):
         name: Path("run", name).read_bytes() for name in ("model.wolf", "checkpoints/mine.pt")
     }
     assert contents("run/replaced-run") | in_place == before
+    assert Path("run/replaced-run/model.wolf").read_bytes() == before["model.wolf"]
+    with pytest.raises(wp.InputError):
+        train(out="run", resume=True, **first)
     with pytest.warns(UserWarning, match="earlier model, from before its run was overwritten"):
         wp.load("run")
 
@@ -57,6 +60,36 @@ def test_an_overwritten_run_stays_until_the_new_one_has_a_model(first, second):
         assert np.array_equal(wp.load("run").predict(ROWS), new.predict(ROWS))
     assert not Path("run/replaced-run").exists()
     assert Path("run/checkpoints/mine.pt").read_text() == "mine"
+
+
+def test_a_run_that_its_time_limit_paused_has_not_yet_replaced_the_old_one():
+    old = train(out="run").model.predict(ROWS)
+    keys = {"stage.0.optimizer": "adam"}
+    paused = train(out="run", overwrite=True, overrides=keys, time_limit=1e-6)
+    assert paused.stop_reason == "time_limit"
+    assert np.array_equal(wp.load("run/replaced-run").predict(ROWS), old)
+    assert train(out="run", resume=True, overrides=keys).success
+    assert not Path("run/replaced-run").exists()
+
+
+def test_a_copy_of_a_runs_job_does_not_make_a_folder_ours():
+    train(out="first")
+    Path("run/checkpoints").mkdir(parents=True)
+    shutil.copy("first/job.toml", "run")
+    Path("run/metrics.jsonl").write_text("theirs")
+    with pytest.raises(wp.InputError, match="no run wrote"):
+        train(out="run", resume=True)
+
+
+def test_a_resume_says_that_it_does_not_take_a_new_start():
+    def wells(x):
+        return (x @ x - 1) ** 2
+
+    wp.minimize(wells, [2.0], out="run")
+    with warnings.catch_warnings(action="error"):
+        wp.minimize(wells, [2.0], out="run", resume=True)
+    with pytest.warns(UserWarning, match="start"):
+        assert wp.minimize(wells, [-2.0], out="run", resume=True).x == pytest.approx([1])
 
 
 def test_a_fit_of_a_function_leaves_no_model_of_the_run_that_it_replaced():
@@ -107,7 +140,7 @@ def test_another_programs_files_are_never_touched(name, flag):
 @pytest.mark.parametrize("has_checkpoints", [True, False])
 def test_a_run_that_has_no_mark_is_recognised(has_checkpoints):
     first = train(out="run")
-    for name in (".wolfepack", ".lock", "model.wolf"):
+    for name in (".wolfepack", "model.wolf", *[".lock"] * has_checkpoints):
         Path("run", name).unlink()
     if not has_checkpoints:
         shutil.rmtree("run/checkpoints")
