@@ -148,6 +148,18 @@ void Cache::drop_released_entries() const {
   });
 }
 
+void Cache::drop_old_copies(const CacheKey& key) const {
+  CacheFolder::remove(path_of(key));
+  CacheFolder::remove_other_stamps(path_of(key));
+  if (!key.parts) return;
+  for (const CacheKey& part : key.parts()) {
+    const fs::path tie = folder_->entry_path(part.source, part.stamp, key.source)
+                             .replace_extension(CacheFolder::kPart);
+    CacheFolder::remove_other_stamps(tie);
+    folder_->open_beside_entry(tie);
+  }
+}
+
 Sections Cache::make(const CacheKey& key, const std::function<void(CacheWriter&)>& convert,
                      const fs::path& path) const {
   CacheWriter writer(scratch_file(), key.source);
@@ -176,9 +188,7 @@ Sections Cache::get(const CacheKey& key, const std::function<void(CacheWriter&)>
   if (!held.is_open()) return make(key, convert, {});
 
   // These go first, since the new entry may need their space.
-  for (const fs::path& file : CacheFolder::files_beside(path)) {
-    if (file == path || !CacheFolder::have_same_stamp(file, path)) CacheFolder::remove(file);
-  }
+  drop_old_copies(key);
   const std::jthread pulse(keep_lock_fresh, std::cref(held));
   return make(key, convert, path);
 }

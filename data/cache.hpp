@@ -28,6 +28,9 @@ struct CacheKey {
   std::string terms = {};
   /// Called after a conversion. It throws if the source has changed since it was stamped.
   std::function<void()> check_source = [] {};
+  /// For a source of several files, the key of each by itself. The entry is dropped when one of
+  /// them is converted in another state, alone or with others.
+  std::function<std::vector<CacheKey>()> parts = {};
 };
 
 /// A folder of converted data, which any number of one user's processes share.
@@ -81,6 +84,8 @@ class Cache {
   Sections make(const CacheKey& key, const std::function<void(CacheWriter&)>& convert,
                 const std::filesystem::path& path) const;
   void drop_released_entries() const;
+  /// Drops the other states of the key's source and of its parts, and ties the parts to it.
+  void drop_old_copies(const CacheKey& key) const;
   void note_unwritable(const std::string& reason) const;
 
   std::shared_ptr<const CacheFolder> folder_;

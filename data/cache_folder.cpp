@@ -82,8 +82,17 @@ std::vector<fs::path> CacheFolder::files_beside(const fs::path& entry) {
   return hashed_names_in(entry.parent_path());
 }
 
-bool CacheFolder::have_same_stamp(const fs::path& a, const fs::path& b) {
-  return a.filename().string().starts_with(b.filename().string().substr(0, kHashDigits));
+void CacheFolder::remove_other_stamps(const fs::path& entry) {
+  const std::string stamp = entry.filename().string().substr(0, kHashDigits);
+  for (const fs::path& file : files_beside(entry)) {
+    const std::string stem = file.stem();
+    if (stem.starts_with(stamp)) continue;
+    if (file.extension() == kPart && stem.size() == 2 * kHashDigits + 1) {
+      const fs::path list = entry.parent_path().parent_path() / stem.substr(kHashDigits + 1);
+      for (const fs::path& copy : hashed_names_in(list)) remove(copy);
+    }
+    remove(file);
+  }
 }
 
 bool CacheFolder::remove(const fs::path& file) {

@@ -9,15 +9,19 @@
 // Where the cache's files lie:
 //
 //   FOLDER/entries-UID/SOURCE/STAMP-WAY.cache
+//   FOLDER/entries-UID/SOURCE/STAMP-LIST.part
 //
-// The last three names are hashes. FOLDER may hold anything, and be shared by many users. All below
-// it is one user's alone, and a source's copies are found without looking at any other's.
+// The second is empty. It says that the entries of the source LIST hold this one's rows too.
+// The names in capitals after UID are hashes. FOLDER may hold anything, and be shared by many
+// users. All below it is one user's alone, and a source's copies are found without looking at any
+// other's.
 
 namespace wolfepack {
 
 class CacheFolder {
  public:
   static constexpr std::string_view kLock = ".lock";
+  static constexpr std::string_view kPart = ".part";
 
   explicit CacheFolder(std::filesystem::path folder);
 
@@ -35,7 +39,8 @@ class CacheFolder {
 
   /// The files that lie beside an entry, of any ending.
   static std::vector<std::filesystem::path> files_beside(const std::filesystem::path& entry);
-  static bool have_same_stamp(const std::filesystem::path& a, const std::filesystem::path& b);
+  /// Removes those that have another stamp, and the entries of the lists that they are part of.
+  static void remove_other_stamps(const std::filesystem::path& entry);
   /// Removes one of those files, unless it is a lock that is held, and the folders that this leaves
   /// empty. If it returns false, system_reason() says why.
   static bool remove(const std::filesystem::path& file);

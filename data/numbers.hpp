@@ -38,9 +38,13 @@ std::optional<double> truth_in(std::string_view text);
 /// The decimal mark that `text` must have if it is a number, or 0 if either would do.
 char decimal_mark_in(std::string_view text);
 
-/// Whether `text` is written as a code, such as 007, is and a number is not.
-inline bool has_leading_zero(std::string_view text) {
-  return text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
+/// Whether a number is written as a code, such as 007 or 10E2. Programs that write an exponent give
+/// it a sign, or put a decimal mark before it.
+inline bool is_written_as_code(std::string_view text) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  if (text.size() > 1 && text[0] == '0' && is_digit(text[1])) return true;
+  const auto* after = std::ranges::find_if_not(text, is_digit);
+  return text.end() - after > 1 && (*after == 'E' || *after == 'e') && is_digit(after[1]);
 }
 
 /// Whether `text` is one of `words`, or the same number as one: -999.0 is -999.

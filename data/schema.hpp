@@ -101,6 +101,10 @@ struct Schema {
   bool short_rows = false;
   /// Whether some training images had 16 bits, so that whole pixels count up to 65,535.
   bool deep_pixels = false;
+  /// The data.rows_in_quotes of training.
+  bool rows_in_quotes = false;
+  /// Whether the classes are a frame's strings, although they read as integers or truth values.
+  bool text_classes = false;
 
   /// What brings a whole pixel into [0, 1].
   double pixel_scale() const { return deep_pixels ? 1.0 / 65535 : 1.0 / 255; }

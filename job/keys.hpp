@@ -94,6 +94,7 @@ void visit_keys(MaybeConst<DataOptions> auto& data, Visitor& visit) {
   visit.key("header", data.header, KeyRule{0, 1000}.changeable());
   visit.key("row_names", data.row_names, kAny.changeable());
   visit.key("quotes", data.quotes, kAny.changeable());
+  visit.key("rows_in_quotes", data.rows_in_quotes, kAny.changeable());
   visit.key("image_size", data.image_size, kAny);
   visit.key("image_channels", data.image_channels, KeyRule{1, 3});
   visit.section("augment", data.augment);

@@ -71,9 +71,10 @@ nb::list coefficients_of(const Model& model, const nb::dict& given) {
 
 void bind_model(nb::module_& module) {
   const auto predict = [](const Model& model, const nb::dict& given, const auto& data,
-                          const auto&... more) {
-    return array_of(with_host(
-        given, [&](const HostOptions& host) { return model.predict(data, host, more...); }));
+                          const Keys& keys) {
+    return array_of(with_host(given, [&](const HostOptions& host) {
+      return model.predict(data, host, with_overrides({}, keys).data);
+    }));
   };
   nb::class_<Model>(module, "Model")
       .def_static("load",
@@ -83,19 +84,18 @@ void bind_model(nb::module_& module) {
                   })
       .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
       .def("classes", &Model::classes)
+      .def("has_text_classes", &Model::has_text_classes)
       .def("columns", &Model::columns)
       .def("is_multilabel", [](const Model& model) { return model.loss() == Loss::multilabel; })
       .def("coefficients", coefficients_of)
       .def("predict_file",
-           [predict](const Model& model, const std::filesystem::path& file, const nb::dict& given) {
-             std::string encoding;
-             take(given, "encoding", encoding);
-             return predict(model, given, file, encoding);
-           })
-      .def("predict_frame",
-           [predict](const Model& model, nb::handle frame, const nb::dict& given) {
-             return predict(model, given, frame_of(frame));
-           })
+           [predict](const Model& model, const std::filesystem::path& file, const Keys& keys,
+                     const nb::dict& given) { return predict(model, given, file, keys); })
+      .def(
+          "predict_frame",
+          [predict](const Model& model, nb::handle frame, const Keys& keys, const nb::dict& given) {
+            return predict(model, given, frame_of(frame), keys);
+          })
       .def("predict",
            [](const Model& model, nb::handle rows) {
              const ArrayView view = view_of(rows);

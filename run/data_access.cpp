@@ -80,7 +80,15 @@ CacheKey DataAccess::key_for(const Source& source, const std::string& way) const
   data.class_weight = ClassWeight::none;
   CacheKey key = key_of(source.files, fmt::format("{}\n{}", way, job_text(reading_only)));
   key.way = digest_of(key.way);
+  const bool is_one_file = key.source == source.place;
   key.source = source.place;
+  // An image is no source by itself, and a folder may have millions.
+  if (source.format == Format::images || is_one_file) return key;
+  key.parts = [files = std::span(source.files)] {
+    std::vector<CacheKey> parts;
+    for (const Input& file : files) parts.push_back(key_of({&file, 1}, ""));
+    return parts;
+  };
   return key;
 }
 

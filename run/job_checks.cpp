@@ -13,12 +13,13 @@ void check_encoding_suits(const Source& source, const std::string& encoding) {
 void check_keys_suit(const Source& source, const Job& job) {
   const DataOptions& data = job.data;
   const DataOptions usual;
-  const bool for_tables =
-      !data.label.empty() || !data.weight.empty() || !data.ignore.empty() || !data.text.empty() ||
-      !data.categorical.empty() || data.missing != usual.missing || !data.missing_values.empty() ||
-      !data.separator.empty() || !data.decimal.empty() || data.header || data.row_names ||
-      data.quotes != usual.quotes || !data.offset.empty() || !data.exposure.empty() ||
-      !data.dates.empty() || data.date_order || !data.group.empty() || !data.time.empty();
+  const bool for_tables = !data.label.empty() || !data.weight.empty() || !data.ignore.empty() ||
+                          !data.text.empty() || !data.categorical.empty() ||
+                          data.missing != usual.missing || !data.missing_values.empty() ||
+                          !data.separator.empty() || !data.decimal.empty() || data.header ||
+                          data.row_names || data.quotes != usual.quotes || data.rows_in_quotes ||
+                          !data.offset.empty() || !data.exposure.empty() || !data.dates.empty() ||
+                          data.date_order || !data.group.empty() || !data.time.empty();
   if (for_tables && !is_table(source.format)) {
     reject(
         "{} was read as {}, which has no named columns; leave out data.label and the other keys "

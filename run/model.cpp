@@ -45,6 +45,8 @@ void Model::save(const std::filesystem::path& path) const { save_model_as(path, 
 
 const std::vector<std::string>& Model::classes() const { return trained_->schema.classes; }
 
+bool Model::has_text_classes() const { return trained_->schema.text_classes; }
+
 Loss Model::loss() const { return trained_->schema.loss; }
 
 std::vector<std::string> Model::columns() const { return trained_->schema.needed_columns(); }
@@ -70,17 +72,16 @@ Tensor Model::predict(const ArrayView& rows) const {
 }
 
 Tensor Model::predict(const std::filesystem::path& data, const HostOptions& host,
-                      const std::string& encoding) const {
-  DataOptions options;
-  options.encoding = encoding;
-  const DataAccess access(options, host);
+                      const DataOptions& spelling) const {
+  const DataAccess access(spelling, host);
   const Source source = access.open_once(data, trained_->schema);
-  check_encoding_suits(source, encoding);
+  check_encoding_suits(source, spelling.encoding);
   return predictions(*trained_, access, source);
 }
 
-Tensor Model::predict(const Frame& data, const HostOptions& host) const {
-  return predictions(*trained_, {{}, host}, source_of(data));
+Tensor Model::predict(const Frame& data, const HostOptions& host,
+                      const DataOptions& spelling) const {
+  return predictions(*trained_, {spelling, host}, source_of(data));
 }
 
 }  // namespace wolfepack

@@ -100,6 +100,8 @@ void fields(Archive& archive, Schema& schema) {
   archive.field("row_names", schema.row_names);
   archive.field("short_rows", schema.short_rows);
   archive.field("deep_pixels", schema.deep_pixels);
+  archive.field("rows_in_quotes", schema.rows_in_quotes);
+  archive.field("text_classes", schema.text_classes);
 }
 
 template <class Archive>

@@ -16,8 +16,10 @@ bool has_runs(const ArrowSchema& type) {
 }
 
 const ArrowSchema& values_of(const ArrowSchema& type) {
-  if (type.dictionary != nullptr) return values_of(*type.dictionary);
-  return has_runs(type) ? values_of(*type.children[1]) : type;
+  const ArrowSchema* values = &type;
+  while (values->dictionary != nullptr || has_runs(*values))
+    values = values->dictionary != nullptr ? values->dictionary : values->children[1];
+  return *values;
 }
 
 void require_fit(bool fits) {
@@ -67,7 +69,7 @@ void find_runs(const ArrowSchema& type, const ArrowArray& array, std::span<std::
 }
 
 /// Returns the array that has the values, and turns `rows` into positions in it.
-const ArrowArray& find_values(const ArrowSchema& type, const ArrowArray& array,
+const ArrowArray* find_values(const ArrowSchema& type, const ArrowArray& array,
                               std::span<std::int64_t> rows) {
   find_positions(array, !has_runs(type), rows);
   if (type.dictionary != nullptr) {
@@ -75,7 +77,7 @@ const ArrowArray& find_values(const ArrowSchema& type, const ArrowArray& array,
     return find_values(*type.dictionary, *array.dictionary, rows);
   }
   require_fit(array.dictionary == nullptr && array.n_children == type.n_children);
-  if (!has_runs(type)) return array;
+  if (!has_runs(type)) return &array;
   find_runs(type, array, rows);
   return find_values(*type.children[1], *array.children[1], rows);
 }
@@ -92,10 +94,15 @@ ArrowColumn::ArrowColumn(const ArrowSchema& type, ReadingRules rules)
 
 std::string_view ArrowColumn::extension() const { return extension_of(values_of(type_)); }
 
+bool ArrowColumn::holds_strings() const {
+  const std::string_view format = values_of(type_).format;
+  return format == "u" || format == "U" || format == "vu";
+}
+
 void ArrowColumn::add(const ArrowArray& array, std::vector<std::int64_t> rows,
                       BlockWriter& out) const {
   if (!is_readable()) std::ranges::fill(rows, kNull);
-  const ArrowArray& values = is_readable() ? find_values(type_, array, rows) : array;
+  const ArrowArray& values = is_readable() ? *find_values(type_, array, rows) : array;
   out.begin_column(decoder_.kind);
   if (decoder_.add_all) {
     decoder_.add_all(values, rows, out);

@@ -17,6 +17,7 @@ class ArrowColumn {
   /// Whether the type holds one number, truth value, time or text in each row.
   bool is_readable() const { return decoder_.can_read(); }
   bool holds_names() const { return decoder_.are_names; }
+  bool holds_strings() const;
   /// The name of the values' extension type, if they have one.
   std::string_view extension() const;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "core/errors.hpp"
@@ -87,9 +88,9 @@ struct WideNumber {
     std::string text(std::max<std::int64_t>(exponent, 0), '0');
     for (std::int64_t place = exponent; !size.empty() || place <= 0; ++place) {
       std::uint64_t rest = 0;
-      for (auto word = size.rbegin(); word != size.rend(); ++word) {
-        rest = rest << 32 | *word;
-        *word = std::exchange(rest, rest % 10) / 10;
+      for (std::uint32_t& word : std::views::reverse(size)) {
+        rest = rest << 32 | word;
+        word = std::exchange(rest, rest % 10) / 10;
       }
       while (!size.empty() && size.back() == 0) size.pop_back();
       if (place == 0 && !text.empty()) text += '.';

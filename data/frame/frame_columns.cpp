@@ -61,6 +61,7 @@ ColumnType declared_type(const ArrowSchema& field, const ArrowColumn& column, bo
   ColumnType type{.is_index = is_index, .is_declared = holds != "cells"};
   type.is_category = type.is_declared &&
                      (field.dictionary != nullptr || column.holds_names() || holds == "levels");
+  type.is_string = type.is_declared && column.holds_strings();
   if (column.is_readable()) return type;
   type.unreadable = column.extension().empty()
                         ? "lists, structs or bytes"

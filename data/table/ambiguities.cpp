@@ -44,7 +44,7 @@ void check_spellings(const std::vector<std::string>& cells, const NumberStyle& s
     const std::string& other = *known->second;
     // Programs write 1 as 1.0 and the other way round, but nobody tells classes apart so.
     if (is_new ||
-        (number == std::floor(number) && !has_leading_zero(cell) && !has_leading_zero(other)))
+        (number == std::floor(number) && !is_written_as_code(cell) && !is_written_as_code(other)))
       continue;
     reject(
         "'{}' and '{}' in {} are one number; if they are different classes, name the column in "

@@ -14,9 +14,6 @@ struct MarkEvidence {
   bool comma = false;
   /// A number has groups of thousands that can be nothing else, as 1,234.5 and 1.234.567 have.
   bool groups = false;
-  /// Numbers such as 950, and such as 1.234. A writer of three decimals would not mix the two.
-  bool bare = false;
-  bool either = false;
 
   void add(std::string_view cell, char separator) {
     const bool has_point = cell.find('.') != std::string_view::npos;
@@ -27,8 +24,6 @@ struct MarkEvidence {
     point = point || mark == '.';
     comma = comma || mark == ',';
     groups = groups || (mark == '.' && has_comma) || (mark == ',' && has_point);
-    bare = bare || (is_plain && !has_point);
-    either = either || (is_plain && has_point && mark == 0);
   }
 };
 
@@ -81,11 +76,9 @@ NumberStyle find_number_style(Records records, const Layout& layout, const DataO
     return {mark, true, false, is_third && !groups};
   }
   if (is_like_usual) return usual.numbers;
-  const bool seems_grouped = any([](const MarkEvidence& own) { return own.bare && own.either; });
   // After training on decimal commas, a lone 3.750 is in doubt whatever stands between the cells.
   const bool follows_commas = usual.numbers.certain && usual.numbers.decimal == ',';
-  return {'.', false,
-          layout.dialect.separator == ';' || (is_third && (seems_grouped || follows_commas))};
+  return {'.', false, layout.dialect.separator == ';' || (is_third && follows_commas)};
 }
 
 std::optional<DateOrder> find_date_order(Records records, const Layout& layout,

@@ -55,29 +55,10 @@ bool are_mostly_measurements(const std::vector<std::string>& values) {
          std::ssize(values);
 }
 
-/// A quote that opens a cell by mistake makes one cell of all the rows up to the next quote.
-void warn_of_swallowed_rows(const std::vector<std::string>& values, const std::string& column,
-                            std::size_t columns, const Note& note) {
-  for (const std::string& value : values) {
-    const auto breaks = std::ranges::count(value, '\n');
-    const auto holds_rows = [&](char delimiter) {
-      return std::ranges::count(value, delimiter) >=
-             breaks * static_cast<std::ptrdiff_t>(columns - 1);
-    };
-    if (breaks < 2 || std::ranges::none_of(std::string_view(",;\t|"), holds_rows)) continue;
-    return note(as_warning("joined_rows",
-                           "a cell of the column '{}' spans {} that look like rows; a stray "
-                           "quote may have joined them, from '{}' on",
-                           printable(column), counted(breaks + 1, "line"),
-                           printable(value.substr(0, value.find('\n')))));
-  }
-}
-
-void warn_of_category(const Field& field, const ColumnSurvey& column, std::size_t columns,
-                      std::uint64_t rows, const Note& note) {
+void warn_of_category(const Field& field, const ColumnSurvey& column, std::uint64_t rows,
+                      const Note& note) {
   const std::vector<std::string> values = column.sorted_words();
   warn_of_respellings(values, field.name, note);
-  warn_of_swallowed_rows(values, field.name, columns, note);
   if (field.is_label || values.size() <= kFewCategories) return;
   if (are_mostly_dates(values)) {
     note(as_warning(
@@ -126,13 +107,31 @@ void warn_of_totals(const std::vector<Field>& fields, const std::vector<ColumnSu
 
 }  // namespace
 
+void warn_of_measured_classes(const std::vector<std::string>& classes, const std::string& name,
+                              const Note& note) {
+  const auto is_number = [](const std::string& text) {
+    return parse_number(text) || resembles_number(text);
+  };
+  const auto is_fraction = [&](const std::string& text) {
+    return is_number(text) && text.find_first_of(".,") != std::string::npos;
+  };
+  if (2 * std::ranges::count_if(classes, is_number) <= std::ssize(classes) ||
+      (classes.size() <= kFewCategories && std::ranges::none_of(classes, is_fraction)))
+    return;
+  note(as_warning("numbers_as_classes",
+                  "{} holds numbers as strings, such as '{}', so they are {}; for regression pass "
+                  "{}, or if they are classes, {}",
+                  name, printable(*std::ranges::find_if(classes, is_number)),
+                  counted(classes.size(), "class"), job_key("model.loss", "squared"),
+                  job_key("model.loss", "cross_entropy")));
+}
+
 void warn_of_columns(const std::vector<Field>& fields, const std::vector<ColumnSurvey>& columns,
                      std::uint64_t rows, const std::string& table, const Note& note) {
-  const std::size_t named = std::ranges::count(fields, DatePart::none, &Field::part);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const Field& field = fields[i];
     if (field.part != DatePart::none) continue;
-    if (field.kind == ColumnKind::category) warn_of_category(field, columns[i], named, rows, note);
+    if (field.kind == ColumnKind::category) warn_of_category(field, columns[i], rows, note);
     if (!field.kind && !field.is_label && columns[i].numbers_the_rows()) {
       note(
           as_warning("row_numbers",

@@ -58,8 +58,9 @@ std::vector<Field> labels_of(const Table& table, const DataOptions& options,
                                                  }) ||
                              (table.type(i).is_category && options.label.size() == 1 &&
                               (!loss || is_for_classes(*loss)));
-    fields.push_back(
-        {table.names()[i], is_category ? std::optional(ColumnKind::category) : std::nullopt, true});
+    fields.push_back({table.names()[i],
+                      is_category ? std::optional(ColumnKind::category) : std::nullopt, true,
+                      DatePart::none, table.type(i).is_string});
   }
   return fields;
 }

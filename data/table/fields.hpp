@@ -11,6 +11,8 @@ struct Field {
   std::optional<ColumnKind> kind;
   bool is_label = false;
   DatePart part = DatePart::none;
+  /// See ColumnType. It is set only for labels.
+  bool is_string = false;
 };
 
 /// What the job's keys say of the training table's columns.

@@ -79,6 +79,7 @@ class TableReader final : public Reader {
     DataOptions options = given.options;
     if (schema.headerless && !options.header) options.header = 0;
     options.quotes = options.quotes && schema.quotes;
+    options.rows_in_quotes = options.rows_in_quotes || schema.rows_in_quotes;
     options.missing_values = schema.missing_values;
     if (options.weight.empty()) options.weight = schema.weight;
     const Reading reading{options, given.cache, given.parallel_for, given.note, given.progress};

@@ -74,6 +74,7 @@ bool Records::next() {
     rest_.remove_prefix(blank_lines);
     if (rest_.empty()) break;
     cells_.clear();
+    multiline_.clear();
     garbled_ = false;
     line_ = next_line_++;
     const std::string_view line = rest_.substr(0, rest_.find('\n'));
@@ -130,6 +131,7 @@ void Records::split_quoted() {
     if (after != kNone && ends_cell(rest_[after], dialect_)) {
       const std::string_view cell = rest_.substr(open + 1, close - open - 1);
       const auto lines = std::ranges::count(cell, '\n');
+      if (lines > 0) multiline_.push_back({cells_.size(), cell, last_line(), open > 0});
       next_line_ += lines;
       // Tab-separated text is often unquoted, and then two stray quotes would swallow rows.
       garbled_ = garbled_ || (dialect_.separator == '\t' && lines > 0 && cell.find('\t') != kNone);

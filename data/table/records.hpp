@@ -14,6 +14,16 @@ struct Dialect {
   bool quotes = true;
 };
 
+/// A quoted cell with a line break in it.
+struct MultilineCell {
+  std::size_t column = 0;
+  /// All that stands between its quotes.
+  std::string_view text;
+  std::uint64_t line = 0;
+  /// Whether a space stands before its opening quote.
+  bool is_padded = false;
+};
+
 /// How much of the text, which starts with a record, is whole records.
 std::size_t whole_records(std::string_view text, Dialect dialect);
 
@@ -37,6 +47,7 @@ class Records {
   void pad(std::size_t count) { cells_.resize(count); }
   /// The record's cells, which are valid until next() is called again.
   std::span<const std::string_view> cells() const { return cells_; }
+  std::span<const MultilineCell> multiline_cells() const { return multiline_; }
   std::uint64_t line() const { return line_; }
   std::uint64_t last_line() const { return next_line_ - 1; }
   /// Whether the record's quotes make no sense, so that its cells are a guess.
@@ -57,6 +68,7 @@ class Records {
   std::uint64_t next_line_;
   Dialect dialect_;
   std::vector<std::string_view> cells_;
+  std::vector<MultilineCell> multiline_;
   std::deque<std::string> copies_;
   std::uint64_t line_ = 0;
   std::uint64_t empty_rows_ = 0;

@@ -128,7 +128,7 @@ class RowEncoder {
     const double number = row.number(place);
     if (std::abs(number) < 0x1p53 &&
         (schema_.rules < ReadingRules::third ||
-         (number == std::floor(number) && !has_leading_zero(row.text(place)))))
+         (number == std::floor(number) && !is_written_as_code(row.text(place)))))
       return number + 0.0;
     std::string storage;
     const std::string_view name = tidied(row.text(place), schema_.rules, storage);

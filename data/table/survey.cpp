@@ -96,7 +96,7 @@ class Surveyor {
 
   /// A frame's numbers are spelled only when they are asked for, which is quick for whole ones.
   static bool is_code(double number, TableRows& row, std::size_t place) {
-    return number == std::floor(number) && has_leading_zero(row.text(place));
+    return number == std::floor(number) && is_written_as_code(row.text(place));
   }
 
   /// Marks such as N/A and ? are no names.
@@ -185,6 +185,16 @@ void keep_classes_apart(TableHead& head, TableSurvey& all, const Survey& survey,
   all = std::move(spelled);
 }
 
+/// Whether the classes are spelled just as integers or truth values would be.
+bool read_as_values(const std::vector<std::string>& classes) {
+  return classes == std::vector<std::string>{"False", "True"} ||
+         std::ranges::all_of(classes, [](std::string_view name) {
+           if (name.starts_with('-')) name.remove_prefix(1);
+           return name.find_first_not_of("0123456789") == std::string_view::npos &&
+                  !is_written_as_code(name);
+         });
+}
+
 void add_labels(Schema& schema, const std::vector<Field>& fields, const TableSurvey& all,
                 const ModelNeeds& needs, const std::string& file, const Note& note) {
   std::optional<std::size_t> named;
@@ -194,8 +204,11 @@ void add_labels(Schema& schema, const std::vector<Field>& fields, const TableSur
   }
   if (schema.labels.empty()) return;
   const LabelFacts facts = label_facts(fields[named.value_or(0)], all, needs, file);
-  if (named) return settle_named_labels(schema, all.columns[*named].sorted_words(), facts, note);
-  all.columns[0].labels().settle(schema, facts, note);
+  if (!named) return all.columns[0].labels().settle(schema, facts, note);
+  settle_named_labels(schema, all.columns[*named].sorted_words(), facts, note);
+  if (!fields[*named].is_string) return;
+  schema.text_classes = read_as_values(schema.classes);
+  if (!needs.loss) warn_of_measured_classes(schema.classes, facts.name, note);
 }
 
 /// Float32 will do if it holds the inputs exactly, or keeps every digit that they and the labels
@@ -329,7 +342,8 @@ Inference infer_table(TableHead head, const std::function<TableSurvey(const Tabl
                 .separator = separator,
                 .doubts_groups = numbers.doubts_groups,
                 .row_names = row_names,
-                .short_rows = short_rows};
+                .short_rows = short_rows,
+                .rows_in_quotes = options.rows_in_quotes};
   add_labels(schema, fields, all, needs, name, note);
   add_columns(schema, fields, all, needs);
   schema.type = storage_type(schema, all, needs);

@@ -80,6 +80,8 @@ struct ColumnType {
   /// Whether only null is missing, and not also the words that a file has for that.
   bool is_declared = false;
   bool is_category = false;
+  /// Whether its values are strings, in a dictionary or not.
+  bool is_string = false;
   /// Set if its values cannot be read. It completes "the column holds ".
   std::string unreadable = {};
 };

@@ -5,7 +5,9 @@
 #include <unordered_set>
 
 #include "core/errors.hpp"
+#include "data/table/joined_rows.hpp"
 #include "data/table/layout.hpp"
+#include "data/table/point_survey.hpp"
 #include "data/text_file.hpp"
 
 namespace wolfepack {
@@ -17,23 +19,30 @@ struct FileFacts {
   Layout layout;
   const std::vector<std::string>& missing_values;
   ReadingRules rules;
+  bool rows_in_quotes = false;
   /// Layout::named(). Any row may leave out the later cells.
   std::size_t named = 0;
   /// The names by which a second header is known, and their first bytes, which rule most rows out.
   std::unordered_set<std::string_view> header_words = {};
   std::bitset<256> initials = {};
+
+  bool checks_quoted_lines() const { return rules >= ReadingRules::third && !rows_in_quotes; }
 };
 
 class FileRows final : public TableRows {
  public:
-  FileRows(const FileFacts& file, Records& records, bool may_be_cut)
-      : file_(file), records_(records), may_be_cut_(may_be_cut) {}
+  FileRows(const FileFacts& file, Records& records, bool may_be_cut, PointSurvey* points)
+      : file_(file), records_(records), may_be_cut_(may_be_cut), points_(points) {}
 
   /// Throws InputError unless the row's cells can be matched with the names.
   bool next() override {
     if (!records_.next()) return false;
     cells_ = records_.cells();
-    if (records_.is_garbled()) {
+    if (!records_.multiline_cells().empty() && file_.checks_quoted_lines())
+      check_no_joined_rows(records_, file_.layout, file_.name);
+    // Between tabs, only a cell with rows in it counts as garbled.
+    if (records_.is_garbled() &&
+        !(file_.rows_in_quotes && file_.layout.dialect.separator == '\t')) {
       reject(
           "{}, line {}: a cell opens a quote and does not end where it closes; if quotes are plain "
           "text here, set data.quotes = false",
@@ -60,9 +69,10 @@ class FileRows final : public TableRows {
 
   double number(std::size_t column) override {
     const NumberStyle& style = file_.layout.style.numbers;
-    return is_listed(cells_[column], file_.missing_values, style)
-               ? NAN
-               : number_in(cells_[column], style);
+    if (is_listed(cells_[column], file_.missing_values, style)) return NAN;
+    const double value = number_in(cells_[column], style);
+    if (points_ != nullptr && !std::isnan(value)) points_->add(cells_[column], column, *this);
+    return value;
   }
 
   bool is_missing(std::size_t column) override {
@@ -107,6 +117,7 @@ class FileRows final : public TableRows {
   const FileFacts& file_;
   Records& records_;
   bool may_be_cut_;
+  PointSurvey* points_;
   std::span<const std::string_view> cells_;
 };
 
@@ -117,7 +128,8 @@ class TableFile final : public Table {
       : Table(input.name),
         text_(input, encoding),
         facts_{input.name, find_layout(text_.head(), input.name, options, expected),
-               options.missing_values, expected.rules} {
+               options.missing_values, expected.rules, options.rows_in_quotes} {
+    if (facts_.checks_quoted_lines()) check_header_quotes();
     text_.skip_lines(facts_.layout.last_header_line);
     set_names(facts_.layout.names);
     facts_.named = facts_.layout.named();
@@ -143,18 +155,25 @@ class TableFile final : public Table {
       const std::size_t whole = whole_records(text, dialect);
       return keeps_blank_lines ? before_blank_lines(text.substr(0, whole)) : whole;
     };
+    const std::optional<PointSurvey> no_points =
+        are_points_open() ? std::optional(PointSurvey(names().size())) : std::nullopt;
+    std::optional<PointSurvey> all_points = no_points;
     const auto work_on_block = [&](const TextBlock& block) {
       Records records(block.text, block.first_line, dialect);
       if (keeps_empty_rows) records.keep_empty_rows();
       if (keeps_blank_lines) records.keep_blank_lines();
-      FileRows rows(facts_, records, block.ends_in_mid_line);
+      std::optional<PointSurvey> points = no_points;
+      FileRows rows(facts_, records, block.ends_in_mid_line, points ? &*points : nullptr);
       auto use = work(rows);
-      return std::pair(std::move(use), records.empty_rows());
+      return std::tuple(std::move(use), records.empty_rows(), std::move(points));
     };
     text_.for_each_block(boundary, reading, work_on_block, [&](auto& result) {
-      result.first();
-      empty_rows_ += result.second;
+      auto& [use, empty_rows, points] = result;
+      use();
+      empty_rows_ += empty_rows;
+      if (all_points && points) all_points->add(*points);
     });
+    if (all_points) all_points->check();
   }
 
   void note_reading(const Note& note) const override {
@@ -164,6 +183,22 @@ class TableFile final : public Table {
   }
 
  private:
+  void check_header_quotes() {
+    const Layout& layout = facts_.layout;
+    if (layout.last_header_line == layout.header_line) return;
+    const std::string head = text_.head();
+    Records header(head, 1, layout.dialect);
+    while (header.line() < layout.header_line) header.next();
+    check_no_joined_rows(header, layout, name());
+  }
+
+  /// Between commas, 1.250 is taken for a fraction.
+  bool are_points_open() const {
+    const NumberStyle& style = facts_.layout.style.numbers;
+    return facts_.rules >= ReadingRules::third && !style.certain && !style.doubtful &&
+           facts_.layout.dialect.separator != ',';
+  }
+
   std::string advice_on_names() const override {
     if (text_.encoding() == "UTF-8") return {};
     return fmt::format("; the file was read as {}, which data.encoding can change",

@@ -108,6 +108,9 @@ struct DataOptions {
   // For networks with convolution or pooling.
   Augmentation augment = {};
   Normalization normalize = {};
+
+  /// Whether a table's quoted cell may hold lines that read as its rows.
+  bool rows_in_quotes = false;
 };
 
 /// A layer has only the fields that its type needs.

@@ -44,6 +44,8 @@ class Model {
   Loss loss() const;
   /// Empty for regression, and for several labels to a row.
   const std::vector<std::string>& classes() const;
+  /// Whether they were a frame's strings, although they read as integers or truth values.
+  bool has_text_classes() const;
   /// The names of the columns that it needs, if it was trained on a table.
   std::vector<std::string> columns() const;
   /// "layers.N.weight" and "layers.N.bias" for each layer that has them, in the data's own units.
@@ -54,11 +56,12 @@ class Model {
 
   /// For each row, the probability of each class or label, or the value of each target.
   Tensor predict(const ArrayView& rows) const;
-  /// These take the host's cache, callbacks and Parquet reader, and compute on the CPU. `encoding`
-  /// is a text file's data.encoding.
+  /// These take the host's cache, callbacks and Parquet reader, and compute on the CPU. `spelling`
+  /// says how the data is written, such as its encoding or decimal mark. The model has the rest.
   Tensor predict(const std::filesystem::path& data, const HostOptions& host = {},
-                 const std::string& encoding = {}) const;
-  Tensor predict(const Frame& data, const HostOptions& host = {}) const;
+                 const DataOptions& spelling = {}) const;
+  Tensor predict(const Frame& data, const HostOptions& host = {},
+                 const DataOptions& spelling = {}) const;
 
  private:
   friend Model public_model(std::shared_ptr<const TrainedModel> trained);

@@ -96,6 +96,9 @@ def _column(values: Any) -> ArrowArray:
     is_plain = isinstance(dtype, np.dtype) and values.dtype.name != "interval"
     if values.dtype.name == "category":
         distinct = values.array.categories
+        if distinct.inferred_type == "boolean":
+            truths = ArrowArray(b"b", len(distinct), [None, _bits(distinct)])
+            return _indexed(values.array.codes, truths)
         levels = _column(distinct) if distinct.dtype.kind in "iufMm" else _texts(distinct.tolist())
         return _indexed(values.array.codes, levels.children[-1] if levels.children else levels)
     if is_plain and f"{dtype.kind}{dtype.itemsize}" in _NUMBERS:

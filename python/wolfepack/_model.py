@@ -17,6 +17,25 @@ from ._progress import progress_options
 from ._signals import saving_on_termination
 
 _HOST = {"on_note": report, "open_parquet": open_parquet}
+# The keys of [data] that say how a frame's strings are written, and how a file is.
+_FRAME_SPELLING = frozenset({"decimal", "date_order"})
+_FILE_SPELLING = _FRAME_SPELLING | {
+    "format",
+    "encoding",
+    "separator",
+    "header",
+    "row_names",
+    "quotes",
+    "rows_in_quotes",
+}
+
+
+def _integers(values: list[int]) -> NDArray[Any]:
+    """Left to itself, NumPy makes floats of some long ones."""
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
+            return np.array(values, dtype)
+    return np.array(values, object)
 
 
 class Model:
@@ -37,12 +56,17 @@ class Model:
 
     @property
     def classes(self) -> NDArray[Any]:
-        """Integers or booleans if they all are, and otherwise text. Empty for regression."""
+        """Integers or booleans if they all are, and were not a frame's strings. Otherwise text.
+
+        Empty for regression.
+        """
         names = self._trained.classes()
+        if not names or self._trained.has_text_classes():
+            return np.array(names)
         if names == ["False", "True"]:
             return np.array([False, True])
         whole = all(name.removeprefix("-").isdecimal() and str(int(name)) == name for name in names)
-        return np.array(list(map(int, names)) if whole else names)
+        return _integers(list(map(int, names))) if whole else np.array(names)
 
     @property
     def columns(self) -> list[str]:
@@ -67,31 +91,36 @@ class Model:
         """The ending .safetensors or .onnx exports it. Any other gives a model file."""
         self._trained.save(path)
 
-    def predict(self, data: Any, *, encoding: str | None = None) -> NDArray[Any]:
+    def predict(self, data: Any, **spelling: Any) -> NDArray[Any]:
         """Each row's class, its labels as 0s and 1s, or its targets.
 
-        `encoding` is that of a text file that is not Unicode.
+        `spelling` has the keys of [data] that say how a file is written, such as `encoding`,
+        `separator` and `decimal`. A frame takes `decimal` and `date_order`, for its strings.
         """
-        values = self._outputs(data, encoding)
+        values = self._outputs(data, spelling)
         if len(self.classes):
             return np.asarray(self.classes[values.argmax(axis=1)])
         if self._trained.is_multilabel():
             values = (values > 0.5).astype(int)
         return values[:, 0] if values.shape[1] == 1 else values
 
-    def predict_proba(self, data: Any, *, encoding: str | None = None) -> NDArray[Any]:
+    def predict_proba(self, data: Any, **spelling: Any) -> NDArray[Any]:
         if not len(self.classes) and not self._trained.is_multilabel():
             raise _core.InputError("predict_proba needs a classifier, but this is a regression")
-        return self._outputs(data, encoding)
+        return self._outputs(data, spelling)
 
-    def _outputs(self, data: Any, encoding: str | None) -> NDArray[Any]:
-        if isinstance(data, str | os.PathLike):
-            with keywords({"data.encoding": "encoding"}.get):
-                return self._trained.predict_file(data, _HOST | {"encoding": encoding})
-        if encoding is not None:
-            raise TypeError("encoding is for the path of a text file, not for data in memory")
-        if self.columns and (frame := frame_of(data)) is not None:
-            return self._trained.predict_frame(frame, _HOST)
+    def _outputs(self, data: Any, spelling: Mapping[str, object]) -> NDArray[Any]:
+        check_known(spelling, _FILE_SPELLING)
+        keys = assignments({f"data.{name}": value for name, value in spelling.items()})
+        with keywords({f"data.{name}": name for name in _FILE_SPELLING}.get):
+            if isinstance(data, str | os.PathLike):
+                return self._trained.predict_file(data, keys, _HOST)
+            frame = frame_of(data) if self.columns else None
+            for name, value in spelling.items():
+                if value is not None and (frame is None or name not in _FRAME_SPELLING):
+                    raise TypeError(f"{name} is for the path of a text file, not for this data")
+            if frame is not None:
+                return self._trained.predict_frame(frame, keys, _HOST)
         return self._trained.predict(view_of(data))
 
 

@@ -15,7 +15,7 @@ void fields(Archive& archive, ShardReading& reading) {
 
 template <class Archive>
 void fields(Archive& archive, Field& field) {
-  archive(field.name, field.kind, field.is_label, field.part);
+  archive(field.name, field.kind, field.is_label, field.part, field.is_string);
 }
 
 template <class Archive>

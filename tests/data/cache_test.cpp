@@ -92,6 +92,26 @@ TEST_F(CacheFolderTest, AChangedSourceLosesItsCopiesOfEveryWay) {
   }
 }
 
+TEST_F(CacheFolderTest, AChangedFileLosesItsCopiesInEveryList) {
+  const fs::path a = folder.write("a.csv", table(5));
+  const fs::path b = folder.write("b.csv", table(6));
+  const fs::path c = folder.write("c.csv", table(7));
+  const auto entries = [&] { return access().cache().list().size(); };
+  fit({{b, a}});
+  fit({{b, c}});
+  fit({{a}});
+  EXPECT_EQ(entries(), 3);
+  folder.write("a.csv", table(8));
+  fit({{a}});
+  EXPECT_THAT(cached_names(), testing::ElementsAre("a.csv", "c.csv"));
+  fit({{b, a}});
+  folder.write("a.csv", table(9));
+  fit({{a, c}});
+  EXPECT_THAT(cached_names(), testing::ElementsAre("c.csv", "c.csv"));
+  access().cache().clear();
+  EXPECT_TRUE(is_empty(folder / "cache"));
+}
+
 TEST_F(CacheFolderTest, OnlyTheWantedEntriesOfASourceAreKept) {
   const DataAccess data = access();
   const std::vector<CacheKey> keys = {{"s", "a"}, {"s", "b"}, {"s", "c"}, {"other", "c"}};

@@ -97,6 +97,64 @@ TEST_F(GuessesTest, AMarkGroupsThousandsOnlyWhereTheFileShowsThat) {
   EXPECT_EQ(features(fit_text("x;y\n1.234;0,5\n2.500;1,5\n")), (Values{1234, 2500}));
 }
 
+TEST_F(GuessesTest, APointIsInDoubtWhereverItsRowStands) {
+  const auto table = [](const std::string& first, const char* usual, const std::string& last) {
+    std::string text = "x\ty\n" + first;
+    for (int row = 0; row < 100'000; ++row) text += fmt::format("{}\t{}\n", usual, row % 2);
+    return text + last;
+  };
+  const std::string odd = "1.234\t0\n";
+  const Schema schema = fit_text("x\ty\n1\t0\n2\t1\n").schema;
+  for (const std::string& text :
+       {table(odd, "950", ""), table("", "950", odd), table("", "1.234", "950\t0\n")}) {
+    EXPECT_THAT(fitting(text), rejects_with("how to read '1.234'; set data.decimal"));
+    EXPECT_THAT(predicting(schema, text), rejects_with("set data.decimal"));
+  }
+  EXPECT_NEAR(features(fit_text(table(odd, "950", "2.5\t0\n"))).at(0), 1.234, 1e-9);
+  needs.rules = ReadingRules::second;
+  EXPECT_EQ(features(fit_text(table("", "950", odd))).size(), 100'001);
+}
+
+TEST_F(GuessesTest, AStrayQuoteJoinsNoRowsUnasked) {
+  options.ignore = {"n"};
+  const Schema schema = fit_text("x,n,y\nu,a,0\nv,b,1\n").schema;
+  for (const std::string text :
+       {"x,n,y\n1,\"big,0\n2,b,1\n\n3,5\",0\n", "x,n,y\n1,\",0\n2,\",1\n",
+        "x,y,n\n1,0,\"\n2,1,\"\n", "n;x;y\n\"a;u;p\nb\";v;q\n", "x,y,n\nu,p,\"\nv,q,\"\n",
+        "x, n, y\nu, \"a, p\nv, b\", q\n", "x\tn\ty\n1\t\"a\t0\n2\tb\"\t1\n"}) {
+    const auto refuses = rejects_with("line 2: a quote opens a cell");
+    EXPECT_THAT(fitting(text), refuses) << text;
+    EXPECT_THAT(predicting(schema, text), refuses) << text;
+  }
+  EXPECT_THAT(fitting("x,n,y,\"z\n1,a,0,5\"\n2,b,1,6\n3,b,0,7\n"), rejects_with("line 1: a quote"));
+
+  const std::string joined = "x,n,y\n1,\"a,0\n2,b\",1\n3,c,0\n";
+  options.quotes = false;
+  EXPECT_EQ(features(fit_text(joined)), (Values{1, 2, 3}));
+  options.quotes = options.rows_in_quotes = true;
+  EXPECT_EQ(features(fit_text("x\tn\ty\n1\t\"a\t0\n2\tb\"\t1\n3\tc\t0\n")), (Values{1, 3}));
+  const Schema told = fit_text(joined).schema;
+  options.rows_in_quotes = false;
+  EXPECT_EQ(features_for(told, file_of(joined)), (Values{1, 3}));
+  needs.rules = ReadingRules::second;
+  EXPECT_EQ(features(fit_text(joined)), (Values{1, 3}));
+}
+
+TEST_F(GuessesTest, ProseInQuotesMayHaveManyLines) {
+  options.text = {"n"};
+  for (const char* text :
+       {"n,y\n\"Dear Sir,\nthanks\",p\nno,q\n", "n,y\n\"good,cheap\nfast\",1\nno,0\n",
+        "y,n\np,\"1 Main St\nSpringfield, IL\"\nq,no\n",
+        "x,n,y\n1,\"one, two\nthree, four, five\n\nsix, seven\",0\n2,no,1\n"})
+    EXPECT_EQ(fit_text(text).examples.rows(), 2) << text;
+}
+
+TEST_F(GuessesTest, CodesThatReadAsPowersOfTenKeepTheirSpelling) {
+  EXPECT_THAT(fitting(cycling({"1E2", "100", "7"})), rejects_with("'100' and '1E2'"));
+  EXPECT_THAT(fit_text(cycling({"1E2", "1E3"})).schema.classes, ElementsAre("1E2", "1E3"));
+  EXPECT_THAT(fit_text(cycling({"1.0e+00", "1", "1e+02"})).schema.classes, ElementsAre("1", "100"));
+}
+
 TEST_F(GuessesTest, ClassesThatDifferAreNotMerged) {
   const std::vector<std::string> ids = {"9007199254740992", "9007199254740993", "9007199254740994"};
   const Dataset data = fit_text(cycling(ids));

@@ -159,13 +159,6 @@ TEST_F(TableTest, PredictionMatchesColumnsByNameAndNotesUnseenCategories) {
   EXPECT_EQ(features_for(single, file_of(npy({7}, {1, 1}))), Values{7});
 }
 
-TEST_F(TableTest, WarnsOfRowsThatAStrayQuoteJoined) {
-  fit_text("a,b,y\n1,\"one, two\nthree\nfour\",0\n2,v,1\n3,v,0\n");
-  EXPECT_THAT(notes, testing::Not(HasSubstr("stray quote")));
-  fit_text("a,b,y\n1,\"u,0\n2,v,1\n3,u\",0\n4,v,1\n5,v,0\n");
-  EXPECT_THAT(notes, HasSubstr("'b' spans 3 lines that look like rows"));
-}
-
 TEST_F(TableTest, WarnsOfNumbersWithAUnit) {
   std::string table = "mass,room,y\n";
   for (int i = 0; i < 100; ++i) table += fmt::format("{0}.5 kilos,room {0},{1}\n", i % 30, i % 2);

@@ -201,3 +201,46 @@ def test_predict_takes_the_encoding_of_a_file():
         model.predict("t.csv")
     want = model.predict(pd.DataFrame({"c": ["Łódź", "Kraków"] * 5}))
     np.testing.assert_array_equal(model.predict("t.csv", encoding="cp1250"), want)
+
+
+def test_predict_takes_the_spelling_of_a_file_or_of_strings():
+    model = fit(pd.DataFrame({"x": [1.0, 2, 3, 4], "y": [1.5, 2.5, 3.5, 4.5]})).model
+    Path("t.csv").write_text("x;z\n1.234;0\n")
+    with pytest.raises(wp.InputError, match="decimal"):
+        model.predict("t.csv")
+    for mark, value in ((",", 1234), (".", 1.234)):
+        want = model.predict(pd.DataFrame({"x": [value]}))
+        assert model.predict("t.csv", decimal=mark, separator=";") == want
+        assert model.predict(pd.DataFrame({"x": ["1.234"]}), decimal=mark) == want
+    with pytest.raises(TypeError, match="label"):
+        model.predict("t.csv", label="z")
+    with pytest.raises(TypeError, match="separator is for the path"):
+        model.predict(pd.DataFrame({"x": [1]}), separator=";")
+
+
+@pytest.mark.parametrize(
+    "labels", [["1", "2"], ["False", "True"], [1, 2], [False, True], [5, 2**63 + 1]], ids=str
+)
+@pytest.mark.parametrize("is_category", [False, True])
+def test_classes_come_back_in_their_own_type(labels, is_category):
+    y = pd.Series(labels * 10)
+    frame = pd.DataFrame({"x": [0, 1] * 10, "y": y.astype("category") if is_category else y})
+    for data in (frame, pa.table(frame)):
+        fit(data).model.save("m.wolf")
+        assert list(map(repr, wp.load("m.wolf").predict(frame).tolist())) == list(
+            map(repr, labels * 10)
+        )
+
+
+@pytest.mark.parametrize("ids", [[5, 2**63 + 1, 2**63 + 3], [-5, 2**63 + 1, 2**70]], ids=str)
+def test_long_ids_in_a_file_keep_every_digit(ids):
+    Path("t.csv").write_text("x,y\n" + "".join(f"c{i},{ids[i]}\n" for i in LEVEL))
+    assert fit("t.csv").model.predict("t.csv").tolist() == [ids[i] for i in LEVEL]
+
+
+def test_measurements_held_as_strings_are_not_made_classes_in_silence():
+    frame = pd.DataFrame({"x": Y, "y": [f"{level}.5" for level in LEVEL]})
+    with pytest.warns(UserWarning, match="numbers as strings, such as '0.5'"):
+        fit(frame)
+    model = wp.train(data=frame, label="y", overrides={"model.loss": "squared"}).model
+    np.testing.assert_allclose(model.predict(frame), LEVEL + 0.5, atol=0.4)
