@@ -94,13 +94,14 @@ std::vector<double> count_label_digits(const Examples& rows, const std::vector<d
 
 std::vector<double> label_spreads(const Architecture& architecture, const RowSet& rows) {
   std::vector<double> spreads(architecture.outputs);
-  for (double tail = kPastATie / 4;; tail /= 4) {
+  for (std::uint64_t parts = 4;; parts *= 4) {
+    const double tail = kPastATie / static_cast<double>(parts);
     const std::vector<double> ends =
         quantiles(rows, TallyKind::label_digits, spreads.size(), {tail, 1 - tail});
     for (std::size_t k = 0; k < spreads.size(); ++k) {
       if (spreads[k] == 0) spreads[k] = ends[2 * k + 1] - ends[2 * k];
     }
-    if (tail * static_cast<double>(rows.rows) < 1 || std::ranges::count(spreads, 0) == 0) break;
+    if (parts > rows.rows || std::ranges::count(spreads, 0) == 0) break;
   }
   std::erase_if(spreads, [](double spread) { return !std::isnormal(spread); });
   return spreads.empty() ? std::vector{1.0} : spreads;

@@ -19,11 +19,12 @@ bool are_finite(ConstSpan values) {
 /// The answers of least squares are doubles.
 bool is_finite(const Sum& sum) {
   const auto holds_finite = [](const std::string& answer) {
-    double value = 0;
-    for (std::size_t at = 0; at + sizeof value <= answer.size() && std::isfinite(value);
-         at += sizeof value)
+    for (std::size_t at = 0; at + sizeof(double) <= answer.size(); at += sizeof(double)) {
+      double value = 0;
       std::memcpy(&value, &answer[at], sizeof value);
-    return std::isfinite(value);
+      if (!std::isfinite(value)) return false;
+    }
+    return true;
   };
   return are_finite(sum.scalars) && are_finite(sum.dense) &&
          std::ranges::all_of(sum.answers, holds_finite);

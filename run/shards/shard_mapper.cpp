@@ -5,6 +5,7 @@
 
 #include <fstream>
 #include <functional>
+#include <ranges>
 
 namespace wolfepack {
 namespace {
@@ -55,10 +56,11 @@ std::uint64_t ShardMapper::release_pages(std::uint64_t limit) {
   const std::scoped_lock guard(mutex_);
   std::erase_if(mapped_, [](const Mapped& each) { return each.start.expired(); });
   std::uint64_t released = 0;
-  for (auto each = mapped_.rbegin(); each != mapped_.rend(); ++each) {
-    const std::shared_ptr<const void> start = each->start.lock();
-    if (start) madvise(const_cast<void*>(start.get()), each->bytes, MADV_DONTNEED);
-    if ((released += each->bytes) < step) continue;
+  for (const Mapped& each : std::views::reverse(mapped_)) {
+    const std::shared_ptr<const void> start = each.start.lock();
+    if (start) madvise(const_cast<void*>(start.get()), each.bytes, MADV_DONTNEED);
+    released += each.bytes;
+    if (released < step) continue;
     released = 0;
     if (resident_now() + step <= limit) break;
   }

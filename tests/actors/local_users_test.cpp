@@ -82,7 +82,7 @@ TEST_P(LocalUsersTest, AGateAdmitsOnlyItsOwnUser) {
 TEST_P(LocalUsersTest, ANodeJoinsAnotherUsersPortOnlyIfToldTo) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
   const auto join = [&](LocalTrust trust) {
-    auto welcoming = std::async(std::launch::async, [&] {
+    [[maybe_unused]] const auto welcoming = std::async(std::launch::async, [&] {
       Handshake trainer(as_user(kStranger, [&] { return next_caller(); }), nullptr, Role::trainer);
       outcome_of(trainer);
       return trainer.channel();
