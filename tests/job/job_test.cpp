@@ -70,7 +70,8 @@ TEST_F(JobTest, TakesWhatEditorsSave) {
   const std::string text = std::string("seed = 4\r\n# caf\xe9\r") + kLeast;
   std::string utf16 = "\xff\xfe";
   for (const char letter : text) utf16 += {letter, '\0'};
-  EXPECT_EQ(read(text).seed, 4);
+  EXPECT_THAT(reading(text), rejects_with("save the file as UTF-8"));
+  EXPECT_EQ(read(std::string("seed = 4\r\n# café\r") + kLeast).seed, 4);
   EXPECT_EQ(read(utf16).seed, 4);
   EXPECT_EQ(read(std::string("\xef\xbb\xbfseed = 4\n") + kLeast).seed, 4);
 }
