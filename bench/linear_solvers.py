@@ -74,6 +74,7 @@ def ours(problem: Problem) -> Fit:
         return problem.objective(found[None, 1:], found[:1]), result.iterations
 
     keys = {"precision": "float64", "model.loss": "poisson", "data.standardize": False}
+    keys["model.l2"] = 1 / len(problem.y)
     return partial(
         wp.train, data=problem.frame().assign(y=problem.y), label="y", overrides=keys
     ), read
