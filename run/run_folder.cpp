@@ -31,6 +31,11 @@ bool is_marked(const RunFiles& run, std::string_view mark) {
   return first_bytes(run.mark(), mark.size()) == mark;
 }
 
+/// Writing waits for the disk, which a small run would notice.
+void set_mark(const RunFiles& run, std::string_view mark) {
+  if (first_bytes(run.mark(), mark.size() + 1) != mark) write_file(run.mark(), mark);
+}
+
 void remove_file(const fs::path& file) {
   if (unlink(file.c_str()) == 0 || errno == ENOENT) return;
   const std::string reason = system_reason();
@@ -214,10 +219,10 @@ void RunFolder::claim(bool overwrites) const {
     if (overwrites) std::ranges::for_each(files_beside_model(*this), remove_file);
   } else if (overwrites && holds_a_run()) {
     remove_run(replaced());
-    write_file(mark(), kOverwritten);
+    set_mark(*this, kOverwritten);
     set_aside(*this);
   } else {
-    write_file(mark(), is_present(model()) ? kResumed : kMark);
+    set_mark(*this, is_present(model()) ? kResumed : kMark);
   }
   remove_file(summary());  // It told how the run ended before.
 }
@@ -237,7 +242,7 @@ void RunFolder::begin(std::string_view job_text, bool overwrites) const {
 void RunFolder::commit(bool has_model, StopReason reason) const {
   check_still_ours();
   if (is_being_overwritten() && !has_model) remove_file(model());
-  write_file(mark(), kMark);
+  set_mark(*this, kMark);
   // Such a run is only paused, and its model may have learnt nothing yet.
   if (reason != StopReason::time_limit) remove_run(replaced());
 }

@@ -89,7 +89,10 @@ TEST_F(BatchesCliTest, MistakesAreNamedAndTheLastGoodCheckpointStays) {
                            "stage.0.optimizer=adam"),
                2, "of memory");
   folder().write("beyond.npy", npy({1, 100000}, {1, 2}, {"<i4"}));
-  expect_error(run("predict a beyond.npy"), 2, "row 1 of beyond.npy holds the id 100000");
+  const Exit beyond = run("predict a beyond.npy");
+  EXPECT_EQ(beyond.status, 2);
+  EXPECT_THAT(beyond.err, testing::AllOf(HasSubstr("is the earlier model"),
+                                         HasSubstr("row 1 of beyond.npy holds the id 100000")));
   EXPECT_EQ(files_in("a/checkpoints"), good);
 }
 

@@ -135,6 +135,8 @@ def train(problem, form, precision, precondition, evaluators):
         "model": {key: getattr(problem, key) for key in ("loss", "l2", "l1", "intercept")},
         "stage": [{"precondition": precondition}],
     }
+    if problem.loss == "huber":
+        keys["model"]["huber_delta"] = 1
     data = {
         "rows": view_of(x),
         "labels": view_of(problem.y),
