@@ -75,10 +75,12 @@ struct Evaluation {
   /// For RequestKind::curvature_product.
   ConstBuffer product = {};
 
-  /// For RequestKind::neighbours: the objective at each place.
+  /// For RequestKind::neighbours and RequestKind::losses: the objective at each place.
   std::vector<double> neighbours = {};
   /// For RequestKind::linearization.
   std::shared_ptr<const Linearization> linearization = nullptr;
+  /// At how many points the objective was computed.
+  std::uint64_t calls = 1;
 };
 
 /// What an objective derives from its data before training. Its buffers are on the host.
@@ -179,8 +181,14 @@ struct OwnStructure {
   bool has_derivatives = true;
   /// The shortest step of a difference in each parameter, if the user gave them.
   std::vector<double> least_steps = {};
+  /// The same, as a share of the parameter's size wherever it is.
+  std::vector<double> least_relative_steps = {};
   /// Whether it is a sum of squares, and so answers RequestKind::linearization.
   bool is_squares = false;
+  /// Whether the whole Hessian must be measured at the minimum, however large it is.
+  bool wants_covariance = false;
+  /// Whether the run may be resumed. If not, answers that only a resume would need are not kept.
+  bool is_saved = true;
 };
 
 enum class ParameterRole : std::uint8_t {

@@ -77,6 +77,8 @@ class Optimizer {
   virtual const Iterate& iterate() const = 0;
   /// Why it goes no further. It depends only on the saved state and the options.
   virtual std::optional<Stop> stop() const = 0;
+  /// Whether its queries are to verify the iterate, and so are no part of another iteration.
+  virtual bool is_verifying() const { return false; }
 
   /// Cheap, and exact at any moment: a restored optimiser names the same points, bit for bit.
   virtual OptimizerState save() const = 0;

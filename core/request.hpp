@@ -32,6 +32,8 @@ enum class RequestKind : std::uint8_t {
   /// A sum of squares, with the triangular factor of its Jacobian and residuals. If the Jacobian
   /// comes from differences, their places are given as for `neighbours`.
   linearization,
+  /// The loss at each of the whole points that Point::direction lists, one after another.
+  losses,
 };
 
 enum class Split : std::uint8_t {
@@ -44,7 +46,7 @@ enum class Split : std::uint8_t {
 constexpr auto names_of(RequestKind /*tag*/) {
   return words("gradient", "loss", "data_statistics", "step_statistics", "curvature_matrix",
                "curvature_diagonal", "curvature_product", "information", "neighbours",
-               "linearization");
+               "linearization", "losses");
 }
 
 constexpr auto names_of(Split /*tag*/) {
@@ -105,7 +107,8 @@ struct Point {
   /// only what follows that table.
   std::optional<SparseRows> embedding_rows = std::nullopt;
   /// The vector of a RequestKind::curvature_product. The product has its type and size. For
-  /// RequestKind::neighbours it has two places for each parameter.
+  /// RequestKind::neighbours it has two places for each parameter, and for RequestKind::losses it
+  /// has whole points.
   ConstBuffer direction = {};
   /// If not empty, the direction and the product have weights for only these sparse features, and
   /// then the biases. They are u32, ascending and on the host.

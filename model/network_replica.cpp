@@ -55,6 +55,7 @@ class NetworkReplica final : public Replica {
         return shard.curvature->sum(request, point, cancel);
       case RequestKind::step_statistics:
       case RequestKind::neighbours:
+      case RequestKind::losses:
       case RequestKind::linearization: break;
     }
     fail("this network has no {}", name_of(request.kind));

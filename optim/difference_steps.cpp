@@ -31,6 +31,7 @@ DifferenceSteps::DifferenceSteps(ConstSpan start, const OwnStructure& structure,
       box_(kinks),
       sizes_(or_zeros(structure.sizes, start.size)),
       floors_(or_zeros(structure.least_steps, start.size)),
+      relative_floors_(or_zeros(structure.least_relative_steps, start.size)),
       least_(start.size),
       most_(start.size, INFINITY),
       has_had_effect_(start.size) {
@@ -54,6 +55,7 @@ double DifferenceSteps::step_at(std::size_t parameter, double x) const {
 
 double DifferenceSteps::floor_at(std::size_t parameter, double x) const {
   return std::max({16 * epsilon_of(type_) * std::abs(x), floors_[parameter],
+                   relative_floors_[parameter] * (x != 0 ? std::abs(x) : 1),
                    least_share_ * size_of(parameter)});
 }
 

@@ -80,6 +80,7 @@ class DifferenceSteps {
   /// The typical sizes and the least steps that the user gave, or zeros.
   std::vector<double> sizes_;
   std::vector<double> floors_;
+  std::vector<double> relative_floors_;
 
   std::vector<double> least_;
   std::vector<double> most_;

@@ -116,6 +116,7 @@ void read_options(UnlockedCall& call, const Keys& keys, const nb::dict& given,
   take(given, "x_scale", options.x_scale);
   take(given, "absolute_tolerance", options.absolute_tolerance);
   take(given, "difference_steps", options.difference_steps);
+  take(given, "relative_difference_steps", options.relative_difference_steps);
   take(given, "errors", options.errors);
   take(given, "continues_point", options.continues_point);
 }
@@ -134,6 +135,7 @@ nb::dict dict_of_minimum(const Minimum<T>& found) {
   out["continuation"] =
       found.continuation ? nb::cast(OpaqueContinuation{found.continuation}) : nb::none();
   out["covariance"] = copy_or_none(found.covariance.values);
+  out["calls"] = found.calls;
   out["at_bound"] = found.covariance.at_bound;
   out["undetermined"] = found.covariance.undetermined;
   return out;

@@ -54,7 +54,9 @@ Kinks kinks_for(const MinimizeOptions& options, std::vector<T>& start) {
 
 OwnStructure structure_for(const MinimizeOptions& options, const UserTerms& terms) {
   for (const auto& [name, values] :
-       {std::pair{"x_scale", &options.x_scale}, {"difference_steps", &options.difference_steps}}) {
+       {std::pair{"x_scale", &options.x_scale},
+        {"difference_steps", &options.difference_steps},
+        {"relative_difference_steps", &options.relative_difference_steps}}) {
     if (!values->empty() && values->size() != terms.parameters)
       reject("there are {} parameters, but {} has {} values", terms.parameters, name,
              values->size());
@@ -62,15 +64,22 @@ OwnStructure structure_for(const MinimizeOptions& options, const UserTerms& term
   if (!std::ranges::all_of(options.x_scale,
                            [](double size) { return size > 0 && std::isfinite(size); }))
     reject("x_scale must hold finite numbers above 0");
-  if (!std::ranges::all_of(options.difference_steps,
-                           [](double step) { return step >= 0 && std::isfinite(step); }))
+  const auto is_step = [](double step) { return step >= 0 && std::isfinite(step); };
+  if (!std::ranges::all_of(options.difference_steps, is_step) ||
+      !std::ranges::all_of(options.relative_difference_steps, is_step))
     reject("{} must be finite, and not negative", kSteps);
   if (!(options.absolute_tolerance >= 0)) reject("{} must be 0 or more", kTolerance);
   if (!options.x_scale.empty() &&
       std::ranges::all_of(options.stages, is_stochastic, &StageOptions::optimizer))
     reject("x_scale does not apply to a stochastic optimizer");
-  return {options.x_scale, options.absolute_tolerance, terms.has_derivatives(),
-          options.difference_steps, terms.residuals_per_row > 0};
+  return {options.x_scale,
+          options.absolute_tolerance,
+          terms.has_derivatives(),
+          options.difference_steps,
+          options.relative_difference_steps,
+          terms.residuals_per_row > 0,
+          options.errors,
+          !options.out.empty()};
 }
 
 Job job_for(const MinimizeOptions& options, const UserTerms& terms) {
@@ -185,7 +194,11 @@ Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& del
     check_same_function(saved.known_values, problem_.kinks,
                         [&](const Pass& pass) { return run_pass(*host, pass); });
   };
-  if (review) task.review = review;
+  std::uint64_t calls = 0;
+  task.review = [&](const Point& point, const Progress& progress, Stop& stop) {
+    calls = progress.evaluations + progress.further_calls;
+    if (review) review(point, progress, stop);
+  };
   task.deliver = [&](const Point& point, const std::optional<Evaluation>&, Summary& summary) {
     summary.rows = problem_.terms.rows;
     if (deliver) deliver(point, summary);
@@ -197,7 +210,9 @@ Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& del
   Minimum<T> result{std::move(ending.summary),
                     vector_of<T>(ending.parameters.empty() ? problem_.start : ending.parameters),
                     {},
-                    ending.continuation};
+                    ending.continuation,
+                    {},
+                    calls};
   if (result.continuation && result.continuation->optimizer.vectors.contains("gradient"))
     result.gradient = vector_of<T>(result.continuation->optimizer.vectors.at("gradient")[0]);
   return result;

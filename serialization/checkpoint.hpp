@@ -48,6 +48,8 @@ struct Progress {
   std::uint64_t iterations = 0;
   std::uint64_t evaluations = 0;
   double seconds = 0;
+  /// The points at which those evaluations computed the objective, beyond one for each.
+  std::uint64_t further_calls = 0;
   /// The newest iteration, which is also this run's place in metrics.jsonl.
   std::optional<Iteration> last;
   /// How long the latest full passes took.

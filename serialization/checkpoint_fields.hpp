@@ -91,6 +91,7 @@ template <class Archive>
 void fields(Archive& archive, Progress& progress) {
   archive.field("stage", progress.stage);
   archive.field("stage_evaluations", progress.stage_evaluations);
+  archive.field("further_calls", progress.further_calls);
   archive.field("stage_start_seconds", progress.stage_start_seconds);
   archive.field("iterations", progress.iterations);
   archive.field("evaluations", progress.evaluations);

@@ -318,6 +318,7 @@ void Trainer::observe_query(const Request& request, const Sum& total) {
   if (values_ && (stage_->uses_batches() ? is_one_point : iterated)) values_->add(issued_, *result);
   unsaved_ = true;
   ++progress_.evaluations;
+  progress_.further_calls += result->calls - 1;
   ++progress_.stage_evaluations;
   progress_.seconds = clock_.seconds();
   if (iterated || !stage_->uses_batches()) record_time(pass_seconds);

@@ -69,6 +69,8 @@ struct MinimizeOptions : RunOptions {
   double absolute_tolerance = 0;
   /// Empty, or the shortest step of a difference in each parameter, for a function that is noisy.
   std::vector<double> difference_steps;
+  /// The same, as a share of the parameter's size as it moves.
+  std::vector<double> relative_difference_steps;
   /// Whether minimize() finds Minimum::covariance. It may then have up to 2,000 parameters.
   bool errors = false;
   /// If false, `continue_from` gives only its curvature, and the run begins at its own start.
@@ -95,6 +97,8 @@ struct Minimum : Summary {
   Continuation continuation;
   /// With `errors`, after a success: the inverse of the Hessian at `x`.
   Covariance covariance = {};
+  /// At how many points the function was computed. An evaluation by differences has many.
+  std::uint64_t calls = 0;
 };
 
 // These return and throw as train() does. A start beyond the bounds is moved onto them.

@@ -47,36 +47,45 @@ class ResidualReplica final : public Replica {
 
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
+    if (request.kind == RequestKind::losses)
+      return objective_.losses(request, point, cancel,
+                               [&](ConstSpan x, Range rows) { return cost_at(x, rows, cancel); });
     const auto [rows, points] = objective_.share_of(request);
-    const bool has_slopes = needs_slopes(request.kind);
-    if (has_slopes && terms_.rows == 1) {
+    if (needs_slopes(request.kind) && terms_.rows == 1) {
       tile_.clear();  // A place that is skipped must not show an earlier pass's NaN.
       if (!fill_tile(point, rows, points, cancel)) return std::nullopt;
       return Sum{.answers = {bytes_of_values(tile_)}};
     }
     if (points.begin > 0) return Sum{};
-    double cost = 0;
-    std::optional<Linearizer> linearizer;
-    if (has_slopes) linearizer.emplace(backend_, terms_, point, request.kind, false);
+    if (!needs_slopes(request.kind)) {
+      const double cost = cost_at(point.parameters, rows, cancel);
+      return cancel ? std::nullopt : std::optional(Sum{owning<double>({cost})});
+    }
+    Linearizer linearizer(backend_, terms_, point, request.kind, false);
     for (auto first = rows.begin; first < rows.end; first += tile_rows(terms_)) {
       const Range some{first, std::min(rows.end, first + tile_rows(terms_))};
-      if (cancel || (has_slopes && !fill_tile(point, some, points, cancel))) return std::nullopt;
-      if (has_slopes) {
-        linearizer->add(tile_);
-      } else {
-        tile_.resize(some.size() * terms_.residuals_per_row);
-        objective_.call(point.parameters, some, span_of(tile_));
-        cost += cost_of(terms_, tile_);
-      }
+      if (cancel || !fill_tile(point, some, points, cancel)) return std::nullopt;
+      linearizer.add(tile_);
     }
-    if (!has_slopes) return Sum{owning<double>({cost})};
-    return Sum{owning<double>({linearizer->cost()}),
-               owning(linearizer->bend_squares()),
+    return Sum{owning<double>({linearizer.cost()}),
+               owning(linearizer.bend_squares()),
                {},
-               {bytes_of_values(linearizer->triangle().values())}};
+               {bytes_of_values(linearizer.triangle().values())}};
   }
 
  private:
+  /// It stops short if it is cancelled.
+  double cost_at(ConstSpan x, Range rows, const CancelFlag& cancel) {
+    double cost = 0;
+    for (auto first = rows.begin; first < rows.end && !cancel; first += tile_rows(terms_)) {
+      const Range some{first, std::min(rows.end, first + tile_rows(terms_))};
+      tile_.resize(some.size() * terms_.residuals_per_row);
+      objective_.call(x, some, span_of(tile_));
+      cost += cost_of(terms_, tile_);
+    }
+    return cost;
+  }
+
   /// Fills the part of a Linearizer's tile that is for these points.
   bool fill_tile(const Point& point, Range rows, Range points, const CancelFlag& cancel) {
     const std::size_t count = rows.size() * terms_.residuals_per_row;
@@ -122,6 +131,7 @@ class ResidualObjective final : public UserObjective {
 
   Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
                     const Sum& total) const override {
+    if (kind == RequestKind::losses) return finish_losses(backend, point, total);
     if (!needs_slopes(kind)) return {loss(total), {}};
     if (terms().rows == 1) {
       Linearizer linearizer(backend, terms(), point, kind, true);

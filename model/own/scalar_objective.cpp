@@ -14,6 +14,11 @@ class ScalarReplica final : public Replica {
 
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
+    if (request.kind == RequestKind::losses) {
+      return objective_.losses(request, point, cancel, [&](ConstSpan x, Range rows) {
+        return objective_.call(x, rows, outputs());
+      });
+    }
     const UserObjective::Share share = objective_.share_of(request);
     Sum sum;
     if (request.batch_rows > 0) {
@@ -64,6 +69,7 @@ class ScalarObjective final : public UserObjective {
 
   Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
                     const Sum& total) const override {
+    if (kind == RequestKind::losses) return finish_losses(backend, point, total);
     const double l2 = terms().l2;
     const double objective =
         loss(total) + (l2 > 0 ? l2 / 2 * dot(backend, point.parameters, point.parameters) : 0);
@@ -72,8 +78,7 @@ class ScalarObjective final : public UserObjective {
     if (total.dense.size != (has_neighbours ? point.direction.size : terms().outputs) ||
         total.dense.type != (has_neighbours ? DType::f64 : type()))
       fail("a worker's sum does not fit the objective");
-    if (has_neighbours)
-      return {.objective = objective, .neighbours = neighbours(point, total, objective)};
+    if (has_neighbours) return with_neighbours(point, total, objective);
     if (kind == RequestKind::step_statistics)
       return {.objective = objective, .statistics = total.dense};
     const bool is_mean = total.scalar(2) > 0;
@@ -94,16 +99,18 @@ class ScalarObjective final : public UserObjective {
     return static_cast<double>(terms().rows) / total.scalar(1);
   }
 
-  std::vector<double> neighbours(const Point& point, const Sum& total, double objective) const {
+  Evaluation with_neighbours(const Point& point, const Sum& total, double objective) const {
     std::vector<double> values = to_doubles(total.dense);
     const double penalty = objective - loss(total);
+    std::uint64_t calls = 1;
     for (std::size_t place = 0; place < values.size(); ++place) {
       const double own = value_at(point.parameters, place / 2);
       const double moved = value_at(point.direction, place);
       const double more = terms().l2 / 2 * (moved - own) * (moved + own);
       values[place] = moved == own ? objective : values[place] + penalty + more;
+      calls += moved == own ? 0 : 1;
     }
-    return values;
+    return {.objective = objective, .neighbours = std::move(values), .calls = calls};
   }
 
   /// A slope that is not finite, as that of sqrt(x) at 0, does no harm if a bound holds it back.

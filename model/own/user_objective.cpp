@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/errors.hpp"
+#include "kernels/backend.hpp"
 
 namespace wolfepack {
 namespace {
@@ -110,6 +111,34 @@ bool UserObjective::for_each_neighbour(const Point& point, Range points, const C
     }
     return true;
   });
+}
+
+std::optional<Sum> UserObjective::losses(
+    const Request& request, const Point& point, const CancelFlag& cancel,
+    const std::function<double(ConstSpan, Range)>& loss_at) const {
+  const std::size_t size = terms().parameters;
+  const std::size_t count = point.direction.size / size;
+  if (point.direction.type != type()) fail("a request for losses lacks their points");
+  const auto [rows, share] = share_of(request);
+  std::vector<double> values(count);
+  for (auto i = count * share.begin / (size + 1); i < count * share.end / (size + 1); ++i) {
+    values[i] = loss_at(point.direction.subspan(i * size, size), rows);
+    if (cancel) return std::nullopt;
+  }
+  return Sum{.dense = owning(std::move(values))};
+}
+
+Evaluation UserObjective::finish_losses(Backend& backend, const Point& point,
+                                        const Sum& total) const {
+  const std::size_t size = terms().parameters;
+  if (total.dense.size * size != point.direction.size)
+    fail("a worker's sum does not fit the objective");
+  std::vector<double> values = to_doubles(total.dense);
+  for (std::size_t i = 0; i < values.size() && terms().l2 > 0; ++i) {
+    const ConstSpan x = point.direction.subspan(i * size, size);
+    values[i] += terms().l2 / 2 * dot(backend, x, x);
+  }
+  return {.neighbours = std::move(values), .calls = total.dense.size};
 }
 
 std::shared_ptr<const UserObjective> make_user_objective(UserProblem problem) {

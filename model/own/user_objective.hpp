@@ -81,7 +81,13 @@ class UserObjective : public Objective, public std::enable_shared_from_this<User
   static bool for_each_neighbour(const Point& point, Range points, const CancelFlag& cancel,
                                  const std::function<void(std::size_t, ConstSpan)>& body);
 
+  /// Answers a RequestKind::losses, given how to find the loss of some rows at one point.
+  std::optional<Sum> losses(const Request& request, const Point& point, const CancelFlag& cancel,
+                            const std::function<double(ConstSpan, Range)>& loss_at) const;
+
  protected:
+  /// The answer to such a request, with the L2 penalty.
+  Evaluation finish_losses(Backend& backend, const Point& point, const Sum& total) const;
   const Kinks& kinks() const { return problem_.kinks; }
 
  private:

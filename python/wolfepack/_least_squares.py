@@ -61,7 +61,7 @@ def _finished(found: dict[str, Any], box: Mapping[str, list[float]]) -> Optimize
     fit.njev = fit.nit + 1
     usual = 3 if fit.success else -1 if fit.continuation is None else 0
     fit.status = _STATUS.get(fit.stop_reason, usual)
-    del fit["continuation"]
+    del fit["continuation"], fit["calls"]
     return fit
 
 
@@ -138,7 +138,7 @@ def least_squares(
         "x_scale": for_each(
             None if isinstance(x_scale, str) else x_scale, start.size, "values of x_scale"
         ),
-        "difference_steps": least_steps(start, diff_step, "diff_step", are_relative=True),
+        **least_steps(diff_step, start.size, "diff_step", are_relative=True),
         "absolute_tolerance": gtol,
         "has_derivatives": callable(jac),
         "loss": _LOSSES.index(loss),

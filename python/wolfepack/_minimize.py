@@ -95,9 +95,9 @@ def _largest_slope(tol: float | None, norm: float, size: int) -> float | None:
     return tol / size ** (1 / norm) if tol and norm > 0 else tol
 
 
-def _finished(found: dict[str, Any], optimizer: str, calls_in_a_pass: int) -> OptimizeResult:
+def _finished(found: dict[str, Any], optimizer: str) -> OptimizeResult:
     result = result_of(found, {"objective": "fun", "gradient": "jac"})
-    result.njev, result.nfev = result.nfev, result.nfev * calls_in_a_pass
+    result.njev, result.nfev = result.nfev, result.pop("calls")
     # SciPy's numbers.
     failure = 99 if result.stop_reason == "callback" else 1 if result.stop_reason in _LIMITS else 2
     result.status = 0 if result.success else failure
@@ -164,9 +164,7 @@ def minimize(
 
     own = _bounds_of(bounds, start.size) | {
         "x_scale": for_each(x_scale, start.size, "values of x_scale"),
-        "difference_steps": least_steps(
-            start, scipy.get(step_name), step_name, are_relative=step_name != "eps"
-        ),
+        **least_steps(scipy.get(step_name), start.size, step_name, are_relative=step_name != "eps"),
         "absolute_tolerance": _largest_slope(tol, scipy.get("norm", np.inf), start.size),
         "errors": bool(errors),
         "objective_id": objective_id,
@@ -195,7 +193,7 @@ def minimize(
     found = launch.run(
         lambda keys, given: _core.minimize(objective, start, keys, given), start.size
     )
-    result = _finished(found, optimizer, calls_in_a_pass)
+    result = _finished(found, optimizer)
     if not errors:
         del result["covariance"], result["at_bound"], result["undetermined"]
     return result

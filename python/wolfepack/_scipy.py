@@ -46,12 +46,10 @@ def bounds_from(lower: Any, upper: Any, size: int) -> dict[str, list[float]]:
     return {"lower": for_each(lower, size, "bounds"), "upper": for_each(upper, size, "bounds")}
 
 
-def least_steps(start: Array, steps: Any, name: str, *, are_relative: bool) -> list[float]:
+def least_steps(steps: Any, size: int, name: str, *, are_relative: bool) -> dict[str, list[float]]:
     """SciPy ignores a step's sign."""
-    if steps is None:
-        return []
-    sizes = np.where(start == 0, 1, np.abs(start)) if are_relative else 1
-    return list((sizes * np.abs(for_each(steps, start.size, f"values of {name}"))).tolist())
+    option = "relative_difference_steps" if are_relative else "difference_steps"
+    return {option: [abs(step) for step in for_each(steps, size, f"values of {name}")]}
 
 
 def evaluators_for(workers: Any) -> int | None:
