@@ -8,5 +8,5 @@ wolfepack_library(optim
           covariance.cpp difference_steps.cpp differenced.cpp hessian_by_differences.cpp
           inverse_hessian.cpp runaway.cpp slope_probe.cpp unit_choice.cpp units.cpp
           squares/column_noise.cpp squares/levenberg_marquardt.cpp squares/residual_model.cpp
-          squares/squares_rules.cpp
+          squares/covariance.cpp squares/squares_rules.cpp
   PUBLIC wolfepack_kernels)

@@ -2,9 +2,8 @@
 
 #include <array>
 
-#include "kernels/qr.hpp"
 #include "kernels/triangular.hpp"
-#include "optim/squares/residual_model.hpp"
+#include "optim/box.hpp"
 
 namespace wolfepack {
 namespace {
@@ -106,33 +105,6 @@ void verify(Covariance& found, const Surroundings& around, double bend) {
 }
 
 }  // namespace
-
-Covariance covariance_of_squares(Backend& host, const SquaresEnd& end, ConstSpan point,
-                                 const Kinks& kinks, double variance) {
-  const ResidualModel model(host, end.triangle);
-  Covariance found;
-  const auto free = free_parameters(point, kinks, model.norms(), found);
-  const std::size_t side = free.size();
-  const auto inverse_with = [&](double ridge) {
-    Triangle factor(side);
-    std::vector<double> columns;
-    for (std::size_t k = 0; k < side; ++k) {
-      factor.at(k, k) = std::sqrt(ridge) * end.doubts[free[k]] * model.norms()[free[k]];
-      for (std::size_t i = 0; i < point.size; ++i)
-        columns.push_back(model.triangle().at(i, free[k]));
-    }
-    factor.add_rows(host, span_of(columns).matrix(side, point.size));
-    std::vector<double> inverse_columns(side * side);
-    for (std::size_t k = 0; k < side; ++k) {
-      std::vector<double> unit(k + 1);
-      unit[k] = 1;
-      std::ranges::copy(factor.solve(std::move(unit)), &inverse_columns[k * side]);
-    }
-    return gram_of(host, inverse_columns, side);
-  };
-  fill_in(found, free, point.size, inverse_with, variance);
-  return found;
-}
 
 Covariance covariance_from_hessian(Backend& host, const Surroundings& around) {
   HessianByDifferences hessian(around);

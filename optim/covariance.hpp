@@ -3,16 +3,11 @@
 #include "core/optimizer.hpp"
 #include "kernels/backend.hpp"
 #include "optim/hessian_by_differences.hpp"
-#include "optim/squares/levenberg_marquardt.hpp"
 #include "wolfepack/minimize.hpp"
 
 // The errors of a user's parameters at their optimum.
 
 namespace wolfepack {
-
-/// The inverse of J^T J, times `variance`.
-Covariance covariance_of_squares(Backend& host, const SquaresEnd& end, ConstSpan point,
-                                 const Kinks& kinks, double variance);
 
 /// The inverse of the Hessian, which it finds by differences of the gradient.
 Covariance covariance_from_hessian(Backend& host, const Surroundings& around);

@@ -5,7 +5,7 @@
 #include "core/errors.hpp"
 #include "kernels/host_backend.hpp"
 #include "optim/box.hpp"
-#include "optim/covariance.hpp"
+#include "optim/squares/covariance.hpp"
 #include "run/user_run.hpp"
 
 namespace wolfepack {

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/optimizer.hpp"
+#include "kernels/backend.hpp"
+#include "optim/squares/levenberg_marquardt.hpp"
+#include "wolfepack/minimize.hpp"
+
+namespace wolfepack {
+
+/// The inverse of J^T J, times `variance`.
+Covariance covariance_of_squares(Backend& host, const SquaresEnd& end, ConstSpan point,
+                                 const Kinks& kinks, double variance);
+
+}  // namespace wolfepack
