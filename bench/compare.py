@@ -18,6 +18,7 @@ from resnets import resnet_logits, resnets
 from scale import slow_links, traffic
 from tables import result_row, row, table
 from text import reading, sparse
+from verdicts import verdicts
 from workloads import SHAPES, SKLEARN_SOLVERS, WORKLOADS
 
 PASS_COLUMNS = ("wolfepack", "PyTorch", "Ratio", "Limit", "2 evaluators against 1")
@@ -132,6 +133,7 @@ def main() -> None:
         staleness,
         large_fit,
         small_calls,
+        verdicts,
         likelihood,
         physics,
         reading,
