@@ -135,3 +135,16 @@ def test_a_tables_model_is_exported_in_the_files_units(command):
     assert ".safetensors or .onnx" in command("export", "run", "a.pt").stderr
     frame = pytest.importorskip("pandas").read_csv("t.csv")
     np.testing.assert_array_equal(model.predict(frame[["kind", "year"]]), model.predict("t.csv"))
+
+
+def test_a_header_that_safetensors_would_not_read_is_refused():
+    pd = pytest.importorskip("pandas")
+    # The levels are JSON within JSON, where each of these characters takes 7 bytes.
+    levels = [first + "\x01" * (100_000_000 // 14) for first in "uv"]
+    frame = pd.DataFrame({"kind": pd.Categorical(levels * 2), "y": [0.5, 2.0, 1.0, 2.5]})
+    model = wp.train(data=frame, label="y").model
+    with pytest.raises(wp.InputError, match=r"allows 100,000,000; save it as a \.wolf file"):
+        model.save("a.safetensors")
+    assert not list(Path().glob("*safetensors*"))
+    model.save("a.wolf")
+    np.testing.assert_equal(wp.load("a.wolf").weights(), model.weights())
