@@ -69,7 +69,7 @@ def test_partitions_give_the_fit_of_one_process(client, frame):
 
 @pytest.mark.parametrize("deaths", [1, 2])
 def test_killed_workers_change_no_byte(client, frame, deaths):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     parts = dd.from_pandas(frame, npartitions=6)
     want = wolfepack.dask.train(client, parts, "y", NETWORK)
     victims = list(client.run(os.getpid).values())[:deaths]

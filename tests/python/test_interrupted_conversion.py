@@ -3,6 +3,7 @@
 WOLFEPACK_MOMENTS says how many moments each test tries.
 """
 
+import faulthandler
 import json
 import multiprocessing
 import os
@@ -10,6 +11,7 @@ import random
 import re
 import shutil
 import signal
+import sys
 import threading
 import time
 from collections import Counter
@@ -28,6 +30,8 @@ JOB = {"data.label": "y", "data.validation_fraction": 0.125, "stage.0.max_iterat
 RUN = {"out": "run", "overwrite": True, "node_timeout": 1}
 # Long enough for the trainer to give the node up, which cancels its work.
 PAUSE_SECONDS = 1.6
+# A moment takes a few seconds, so one that takes this long has hung.
+HUNG_SECONDS = 120
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -36,6 +40,24 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def frame():
     a, b = np.random.default_rng(0).integers(-99, 99, (2, ROWS), np.int16)
     return pd.DataFrame({"a": a, "b": b, "y": a + b / 8})
+
+
+def restart_watchdog():
+    # It repeats, since cleaning up after a hang may hang too.
+    signal.setitimer(signal.ITIMER_REAL, HUNG_SECONDS, HUNG_SECONDS)
+
+
+@pytest.fixture(autouse=True)
+def watchdog():
+    def give_up(*_):
+        faulthandler.dump_traceback(sys.__stderr__)
+        pytest.fail(f"it has hung for {HUNG_SECONDS} s")
+
+    before = signal.signal(signal.SIGALRM, give_up)
+    restart_watchdog()
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, before)
 
 
 def outcome():
@@ -93,6 +115,7 @@ def moments(counts):
     draw = random.Random(1)
     for _ in range(3 * MOMENTS):
         if (done := counts.total()) < MOMENTS:
+            restart_watchdog()
             yield 0.95 * (done + draw.random()) / MOMENTS, ("paused", "killed")[done % 2]
     assert counts.total() == MOMENTS
     print(f"every row and the same bytes: {dict(counts)}")
@@ -144,12 +167,18 @@ def test_a_node(frame):
 
 
 def test_a_dask_worker(frame, tmp_path):
+    dask = pytest.importorskip("dask")
     dd = pytest.importorskip("dask.dataframe")
     distributed = pytest.importorskip("distributed")
     from wolfepack.dask import train
 
     options = {"dashboard_address": None, "local_directory": tmp_path, "silence_logs": 50}
-    with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
+    with (
+        # A cluster closes a worker for good if it is absent 15 s after it died. One that has been
+        # killed again may be restarting just then.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"}),
+        distributed.Client(n_workers=2, threads_per_worker=1, **options) as client,
+    ):
         parts = dd.from_pandas(frame, npartitions=2)
         workers = client.run(os.getpid).values()
         before = sum(map(written_by, workers))
