@@ -1,5 +1,6 @@
 # Each of these sets Highway up for itself, and most are included once for every instruction set.
-set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/descend.cpp cpu/gemm.cpp cpu/loss.cpp cpu/norm.cpp
+set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/descend.cpp cpu/gemm.cpp cpu/householder.cpp
+               cpu/loss.cpp cpu/norm.cpp
                cpu/paths.cpp cpu/pool.cpp cpu/softmax_curvature.cpp cpu/sparse.cpp cpu/vector.cpp
                cpu/window.cpp cpu/winograd.cpp)
 set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -15,22 +15,58 @@ class Triangle {
 
   std::size_t side() const { return side_; }
   /// Row by row, with zeros below the diagonal.
-  const std::vector<double>& values() const { return values_; }
+  const std::vector<double>& values() const& { return values_; }
+  std::vector<double> values() && { return std::move(values_); }
   double& at(std::size_t row, std::size_t col) { return values_[row * side_ + col]; }
   double at(std::size_t row, std::size_t col) const { return values_[row * side_ + col]; }
+  /// A row, from its diagonal on.
+  std::span<const double> row(std::size_t index) const {
+    return std::span(values_).subspan(index * side_ + index, side_ - index);
+  }
 
   /// Takes in more rows of A. Each row of `columns` is a part of one of A's columns, and is
-  /// spoiled.
+  /// spoiled. Zeros at the ends of the first columns cost nothing, so a triangle takes a third of
+  /// the work of a square.
   void add_rows(Backend& host, Matrix columns);
   /// Takes in the rows that another was made from.
   void add(Backend& host, const Triangle& other);
+  /// Takes in a row for each value, which has it on the diagonal.
+  void add_diagonal(Backend& host, std::span<const double> diagonal);
 
-  /// Solves R x = b, where R is cut down to the size of b.
+  /// The factor of some of A's columns, which are listed in order.
+  Triangle of_columns(Backend& host, std::span<const std::size_t> kept) const;
+
+  /// Solves R x = b, or R^T x = b, where R is cut down to the size of b.
   std::vector<double> solve(std::vector<double> b) const;
+  std::vector<double> solve_transposed(std::vector<double> b) const;
+  /// The inverse of R^T R, row by row.
+  std::vector<double> inverse_gram(Backend& host) const;
 
  private:
   std::size_t side_;
   std::vector<double> values_;
 };
+
+/// Room for Triangle::add_rows() to take `rows` rows of `side` columns, laid out for speed.
+class ColumnBlock {
+ public:
+  ColumnBlock(Backend& host, std::size_t side, std::size_t rows);
+
+  double* column(std::size_t index) const { return values_.as<double>() + index * stride_; }
+  /// Each of its rows has the first `rows` values of a column.
+  Matrix columns(std::size_t rows) const {
+    return values_.matrix(side_, stride_).col_block(0, rows);
+  }
+  /// Fills the start of the first columns from a matrix with contiguous rows.
+  void fill(ConstMatrix rows);
+
+ private:
+  std::size_t side_;
+  std::size_t stride_;
+  Buffer values_;
+};
+
+/// The dot product of `a` with the start of `b`, in a fixed order.
+double inner_product(std::span<const double> a, std::span<const double> b);
 
 }  // namespace wolfepack

@@ -8,8 +8,8 @@
 namespace wolfepack {
 namespace {
 
-// So many rows of a dozen columns stay in the nearest cache while they are reflected. It is not a
-// power of two, or the columns would compete for the same sets.
+// So many rows of a dozen columns stay in the nearest cache while they are reflected, as do those
+// of a strip of a wider matrix.
 constexpr std::size_t kFoldedRows = 496;
 
 /// A robust loss and its derivative, at the square of a scaled residual.
@@ -59,9 +59,9 @@ double cost_of(const UserTerms& terms, std::span<const double> residuals) {
   double total = 0;
   // Short runs keep the rounding of a long sum small.
   for (std::size_t first = 0; first < residuals.size(); first += kFoldedRows) {
-    double part = 0;
-    for (const double r : residuals.subspan(first, std::min(kFoldedRows, residuals.size() - first)))
-      part += is_plain ? r * r : rho_at(terms, r).value;
+    const auto run = residuals.subspan(first, std::min(kFoldedRows, residuals.size() - first));
+    double part = is_plain ? inner_product(run, run) : 0;
+    for (std::size_t i = 0; !is_plain && i < run.size(); ++i) part += rho_at(terms, run[i]).value;
     total += part;
   }
   return total / 2 * (is_plain ? 1 : terms.loss_scale * terms.loss_scale);
@@ -76,47 +76,61 @@ Linearizer::Linearizer(Backend& host, const UserTerms& terms, const Point& point
       keeps_whole_(keeps_whole),
       triangle_(terms.parameters + 1),
       bend_squares_(terms.parameters),
-      columns_(host.allocate(DType::f64, triangle_.side() * kFoldedRows)),
-      weights_(kFoldedRows, 1) {}
-
-double* Linearizer::column(std::size_t index) const {
-  return columns_.as<double>() + index * kFoldedRows;
-}
+      block_rows_(std::min<std::uint64_t>(kFoldedRows, terms.rows * terms.residuals_per_row)),
+      block_(host, triangle_.side(), block_rows_),
+      weights_(block_rows_, 1) {}
 
 void Linearizer::add(std::span<const double> tile) {
   const std::size_t count = tile.size() / width(terms_);
   const std::size_t parameters = terms_.parameters;
   cost_ += cost_of(terms_, tile.first(count));
+  const bool is_given_whole = terms_.has_derivatives() && terms_.loss == RobustLoss::linear;
   if (keeps_whole_) {
-    whole_.assign(tile.begin(), tile.begin() + static_cast<std::ptrdiff_t>(count));
+    const auto given = is_given_whole ? tile : tile.first(count);
+    whole_.reserve(count * triangle_.side());
+    whole_.assign(given.begin(), given.end());
     whole_.resize(count * triangle_.side());
   }
-  for (std::size_t first = 0; first < count; first += kFoldedRows) {
-    const Range rows{first, std::min(count, first + kFoldedRows)};
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      if (terms_.loss != RobustLoss::linear)
-        weights_[i] = weight_of(terms_, kind_, tile[first + i]);
-      column(parameters)[i] = weights_[i] * tile[first + i];
+  const std::size_t blocks = divide_up(count, block_rows_);
+  for (std::size_t index = 0; index < blocks; ++index) {
+    const Range rows = Range{0, count}.part(index, blocks);
+    fill_block(tile, rows);
+    for (std::size_t i = 0; keeps_whole_ && !is_given_whole && i < rows.size(); ++i) {
+      for (std::size_t j = 0; j < parameters; ++j)
+        whole_[count + (rows.begin + i) * parameters + j] = block_.column(j)[i];
     }
-    for (std::size_t j = 0; j < parameters; ++j) {
-      take_slopes(tile, rows, j);
-      for (std::size_t i = 0; keeps_whole_ && i < rows.size(); ++i)
-        whole_[count + (first + i) * parameters + j] = column(j)[i];
-    }
-    triangle_.add_rows(host_,
-                       columns_.matrix(triangle_.side(), kFoldedRows).col_block(0, rows.size()));
+    triangle_.add_rows(host_, block_.columns(rows.size()));
   }
 }
 
-void Linearizer::take_slopes(std::span<const double> tile, Range rows, std::size_t parameter) {
+Linearization Linearizer::take() {
+  return {std::move(triangle_).values(), std::move(bend_squares_), std::move(whole_)};
+}
+
+void Linearizer::fill_block(std::span<const double> tile, Range rows) {
   const std::size_t count = tile.size() / width(terms_);
-  double* slopes = column(parameter);
-  if (terms_.has_derivatives()) {
-    const std::size_t stride = terms_.parameters;
-    const double* given = &tile[count + rows.begin * stride + parameter];
-    for (std::size_t i = 0; i < rows.size(); ++i) slopes[i] = weights_[i] * given[i * stride];
+  const std::size_t parameters = terms_.parameters;
+  const bool is_weighted = terms_.loss != RobustLoss::linear;
+  double* residuals = block_.column(parameters);
+  std::copy_n(&tile[rows.begin], rows.size(), residuals);
+  for (std::size_t i = 0; is_weighted && i < rows.size(); ++i) {
+    weights_[i] = weight_of(terms_, kind_, residuals[i]);
+    residuals[i] *= weights_[i];
+  }
+  if (!terms_.has_derivatives()) {
+    for (std::size_t j = 0; j < parameters; ++j) take_differences(tile, rows, j);
     return;
   }
+  const auto jacobian = tile.subspan(count + rows.begin * parameters);
+  block_.fill(span_of(jacobian).matrix(rows.size(), parameters));
+  if (!is_weighted) return;
+  const Matrix slopes = block_.columns(rows.size()).row_block(0, parameters);
+  host_.multiply(slopes, span_of(weights_).subspan(0, rows.size()).repeated(parameters), slopes);
+}
+
+void Linearizer::take_differences(std::span<const double> tile, Range rows, std::size_t parameter) {
+  const std::size_t count = tile.size() / width(terms_);
+  double* slopes = block_.column(parameter);
   // A stencil is linear in the changes, so its divisions are made once.
   const Stencil stencil = Stencil::of(point_.parameters, point_.direction, parameter);
   const std::array slope = {stencil.slope(1, 0), stencil.slope(0, 1)};

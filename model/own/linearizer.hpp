@@ -28,14 +28,12 @@ class Linearizer {
   void add(std::span<const double> tile);
 
   double cost() const { return cost_; }
-  const Triangle& triangle() const { return triangle_; }
-  /// The squares of Linearization::bends.
-  const std::vector<double>& bend_squares() const { return bend_squares_; }
-  const std::vector<double>& whole() const { return whole_; }
+  /// Its bends are still squared. This leaves the linearizer empty.
+  Linearization take();
 
  private:
-  void take_slopes(std::span<const double> tile, Range rows, std::size_t parameter);
-  double* column(std::size_t index) const;
+  void fill_block(std::span<const double> tile, Range rows);
+  void take_differences(std::span<const double> tile, Range rows, std::size_t parameter);
 
   Backend& host_;
   const UserTerms& terms_;
@@ -47,7 +45,8 @@ class Linearizer {
   std::vector<double> bend_squares_;
   std::vector<double> whole_;
   /// A few rows of [J r], column by column, and the weights of those rows.
-  Buffer columns_;
+  std::size_t block_rows_;
+  ColumnBlock block_;
   std::vector<double> weights_;
 };
 

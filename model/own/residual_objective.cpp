@@ -1,10 +1,9 @@
 // Triangular factors cannot be added, so each portion gives its own as an answer, and they are
 // merged in the portions' order. A single row is not cut up: its portions answer with the parts of
-// one tile, which the reducer factors.
+// one tile, which the reducer factors. With a Jacobian it has one portion, whose sum is the tile.
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "core/errors.hpp"
 #include "model/own/linearizer.hpp"
@@ -23,11 +22,12 @@ std::string bytes_of_values(std::span<const double> values) {
 }
 
 std::vector<double> values_in(std::span<const std::string> answers, std::size_t count) {
-  std::string bytes;
-  for (const std::string& answer : answers) bytes += answer;
-  if (bytes.size() != count * sizeof(double)) fail("a worker's sum does not fit the objective");
+  std::size_t size = 0;
+  for (const std::string& answer : answers) size += answer.size();
+  if (size != count * sizeof(double)) fail("a worker's sum does not fit the objective");
   std::vector<double> values(count);
-  std::memcpy(values.data(), bytes.data(), bytes.size());
+  auto* next = reinterpret_cast<char*>(values.data());
+  for (const std::string& answer : answers) next = std::ranges::copy(answer, next).out;
   return values;
 }
 
@@ -51,6 +51,12 @@ class ResidualReplica final : public Replica {
       return objective_.losses(request, point, cancel,
                                [&](ConstSpan x, Range rows) { return cost_at(x, rows, cancel); });
     const auto [rows, points] = objective_.share_of(request);
+    if (needs_slopes(request.kind) && terms_.rows == 1 && terms_.has_derivatives()) {
+      const Buffer tile =
+          zeros(backend_, DType::f64, terms_.residuals_per_row * Linearizer::width(terms_));
+      objective_.call(point.parameters, rows, tile);
+      return Sum{.dense = tile};
+    }
     if (needs_slopes(request.kind) && terms_.rows == 1) {
       tile_.clear();  // A place that is skipped must not show an earlier pass's NaN.
       if (!fill_tile(point, rows, points, cancel)) return std::nullopt;
@@ -67,10 +73,11 @@ class ResidualReplica final : public Replica {
       if (cancel || !fill_tile(point, some, points, cancel)) return std::nullopt;
       linearizer.add(tile_);
     }
+    Linearization found = linearizer.take();
     return Sum{owning<double>({linearizer.cost()}),
-               owning(linearizer.bend_squares()),
+               owning(std::move(found.bends)),
                {},
-               {bytes_of_values(linearizer.triangle().values())}};
+               {bytes_of_values(found.triangle)}};
   }
 
  private:
@@ -134,17 +141,20 @@ class ResidualObjective final : public UserObjective {
     if (kind == RequestKind::losses) return finish_losses(backend, point, total);
     if (!needs_slopes(kind)) return {loss(total), {}};
     if (terms().rows == 1) {
+      const std::size_t size = terms().residuals_per_row * Linearizer::width(terms());
+      const ConstBuffer tile =
+          terms().has_derivatives() ? total.dense : owning(values_in(total.answers, size));
+      if (tile.size != size || tile.type != DType::f64)
+        fail("a worker's sum does not fit the objective");
       Linearizer linearizer(backend, terms(), point, kind, true);
-      linearizer.add(
-          values_in(total.answers, terms().residuals_per_row * Linearizer::width(terms())));
-      return answer(linearizer.cost(), {linearizer.triangle().values(), linearizer.bend_squares(),
-                                        linearizer.whole()});
+      linearizer.add({tile.as<double>(), size});
+      return answer(linearizer.cost(), linearizer.take());
     }
     if (total.dense.size != parameter_count()) fail("a worker's sum does not fit the objective");
     Triangle triangle(parameter_count() + 1);
     for (const std::string& part : total.answers)
       triangle.add(backend, Triangle(values_in({&part, 1}, triangle.values().size())));
-    return answer(loss(total), {triangle.values(), to_doubles(total.dense), {}});
+    return answer(loss(total), {std::move(triangle).values(), to_doubles(total.dense), {}});
   }
 
   double loss(const Sum& total) const override { return total.scalar(0); }

@@ -1,14 +1,13 @@
 #include "optim/squares/covariance.hpp"
 
-#include "kernels/qr.hpp"
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 #include "optim/squares/residual_model.hpp"
 
 namespace wolfepack {
 namespace {
-
-/// Gives the inverse of a matrix over the free parameters, after `ridge` times its noise has been
-/// added to its diagonal. It is empty if that is not positive definite.
-using RidgedInverse = std::function<std::vector<double>(double ridge)>;
 
 /// Returns the parameters that are free and have an effect, and lists the others in `found`. Every
 /// variance there starts as infinite.
@@ -28,41 +27,38 @@ std::vector<std::size_t> estimated_parameters(ConstSpan point, const Kinks& kink
   return free;
 }
 
-/// Fills in the covariances of the parameters that the data determines. Their variances hardly
-/// depend on a ridge as small as the noise, while the others' fall fourfold if it is quadrupled.
-void fill_determined(Covariance& found, const std::vector<std::size_t>& free, std::size_t size,
-                     const RidgedInverse& inverse_with, double factor) {
-  if (free.empty()) return;
-  double ridge = 1;
-  std::vector<double> inverse = inverse_with(ridge);
-  // At a saddle no small ridge will do. The parameters that curve downward then depend on it most.
-  while (inverse.empty() && ridge < 1e20) inverse = inverse_with(ridge *= 2);
-  const std::vector<double> stiffer = inverse_with(4 * ridge);
-  std::vector<std::size_t> kept;
-  for (std::size_t k = 0; k < free.size(); ++k) {
-    const std::size_t at = k * free.size() + k;
-    if (!inverse.empty() && inverse[at] < 1.5 * stiffer.at(at)) {
-      kept.push_back(k);
-    } else {
-      found.undetermined.push_back(free[k]);
-    }
-  }
-  std::ranges::sort(found.undetermined);
-  if (kept.size() == free.size()) {
-    if (auto exact = inverse_with(0); !exact.empty()) inverse = std::move(exact);
-  }
-  for (const std::size_t a : kept) {
-    for (const std::size_t b : kept)
-      found.values[free[a] * size + free[b]] = factor * inverse[a * free.size() + b];
-  }
-}
+/// The inverse of R^T R, and the columns of R that the data determines.
+struct DeterminedInverse {
+  std::vector<double> values;
+  std::vector<std::size_t> columns;
+};
 
-/// rows^T rows, for a square matrix.
-std::vector<double> gram_matrix(Backend& host, const std::vector<double>& rows, std::size_t side) {
-  std::vector<double> gram(side * side);
-  const ConstMatrix matrix = span_of(rows).matrix(side, side);
-  host.gemm(matrix.transposed(), matrix, span_of(gram).matrix(side, side), Write::overwrite);
-  return gram;
+/// The variances of determined parameters hardly depend on a ridge as small as the columns' noise,
+/// while the others' fall fourfold if it is quadrupled.
+DeterminedInverse determined_inverse(Backend& host, const Triangle& factor,
+                                     std::vector<double> noise) {
+  const std::size_t side = factor.side();
+  DeterminedInverse exact{factor.inverse_gram(host), std::vector<std::size_t>(side)};
+  std::iota(exact.columns.begin(), exact.columns.end(), 0);
+  // This trace t bounds the ridge's share in any direction, so no variance falls by more than a
+  // factor of (1 + 4 t) / (1 + t).
+  double trace = 0;
+  for (std::size_t k = 0; k < side; ++k) trace += noise[k] * exact.values[k * side + k] * noise[k];
+  if (trace < 0.1) return exact;
+
+  const auto with_ridge = [&] {
+    Triangle ridged = factor;
+    ridged.add_diagonal(host, noise);
+    return ridged.inverse_gram(host);
+  };
+  DeterminedInverse ridged{with_ridge(), {}};
+  for (double& value : noise) value *= 2;
+  const std::vector<double> quadrupled = with_ridge();
+  for (std::size_t k = 0; k < side; ++k) {
+    if (ridged.values[k * side + k] < 1.5 * quadrupled[k * side + k]) ridged.columns.push_back(k);
+  }
+  if (ridged.columns.size() == side) return exact;
+  return ridged;
 }
 
 }  // namespace
@@ -72,25 +68,20 @@ Covariance covariance_of_squares(Backend& host, const SquaresEnd& end, ConstSpan
   const ResidualModel model(host, end.triangle);
   Covariance found;
   const auto free = estimated_parameters(point, kinks, model.norms(), found);
-  const std::size_t side = free.size();
-  const auto inverse_with = [&](double ridge) {
-    Triangle factor(side);
-    std::vector<double> columns;
-    for (std::size_t k = 0; k < side; ++k) {
-      factor.at(k, k) = std::sqrt(ridge) * end.doubts[free[k]] * model.norms()[free[k]];
-      for (std::size_t i = 0; i < point.size; ++i)
-        columns.push_back(model.triangle().at(i, free[k]));
-    }
-    factor.add_rows(host, span_of(columns).matrix(side, point.size));
-    std::vector<double> inverse_columns(side * side);
-    for (std::size_t k = 0; k < side; ++k) {
-      std::vector<double> unit(k + 1);
-      unit[k] = 1;
-      std::ranges::copy(factor.solve(std::move(unit)), &inverse_columns[k * side]);
-    }
-    return gram_matrix(host, inverse_columns, side);
-  };
-  fill_determined(found, free, point.size, inverse_with, variance);
+  if (free.empty()) return found;
+  std::vector<double> noise;
+  noise.reserve(free.size());
+  for (const std::size_t i : free) noise.push_back(end.doubts[i] * model.norms()[i]);
+  const auto [inverse, determined] =
+      determined_inverse(host, model.triangle().of_columns(host, free), std::move(noise));
+  for (std::size_t k = 0; k < free.size(); ++k) {
+    if (!std::ranges::binary_search(determined, k)) found.undetermined.push_back(free[k]);
+  }
+  std::ranges::sort(found.undetermined);
+  for (const std::size_t a : determined) {
+    for (const std::size_t b : determined)
+      found.values[free[a] * point.size + free[b]] = variance * inverse[a * free.size() + b];
+  }
   return found;
 }
 
