@@ -1,5 +1,7 @@
 #include "actors/solo.hpp"
 
+#include <algorithm>
+
 namespace wolfepack {
 
 Solo::Solo(const Objective& objective, const EngineOptions& options)
@@ -7,7 +9,8 @@ Solo::Solo(const Objective& objective, const EngineOptions& options)
       roster_(options.roster),
       roster_entry_(roster_->enrol("trainer", 1, kNoLink)),
       backend_(options.crew.adding_backend({})),
-      worker_(objective, options.crew.evaluators.at(0)) {}
+      worker_(objective, options.crew.evaluators.at(0)),
+      may_join_portions_(options.may_join_portions) {}
 
 std::optional<Failure> Solo::drive(Program& program, const std::function<bool()>& poll) {
   // What `poll` throws is the caller's own, and goes back to it once the run is saved.
@@ -41,6 +44,8 @@ bool Solo::advance(Program& program, const std::function<bool()>& poll) {
   if (!pass && program.is_asynchronous()) pass = program.next_batch();
   if (!pass) return false;
   pass->request.round = ++round_;
+  // Portions only give the caller a chance to interrupt, which quick passes do often enough.
+  if (may_join_portions_ && longest_pass_ && *longest_pass_ < kPollSeconds / 25) pass->portions = 1;
   Assignment assignment{0, round_, std::move(*pass), {}, false, never_cancelled_};
   const Request& request = assignment.pass.request;
   Report report;
@@ -62,6 +67,7 @@ bool Solo::advance(Program& program, const std::function<bool()>& poll) {
     }
     seconds += report.seconds.value_or(0);
   }
+  longest_pass_ = std::max(longest_pass_.value_or(0), seconds);
   roster_->add_work(roster_entry_, request.positions.size(), seconds);
   program.observe(request, std::move(report.sums.at(0).sum));
   return true;

@@ -25,6 +25,9 @@ class Solo {
   std::size_t roster_entry_;
   std::unique_ptr<Backend> backend_;
   PortionWorker worker_;
+  bool may_join_portions_;
+  /// In seconds.
+  std::optional<double> longest_pass_;
   std::shared_ptr<const CancelFlag> never_cancelled_ = std::make_shared<CancelFlag>(false);
   std::uint64_t round_ = 0;
   std::optional<Stopwatch> since_polled_;

@@ -23,6 +23,36 @@ void check_range(const Setting& setting) {
   reject("{} must be at least {}, not {}", key, rule.least, text);
 }
 
+/// Visits a job's keys. It spells none of them, which would take much of a small run's time.
+struct RangeSurvey {
+  bool are_all_within = true;
+
+  template <class T>
+  void key(const char* /*name*/, const T& value, KeyRule rule) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      const auto number = static_cast<double>(value);
+      are_all_within = are_all_within && number >= rule.least && number <= rule.most;
+    }
+  }
+  template <class T>
+  void key(const char* name, const std::optional<T>& value, KeyRule rule) {
+    if (value) key(name, *value, rule);
+  }
+  static void forbid(const char* /*name*/, std::string_view /*kind*/) {}
+
+  void section(const char* /*name*/, const auto& options) { visit_keys(options, *this); }
+  void list(const char* /*name*/, const auto& items) {
+    for (const auto& item : items) visit_keys(item, *this);
+  }
+};
+
+void check_ranges(const Job& job) {
+  RangeSurvey survey;
+  visit_keys(job, survey);
+  if (survey.are_all_within) return;
+  for (const Setting& setting : settings_of(job)) check_range(setting);
+}
+
 void check_shards(const Job& job) {
   const DataOptions& data = job.data;
   if (data.shards.empty()) return;
@@ -100,7 +130,7 @@ void check_stage(const StageOptions& stage, const ModelOptions& model) {
 }  // namespace
 
 void check_job(const Job& job) {
-  for (const Setting& setting : settings_of(job)) check_range(setting);
+  check_ranges(job);
   check_data(job.data);
   if (const auto loss = job.model.loss;
       loss && !job.data.exposure.empty() && !descriptor_of(*loss).has_log_link) {

@@ -7,6 +7,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "python/frames.hpp"
 #include "python/messages.hpp"
 
@@ -31,8 +33,27 @@ ArrayView dense_view(nb::handle object) {
 
 /// The result is a borrowed reference, so that copying it does not need the interpreter's lock.
 nb::handle function_in(const nb::dict& given, const char* key) {
-  return given.contains(key) && !given[key].is_none() ? nb::handle(given[key].ptr()) : nb::handle();
+  const nb::handle found = PyDict_GetItemString(given.ptr(), key);
+  return found && !found.is_none() ? found : nb::handle();
 }
+
+/// Borrows the memory of a contiguous array.
+class ArrayMemory {
+ public:
+  ArrayMemory(nb::handle array, int flags) {
+    if (PyObject_GetBuffer(array.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  ArrayMemory(const ArrayMemory&) = delete;
+  ArrayMemory& operator=(const ArrayMemory&) = delete;
+  ~ArrayMemory() { PyBuffer_Release(&view_); }
+
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(view_.buf), static_cast<std::size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_{};
+};
 
 nb::dict dict_of_sweep(const SweepSummary& sweep) {
   nb::list runs;
@@ -94,18 +115,21 @@ nb::object text_of(const std::string& text) {
 }
 
 // This is quicker than an nb::ndarray, which counts for a cheap objective.
-nb::object array_over(std::span<const std::byte> memory, std::size_t value_bytes,
-                      bool is_writable) {
-  static PyObject* from_buffer = nullptr;
-  if (from_buffer == nullptr)
-    from_buffer = nb::getattr(nb::module_::import_("numpy"), "frombuffer").release().ptr();
-  static char nothing = 0;
-  char* start =
-      memory.empty() ? &nothing : const_cast<char*>(reinterpret_cast<const char*>(memory.data()));
-  const nb::object view = nb::steal(
-      PyMemoryView_FromMemory(start, std::ssize(memory), is_writable ? PyBUF_WRITE : PyBUF_READ));
-  if (!view) throw nb::python_error();
-  return nb::handle(from_buffer)(view, value_bytes == sizeof(float) ? "f" : "d");
+nb::object array_with(std::span<const std::byte> memory, std::size_t value_bytes) {
+  // No guard may hold this while an import lets another thread in.
+  static PyObject* empty = nullptr;
+  if (empty == nullptr) empty = nb::getattr(nb::module_::import_("numpy"), "empty").release().ptr();
+  const std::size_t size = memory.size() / value_bytes;
+  nb::object array =
+      value_bytes == sizeof(float) ? nb::handle(empty)(size, "f") : nb::handle(empty)(size);
+  std::ranges::copy(memory, ArrayMemory(array, PyBUF_WRITABLE).bytes().begin());
+  return array;
+}
+
+void copy_from(nb::handle array, std::span<std::byte> to) {
+  const ArrayMemory from(array, PyBUF_SIMPLE);
+  if (from.bytes().size() != to.size()) throw std::runtime_error("an array has the wrong size");
+  std::ranges::copy(from.bytes(), to.begin());
 }
 
 nb::object array_of(const Tensor& tensor) {

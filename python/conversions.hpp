@@ -24,8 +24,9 @@ struct OpaqueContinuation {
 /// Leaves `value` as it is if the key is missing or None.
 template <class T>
 void take(const nb::dict& given, const char* key, T& value) {
-  if (given.contains(key) && !given[key].is_none() && !nb::try_cast(given[key], value))
-    throw InputError(std::string(key) + " cannot be " + nb::repr(given[key]).c_str());
+  const nb::handle found = PyDict_GetItemString(given.ptr(), key);
+  if (found && !found.is_none() && !nb::try_cast(found, value))
+    throw InputError(std::string(key) + " cannot be " + nb::repr(found).c_str());
 }
 
 /// Makes a view of None, an array, or a tuple of starts, indices, values and the count of columns.
@@ -38,18 +39,16 @@ TrainingData data_in(const nb::dict& given);
 /// Bytes that are not UTF-8 are replaced.
 nb::object text_of(const std::string& text);
 
-/// An array of floats of `value_bytes` each. It shares the given memory, and must not outlive it.
-nb::object array_over(std::span<const std::byte> memory, std::size_t value_bytes, bool is_writable);
-
-template <class T>
-nb::object borrowed_array(std::span<T> values) {
-  return array_over(std::as_bytes(values), sizeof(T), !std::is_const_v<T>);
-}
+/// A new array, of floats of `value_bytes` each.
+nb::object array_with(std::span<const std::byte> memory, std::size_t value_bytes);
 
 template <class T>
 nb::object copied_array(std::span<const T> values) {
-  return borrowed_array(values).attr("copy")();
+  return array_with(std::as_bytes(values), sizeof(T));
 }
+
+/// Copies the bytes of a contiguous array, which must be as many as `to` has.
+void copy_from(nb::handle array, std::span<std::byte> to);
 
 nb::object array_of(const Tensor& tensor);
 std::vector<Tensor> tensors_in(const nb::dict& arrays);

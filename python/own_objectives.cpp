@@ -8,8 +8,8 @@
 
 #include "wolfepack/least_squares.hpp"
 
-// `objective` is an Objective of _objective.py. Its methods return the text of what went wrong, or
-// None for want of memory.
+// `objective` is an Objective of _objective.py. Its methods return a tuple of results, the text of
+// what went wrong, or None for want of memory.
 
 namespace wolfepack::python {
 namespace {
@@ -48,12 +48,12 @@ class BoundMethod {
                }) {}
 
   /// It needs the interpreter's lock.
-  double operator()(const nb::tuple& arguments) const {
+  nb::tuple operator()(const nb::tuple& arguments) const {
     const nb::object answer = nb::steal(call(arguments));
     if (!answer) throw std::runtime_error(nb::python_error().what());
     if (answer.is_none()) throw std::bad_alloc();
     if (nb::isinstance<nb::str>(answer)) throw std::runtime_error(nb::cast<std::string>(answer));
-    return nb::cast<double>(answer);
+    return nb::cast<nb::tuple>(answer);
   }
 
  private:
@@ -70,11 +70,6 @@ class BoundMethod {
 };
 
 template <class T>
-nb::object array_or_none(std::span<T> values) {
-  return values.empty() ? nb::none() : borrowed_array(values);
-}
-
-template <class T>
 nb::object copy_or_none(const std::vector<T>& values) {
   return values.empty() ? nb::none() : copied_array<T>(values);
 }
@@ -85,25 +80,36 @@ decltype(RowSum<T>::sum) sum_of(nb::handle objective) {
                                                std::uint64_t end, std::span<T> gradient) {
     ThreadState::keep();
     const nb::gil_scoped_acquire lock;
-    return sum(nb::make_tuple(copied_array(x), begin, end, array_or_none(gradient)));
+    const nb::tuple answer = sum(nb::make_tuple(copied_array(x), begin, end, gradient.size()));
+    if (!gradient.empty()) copy_from(answer[1], std::as_writable_bytes(gradient));
+    return nb::cast<double>(answer[0]);
   };
 }
 
 ResidualFunction residuals_of(nb::handle objective) {
-  return [fill = BoundMethod(objective, "residuals")](
+  return [evaluate = BoundMethod(objective, "residuals")](
              std::span<const double> x, std::uint64_t begin, std::uint64_t end,
              std::span<double> residuals, std::span<double> jacobian) {
     ThreadState::keep();
     const nb::gil_scoped_acquire lock;
-    fill(nb::make_tuple(copied_array(x), begin, end, borrowed_array(residuals),
-                        array_or_none(jacobian)));
+    const nb::tuple answer =
+        evaluate(nb::make_tuple(copied_array(x), begin, end, residuals.size(), !jacobian.empty()));
+    copy_from(answer[0], std::as_writable_bytes(residuals));
+    if (!jacobian.empty()) copy_from(answer[1], std::as_writable_bytes(jacobian));
   };
+}
+
+/// Small calls come in long runs with the same keys, and would notice parsing them each time.
+const Job& job_of(const Keys& keys) {
+  thread_local std::optional<std::pair<Keys, Job>> last;
+  if (!last || last->first != keys) last.emplace(keys, with_overrides({}, keys));
+  return last->second;
 }
 
 void read_options(UnlockedCall& call, const Keys& keys, const nb::dict& given,
                   MinimizeOptions& options) {
   call.read(given, options);
-  const Job job = with_overrides({}, keys);
+  const Job& job = job_of(keys);
   options.stages = job.stages;
   options.checkpoint = job.checkpoint;
   options.seed = job.seed;

@@ -7,6 +7,7 @@
 #include "core/errors.hpp"
 #include "core/hash.hpp"
 #include "job/settings.hpp"
+#include "model/own/user_objective.hpp"
 #include "report/json.hpp"
 #include "run/cluster.hpp"
 #include "run/host_notes.hpp"
@@ -140,6 +141,8 @@ EngineOptions Session::engine_options(const Task& task) {
                         admission_,
                         shards_,
                         is_solo};
+  const auto* own = dynamic_cast<const UserObjective*>(&task.objective);
+  options.may_join_portions = own != nullptr && own->shares_points();
   options.save = [this, &task](const Checkpoint& checkpoint) {
     task.check_data();
     folder_->check_still_ours();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/errors.hpp"
 #include "model/own/linearizer.hpp"
@@ -27,7 +28,7 @@ std::vector<double> values_in(std::span<const std::string> answers, std::size_t 
   if (size != count * sizeof(double)) fail("a worker's sum does not fit the objective");
   std::vector<double> values(count);
   auto* next = reinterpret_cast<char*>(values.data());
-  for (const std::string& answer : answers) next = std::ranges::copy(answer, next).out;
+  for (const std::string& answer : answers) next += answer.copy(next, answer.size());
   return values;
 }
 
@@ -65,6 +66,8 @@ class ResidualReplica final : public Replica {
     if (points.begin > 0) return Sum{};
     if (!needs_slopes(request.kind)) {
       const double cost = cost_at(point.parameters, rows, cancel);
+      if (terms_.rows == 1 && !terms_.has_derivatives() && !cancel)
+        tried_ = {to_doubles(point.parameters), tile_};
       return cancel ? std::nullopt : std::optional(Sum{owning<double>({cost})});
     }
     Linearizer linearizer(backend_, terms_, point, request.kind, false);
@@ -106,15 +109,31 @@ class ResidualReplica final : public Replica {
     const auto evaluate = [&](std::size_t part, ConstSpan x) {
       objective_.call(x, rows, span_of(tile_).subspan((part - skipped) * count, count));
     };
-    if (points.begin == 0) evaluate(0, point.parameters);
+    if (points.begin == 0 && !take_tried(point.parameters)) evaluate(0, point.parameters);
     return UserObjective::for_each_neighbour(
         point, points, cancel, [&](std::size_t place, ConstSpan x) { evaluate(place + 1, x); });
   }
+
+  /// Differences are mostly taken where a step has just been tried, so those residuals start the
+  /// tile if they are of `x`. They serve only once.
+  bool take_tried(ConstSpan x) {
+    const Tried tried = std::exchange(tried_, {});
+    if (!std::ranges::equal(std::as_bytes(std::span(tried.point)), std::span(x.data, x.bytes())))
+      return false;
+    std::ranges::copy(tried.residuals, tile_.begin());
+    return true;
+  }
+
+  struct Tried {
+    std::vector<double> point;
+    std::vector<double> residuals;
+  };
 
   Backend& backend_;
   const UserObjective& objective_;
   const UserTerms& terms_;
   std::vector<double> tile_;
+  Tried tried_;
 };
 
 class ResidualObjective final : public UserObjective {

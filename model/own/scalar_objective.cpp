@@ -32,7 +32,8 @@ class ScalarReplica final : public Replica {
     if (request.kind != RequestKind::neighbours) return sum;
     sum.dense = zeros(backend_, DType::f64, point.direction.size);
     const auto evaluate = [&](std::size_t place, ConstSpan moved) {
-      sum.dense.as<double>()[place] = objective_.call(moved, share.rows, outputs());
+      // It is added, as other portions' zeros are, so that -0 does not depend on their number.
+      sum.dense.as<double>()[place] += objective_.call(moved, share.rows, outputs());
     };
     if (!UserObjective::for_each_neighbour(point, share.points, cancel, evaluate))
       return std::nullopt;

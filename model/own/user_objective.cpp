@@ -122,7 +122,7 @@ std::optional<Sum> UserObjective::losses(
   const auto [rows, share] = share_of(request);
   std::vector<double> values(count);
   for (auto i = count * share.begin / (size + 1); i < count * share.end / (size + 1); ++i) {
-    values[i] = loss_at(point.direction.subspan(i * size, size), rows);
+    values[i] += loss_at(point.direction.subspan(i * size, size), rows);
     if (cancel) return std::nullopt;
   }
   return Sum{.dense = owning(std::move(values))};

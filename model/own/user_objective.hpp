@@ -64,6 +64,10 @@ class UserObjective : public Objective, public std::enable_shared_from_this<User
   /// std::bad_alloc.
   double call(ConstSpan x, Range rows, Span out) const;
 
+  /// A single row cannot be shared out, but the points of its differences can. The portions then
+  /// have values of their own, and so the total is the same for any number of them.
+  bool shares_points() const { return terms().rows == 1 && !terms().has_derivatives(); }
+
   /// The share of a pass that a request stands for.
   struct Share {
     Range rows;
@@ -91,9 +95,6 @@ class UserObjective : public Objective, public std::enable_shared_from_this<User
   const Kinks& kinks() const { return problem_.kinks; }
 
  private:
-  /// A single row cannot be shared out, but the points of its differences can.
-  bool shares_points() const { return terms().rows == 1 && !terms().has_derivatives(); }
-
   UserProblem problem_;
 };
 

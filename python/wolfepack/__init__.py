@@ -74,7 +74,8 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'wolfepack' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name], __name__), name)
+    globals()[name] = found = getattr(import_module(_LAZY[name], __name__), name)
+    return found
 
 
 def __dir__() -> list[str]:

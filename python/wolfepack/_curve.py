@@ -7,11 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from ._objective import Array
+from ._objective import Array, are_finite
+
+_NO_ERRORS = np.ones(1)
+_ALL = slice(None)
 
 
 def _apart(given: Any, name: str) -> tuple[Array, Array | None]:
     """Its values as floats, and its mask if that hides any."""
+    if type(given) is np.ndarray and given.dtype.kind != "c":
+        return np.asarray(given, float), None
     parts = given if isinstance(given, list | tuple) else [given]
     has_mask = any(isinstance(part, np.ma.MaskedArray) for part in parts)
     array = np.ma.asarray(given) if has_mask else np.asarray(given)
@@ -22,8 +27,13 @@ def _apart(given: Any, name: str) -> tuple[Array, Array | None]:
     return np.asarray(array if has_mask else given, float), None
 
 
-def _whitener(errors: Array) -> Callable[[Array, slice], Array]:
-    """Divides the residuals of some points, or the rows of their Jacobian, by their errors."""
+def _whitener(errors: Array) -> Callable[[Array, slice], Array] | None:
+    """Divides the residuals of some points, or the rows of their Jacobian, by their errors.
+
+    It is None if that would change nothing.
+    """
+    if errors is _NO_ERRORS:
+        return None
     if errors.ndim == 2:
         try:
             factor = linalg.cholesky(errors, lower=True)
@@ -52,16 +62,21 @@ class Curve:
         ):
             self._x, self._masks["xdata"] = _apart(xdata, "xdata")
         self._y, self._masks["ydata"] = _apart(ydata, "ydata")
-        self._errors, self._masks["sigma"] = _apart(1.0 if sigma is None else sigma, "sigma")
         self.count = self._y.size
+        self._errors = _NO_ERRORS
+        if sigma is not None:
+            self._read_errors(sigma)
+        # The residuals that count, if `f` is also given points that do not.
+        self._kept: Array | None = None
+
+    def _read_errors(self, sigma: ArrayLike) -> None:
+        self._errors, self._masks["sigma"] = _apart(sigma, "sigma")
         if self._errors.shape != (self.count, self.count) or self.count == 1:
             if self._errors.size not in (1, self.count):
                 raise ValueError(
                     f"there are {self.count} points, but sigma has the shape {self._errors.shape}"
                 )
             self._errors = self._errors.ravel()
-        # The residuals that count, if `f` is also given points that do not.
-        self._kept: Array | None = None
 
     def check_can_be_cut(self) -> None:
         if np.shape(self._x)[-1:] != self._y.shape or self._errors.ndim > 1:
@@ -76,7 +91,7 @@ class Curve:
         omits = nan_policy == "omit" and not check_finite
         hidden = {name: mask for name, mask in self._masks.items() if mask is not None}
         for name, values in {"xdata": self._x, "ydata": self._y}.items():
-            if not isinstance(values, np.ndarray) or np.isfinite(values).all():
+            if not isinstance(values, np.ndarray) or are_finite(values):
                 continue
             is_nan = np.isnan(values)
             if omits:
@@ -90,6 +105,7 @@ class Curve:
         if self.count == 0:
             raise ValueError("ydata is empty, or all its points are left out")
         self._whiten = _whitener(self._errors)
+        self._is_plain = self._whiten is None and self._kept is None
 
     def _leave_out(self, hidden: dict[str, Array], *, from_x: bool) -> None:
         """Unless `from_x`, `f` still sees every point, on which its other values may depend."""
@@ -107,18 +123,30 @@ class Curve:
             self._kept = kept
         self.count = int(kept.sum())
 
-    def residuals(self, p: Array, *some: int) -> Array:
-        points = slice(*some) if some else slice(None)
-        x, y = (self._x[..., points], self._y[points]) if some else (self._x, self._y)
-        gaps = self._f(x, *p) - y
-        if np.size(gaps) != y.size and (some or y.size > 1):
+    def residuals(self, p: Array) -> Array:
+        gaps = self._f(self._x, *p.flat) - self._y  # Unpacking `p` itself ends in a slow exception.
+        if self._is_plain and type(gaps) is np.ndarray and gaps.size == self.count:
+            return gaps
+        return self._weighted(gaps, self._y.size if self._y.size > 1 else None, _ALL)
+
+    def residuals_of_rows(self, p: Array, start: int, stop: int) -> Array:
+        points = slice(start, stop)
+        y = self._y[points]
+        return self._weighted(self._f(self._x[..., points], *p.flat) - y, y.size, points)
+
+    def _weighted(self, gaps: Any, size: int | None, points: slice) -> Array:
+        row: Array = gaps.ravel() if type(gaps) is np.ndarray else np.ravel(gaps)
+        if size is not None and row.size != size:
             raise ValueError(
                 f"f's result and ydata have different shapes, which broadcast to {np.shape(gaps)}"
             )
-        gaps = np.ravel(gaps)
-        return self._whiten(gaps if self._kept is None else gaps[self._kept], points)
+        if self._kept is not None:
+            row = row[self._kept]
+        return self._whiten(row, points) if self._whiten else row
 
     def jacobian(self, p: Array, *some: int) -> Array:
-        points = slice(*some) if some else slice(None)
-        slopes = np.asanyarray(self._jac(self._x[..., points] if some else self._x, *p))
-        return self._whiten(slopes if self._kept is None else slopes[self._kept], points)
+        points = slice(*some) if some else _ALL
+        slopes = np.asanyarray(self._jac(self._x[..., points] if some else self._x, *p.flat))
+        if self._kept is not None:
+            slopes = slopes[self._kept]
+        return self._whiten(slopes, points) if self._whiten else slopes

@@ -63,6 +63,16 @@ def _unless_raised(
     return found
 
 
+def _check_keywords(keywords: dict[str, Any]) -> None:
+    # The library suggests only a stage's keys.
+    for name in keywords.keys() - _OWN_KEYWORDS - _USUAL_STAGE_KEYS:
+        if meant := get_close_matches(name, _OWN_KEYWORDS | {"x_scale"}, 1, 0.85):
+            raise _core.InputError(f"unknown keyword {name!r}; did you mean {meant[0]!r}?")
+    for name in keywords.keys() - RUN_OPTIONS:
+        if callable(keywords[name]) or isinstance(keywords[name], np.ndarray):
+            raise _core.InputError(f"unknown keyword {name!r}, or a value that it cannot take")
+
+
 class Launch:
     """One run. `options` are for the library, and `keywords` are what else the caller gave.
 
@@ -80,13 +90,8 @@ class Launch:
     ) -> None:
         if rows is not None and operator.index(rows) < 1:
             raise ValueError("rows must be 1 or more")
-        # The library suggests only a stage's keys.
-        for name in keywords.keys() - _OWN_KEYWORDS - _USUAL_STAGE_KEYS:
-            if meant := get_close_matches(name, _OWN_KEYWORDS | {"x_scale"}, 1, 0.85):
-                raise _core.InputError(f"unknown keyword {name!r}; did you mean {meant[0]!r}?")
-        for name in keywords.keys() - RUN_OPTIONS:
-            if callable(keywords[name]) or isinstance(keywords[name], np.ndarray):
-                raise _core.InputError(f"unknown keyword {name!r}, or a value that it cannot take")
+        if keywords:
+            _check_keywords(keywords)
         self.objective = objective
         self.keywords, self.names = dict(keywords), dict(names or {})
         for name, keyword, value in aliases:
@@ -96,7 +101,8 @@ class Launch:
                 self.keywords[keyword], self.names[keyword] = value, name
         self.progress = self.keywords.pop("progress", False)
         self.options = options | {"rows": rows or 1, "interrupted": objective.was_interrupted}
-        self.options |= {name: self.keywords.pop(name) for name in RUN_OPTIONS & set(self.keywords)}
+        for name in RUN_OPTIONS.intersection(self.keywords):
+            self.options[name] = self.keywords.pop(name)
         for name in ("tls", "wait_for"):
             if self.options.get(name) and not self.options.get("listen"):
                 raise _core.InputError(f"{name} needs listen")
@@ -116,8 +122,6 @@ class Launch:
         """
         if self.evaluators == 0:
             return otherwise
-        if self.options.get("lower"):
-            x = np.clip(x, self.options["lower"], self.options["upper"]).astype(x.dtype)
         if not self.objective.has_rows:
             return measure(self.objective.look_at(x))
         with one_thread_each():
@@ -129,6 +133,17 @@ class Launch:
         keys = {
             _JOB_KEYS.get(name, f"stage.0.{name}"): given for name, given in self.keywords.items()
         }
+        is_plain = self.evaluators == 1 and not (self.objective.has_rows or self.progress)
+        if is_plain and not self.options.get("out") and "listen" not in self.options:
+            # There is nothing to set up, and a small call would notice the cost of finding so.
+            options = {"on_note": report, **self.options, "evaluators": 1}
+            with spelled_by(self._keyword_of):
+                return _unless_raised(
+                    self.objective,
+                    partial(call, assignments(keys), options),
+                    None,
+                    has_threads=False,
+                )
         rows = self.options["rows"]
         # With one row and no derivatives, the evaluators share out the differences.
         parts = parameters + 1 if rows == 1 and not self.options["has_derivatives"] else rows

@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
+from math import isinf, isnan
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from . import _core
 from ._curve import Curve
 from ._launch import Launch
 from ._messages import Message, report, warn
-from ._objective import Array, Objective
+from ._objective import Array, Objective, are_finite
 from ._options import check_choice
 from ._scipy import (
     DIFFERENCES,
@@ -32,9 +34,12 @@ from ._scipy import (
 _LOSSES = ("linear", "soft_l1", "huber", "cauchy", "arctan")
 # SciPy's numbers. Any other success is 3, a limit 0 and a failure -1.
 _STATUS = {"gradient_tolerance": 1, "objective_tolerance": 2, "callback": -2, "stalled": -1}
+_UNBOUNDED = (-np.inf, np.inf)
 
 
 def _bounds_of(bounds: Any, size: int) -> dict[str, list[float]]:
+    if bounds is _UNBOUNDED:
+        return {"lower": [-np.inf] * size, "upper": [np.inf] * size}
     sides = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else tuple(bounds)
     if len(sides) != 2:
         raise ValueError("bounds must be (lower, upper), each a number or one for each parameter")
@@ -50,19 +55,24 @@ def _check_within(box: Mapping[str, list[float]], start: Array, name: str) -> No
 
 
 def _finished(found: dict[str, Any], box: Mapping[str, list[float]]) -> OptimizeResult:
-    fit = result_of(found, {"objective": "cost", "gradient": "grad"})
-    if fit.jac is not None:
-        fit.jac = fit.jac.reshape(-1, fit.x.size)
-    fit.active_mask = (fit.x >= box["upper"]).astype(int) - (fit.x <= box["lower"])
-    fit.optimality = np.nan
-    if fit.grad is not None:
-        can_move = np.where(fit.grad > 0, fit.x > box["lower"], fit.x < box["upper"])
-        fit.optimality = np.abs(fit.grad[can_move]).max(initial=0)
-    fit.njev = fit.nit + 1
-    usual = 3 if fit.success else -1 if fit.continuation is None else 0
-    fit.status = _STATUS.get(fit.stop_reason, usual)
-    del fit["continuation"], fit["calls"]
-    return fit
+    x, gradient = found["x"].tolist(), found["gradient"]
+    places = list(zip(x, box["lower"], box["upper"], strict=True))
+    if found["jac"] is not None:
+        found["jac"] = found["jac"].reshape(-1, len(x))
+    found["active_mask"] = np.array([(at >= high) - (at <= low) for at, low, high in places])
+    found["optimality"] = np.nan
+    if gradient is not None:
+        free = [
+            abs(slope)
+            for slope, (at, low, high) in zip(gradient.tolist(), places, strict=True)
+            if (at > low if slope > 0 else at < high)
+        ]
+        found["optimality"] = np.float64(np.nan if isnan(sum(free)) else max(free, default=0))
+    found["njev"] = found["iterations"] + 1
+    usual = 3 if found["success"] else -1 if found["continuation"] is None else 0
+    found["status"] = _STATUS.get(found["stop_reason"], usual)
+    del found["continuation"], found["calls"]
+    return result_of(found, {"objective": "cost", "gradient": "grad"})
 
 
 def _report(message: Message) -> None:
@@ -77,7 +87,7 @@ def least_squares(
     fun: Callable[..., Any],
     x0: ArrayLike,
     jac: Callable[..., Any] | str = "2-point",
-    bounds: Any = (-np.inf, np.inf),
+    bounds: Any = _UNBOUNDED,
     method: str = "trf",
     ftol: float | None = None,
     xtol: float | None = None,
@@ -122,7 +132,8 @@ def least_squares(
         raise TypeError(f"least_squares takes no {min(refused)}")
     names = {"absolute_tolerance": "gtol", "difference_steps": "diff_step", "loss_scale": "f_scale"}
     box = _bounds_of(bounds, start.size)
-    _check_within(box, start, "x0")
+    if bounds is not _UNBOUNDED:
+        _check_within(box, start, "x0")
     objective = Objective(
         partial(fun, **kwargs) if kwargs else fun,
         partial(jac, **(kwargs or {})) if callable(jac) else None,
@@ -161,17 +172,26 @@ def least_squares(
     return _finished(launch.run(call, start.size), box)
 
 
+def _count_of_arguments(f: Callable[..., Any]) -> int:
+    # A plain function needs no signature, which would take as long as a tenth of a small fit.
+    if type(f) is FunctionType and not f.__dict__:
+        return f.__code__.co_argcount
+    named = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    return sum(p.kind in named for p in inspect.signature(f).parameters.values())
+
+
 def _usual_start(f: Callable[..., Any], bounds: Any) -> Array:
     """Ones, or else a place within the bounds, as in SciPy."""
-    named = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    size = sum(p.kind in named for p in inspect.signature(f).parameters.values()) - 1
+    size = _count_of_arguments(f) - 1
     if size < 1:
         raise ValueError("f does not name its parameters, so p0 is needed")
+    if bounds is _UNBOUNDED:
+        return np.array([1.0] * size)
 
     def within(low: float, high: float) -> float:
-        if np.isinf(low):
-            return 1.0 if np.isinf(high) else high - 1
-        return low + 1 if np.isinf(high) else (low + high) / 2
+        if isinf(low):
+            return 1.0 if isinf(high) else high - 1
+        return low + 1 if isinf(high) else (low + high) / 2
 
     return np.array(list(map(within, *_bounds_of(bounds, size).values())))
 
@@ -210,7 +230,7 @@ def curve_fit(
     sigma: ArrayLike | None = None,
     absolute_sigma: bool = False,
     check_finite: bool | None = None,
-    bounds: Any = (-np.inf, np.inf),
+    bounds: Any = _UNBOUNDED,
     method: str | None = None,
     jac: Callable[..., Any] | str | None = None,
     *,
@@ -235,25 +255,28 @@ def curve_fit(
     curve.choose_points(nan_policy, check_finite, is_cut=rows is not None)
     if rows not in (None, given, curve.count):
         raise ValueError(f"rows must be the number of points, {given}")
-    start = start_of(_usual_start(f, bounds) if p0 is None else p0, "p0").astype(np.float64)
-    _check_within(_bounds_of(bounds, start.size), start, "p0")
+    start = _usual_start(f, bounds) if p0 is None else start_of(p0, "p0").astype(np.float64)
+    if bounds is not _UNBOUNDED:
+        _check_within(_bounds_of(bounds, start.size), start, "p0")
     if rows is not None:
-        _check_rows(curve.residuals, start, curve.count)
+        _check_rows(curve.residuals_of_rows, start, curve.count)
     fit = least_squares(
-        curve.residuals,
+        curve.residuals if rows is None else curve.residuals_of_rows,
         start,
         curve.jacobian if callable(jac) else jac or "2-point",
         bounds,
         method or "trf",
         absolute_errors=absolute_sigma,
         rows=rows and curve.count,
-        **_in_least_squares_words(keywords),
+        **(keywords and _in_least_squares_words(keywords)),
     )
-    if not fit.success:
+    if not fit["success"]:
         raise _core.Error(f"the fit did not converge: {fit.message}")
-    if not (fit.at_bound or fit.undetermined or np.isfinite(fit.covariance).all()):
+    found = fit["x"], fit["covariance"]
+    if not (fit["at_bound"] or fit["undetermined"] or are_finite(found[1])):
         warn(
             "there are no more points than parameters, so the errors are infinite", OptimizeWarning
         )
-    details = ({"nfev": fit.nfev, "fvec": fit.fun}, fit.message, fit.status)
-    return (fit.x, fit.covariance, *details) if full_output else (fit.x, fit.covariance)
+    if full_output:
+        return (*found, {"nfev": fit.nfev, "fvec": fit.fun}, fit.message, fit.status)
+    return found

@@ -4,8 +4,8 @@ import json
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from . import _core
 # Gives the keyword by which a call takes an option or a job's key, or None for the usual one.
 KeywordOf = Callable[[str], str | None]
 
+_LOGGER = logging.getLogger("wolfepack")
 _KEYWORDS_OF_TRAIN = {"data.train": "data", "data.label": "label"}
 _keyword_of: ContextVar[KeywordOf] = ContextVar("keyword_of", default=_KEYWORDS_OF_TRAIN.get)
 
@@ -27,14 +28,17 @@ class Message(NamedTuple):
     text: str
 
 
-@contextmanager
-def keywords(keyword_of: KeywordOf) -> Iterator[None]:
+class keywords:  # noqa: N801
     """Within this, messages and errors name options by the caller's own keywords."""
-    token = _keyword_of.set(keyword_of)
-    try:
-        yield
-    finally:
-        _keyword_of.reset(token)
+
+    def __init__(self, keyword_of: KeywordOf) -> None:
+        self._keyword_of = keyword_of
+
+    def __enter__(self) -> None:
+        self._token = _keyword_of.set(self._keyword_of)
+
+    def __exit__(self, *_: object) -> None:
+        _keyword_of.reset(self._token)
 
 
 def _literal(value: str) -> str:
@@ -66,7 +70,7 @@ def warn(text: str | Warning, category: type[Warning] = UserWarning) -> None:
 def report(message: Message) -> None:
     """Warns of what the user should not miss, and logs the rest."""
     if message.severity == "info":
-        logging.getLogger("wolfepack").info("%s", message.text, extra={"code": message.code})
+        _LOGGER.info("%s", message.text, extra={"code": message.code})
     else:
         warning = UserWarning(message.text)
         vars(warning)["code"] = message.code

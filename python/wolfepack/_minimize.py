@@ -96,18 +96,18 @@ def _largest_slope(tol: float | None, norm: float, size: int) -> float | None:
 
 
 def _finished(found: dict[str, Any], optimizer: str) -> OptimizeResult:
-    result = result_of(found, {"objective": "fun", "gradient": "jac"})
-    result.njev, result.nfev = result.nfev, result.pop("calls")
     # SciPy's numbers.
-    failure = 99 if result.stop_reason == "callback" else 1 if result.stop_reason in _LIMITS else 2
-    result.status = 0 if result.success else failure
-    if result.continuation is None or optimizer in _STOCHASTIC:
-        result.hess_inv = None
+    reason, end = found["stop_reason"], found["continuation"]
+    failure = 99 if reason == "callback" else 1 if reason in _LIMITS else 2
+    found["status"] = 0 if found["success"] else failure
+    found["njev"], found["evaluations"] = found["evaluations"], found.pop("calls")
+    if end is None or optimizer in _STOCHASTIC:
+        found["hess_inv"] = None
     elif optimizer == "lbfgs":
-        result.hess_inv = InverseHessian(result.continuation, result.x.size)
+        found["hess_inv"] = InverseHessian(end, found["x"].size)
     else:
-        result.hess_inv = dense_inverse_hessian(result.continuation)
-    return result
+        found["hess_inv"] = dense_inverse_hessian(end)
+    return result_of(found, {"objective": "fun", "gradient": "jac"})
 
 
 def minimize(
@@ -182,7 +182,10 @@ def minimize(
 
     has_gradient = jac is None or callable(jac) or (jac not in DIFFERENCES and bool(jac))
     if jac is None and optimizer in _FULL_BATCH:
-        has_gradient = bool(launch.measure_answer(start, is_pair, otherwise=True))
+        inside = start
+        if "lower" in own:
+            inside = np.clip(start, own["lower"], own["upper"]).astype(start.dtype)
+        has_gradient = bool(launch.measure_answer(inside, is_pair, otherwise=True))
     launch.options["has_derivatives"] = has_gradient
     calls_in_a_pass = 1 if has_gradient else 2 * start.size + 1
     if most_calls:

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_DOUBLE = np.dtype(np.float64)
+_SEQUENCES = (tuple, list)
 
 
 def _refuse_masked(values: Any, what: str) -> None:
@@ -18,8 +20,10 @@ def _refuse_masked(values: Any, what: str) -> None:
         raise ValueError(f"{what} has masked values; leave those out, or fill them in")
 
 
-def _checked(values: Any, size: int, what: str, wanted: str) -> Array:
-    """`size` real numbers in one row. `what` and `wanted` are for the messages."""
+def _checked(values: Any, size: int, dtype: np.dtype[Any], what: str, wanted: str) -> Array:
+    """`size` real numbers, as the library reads them. `what` and `wanted` are for the messages."""
+    if type(values) is np.ndarray and values.dtype is dtype and values.size == size:
+        return values.ravel()
     array = np.asarray(values)
     if array is not values:
         _refuse_masked(values, what)
@@ -29,10 +33,12 @@ def _checked(values: Any, size: int, what: str, wanted: str) -> Array:
         raise TypeError(f"{what} must be real; give the real and imaginary parts apart")
     if values is None:
         raise TypeError(f"{what} is None")
-    return array.ravel()
+    return np.ascontiguousarray(array, dtype).ravel()
 
 
 def _number(loss: Any) -> float:
+    if isinstance(loss, float):
+        return float(loss)
     _refuse_masked(loss, "the loss")
     array = np.asarray(loss)
     if array.size != 1:
@@ -40,8 +46,13 @@ def _number(loss: Any) -> float:
     return float(array.item())
 
 
+def are_finite(values: Array) -> bool:
+    """Quicker than all() for a few values."""
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)
+
+
 def is_pair(answer: object) -> bool:
-    return isinstance(answer, tuple | list) and len(answer) == 2
+    return isinstance(answer, _SEQUENCES) and len(answer) == 2
 
 
 class Objective:
@@ -63,6 +74,7 @@ class Objective:
         self.fun, self.jac, self.args, self.has_rows = fun, jac, args, has_rows
         self.raised: BaseException | None = None
         self.report: Callable[[BaseException, str], None] | None = None
+        self._is_plain = not (jac or args or has_rows)
         self._first: tuple[bytes, Any] | None = None
 
     def look_at(self, x: Array) -> Any:
@@ -92,52 +104,58 @@ class Objective:
                 )
         return found
 
-    # The library calls these two, with arrays over memory that it frees after the run. A traceback
-    # outlives that, so they pass those arrays to no other function, and drop them on the way out.
-    # They return the text of an exception, or None if this host is out of memory.
+    # The library calls these two, and copies their arrays. They return the text of an exception, or
+    # None if this host is out of memory. A cheap function notices every call that they make.
 
-    def sum(self, x: Array, start: int, stop: int, gradient: Array | None) -> float | str | None:
+    def sum(
+        self, x: Array, start: int, stop: int, slopes: int
+    ) -> tuple[float] | tuple[float, Array] | str | None:
+        """The loss, and its gradient unless that is to have no `slopes`."""
         try:
             loss = self._answer(x, start, stop)
-            if gradient is None:
-                loss = loss[0] if is_pair(loss) else loss
-            elif self.jac:
-                slopes = self.jac(x, *self._arguments(start, stop))
-                gradient[:] = _checked(slopes, gradient.size, "the gradient", "x has {}")
+            if not slopes:
+                return (_number(loss[0] if is_pair(loss) else loss),)
+            if self.jac:
+                gradient = self.jac(x, *self._arguments(start, stop))
             elif is_pair(loss):
-                gradient[:] = _checked(loss[1], gradient.size, "the gradient", "x has {}")
-                loss = loss[0]
+                loss, gradient = loss
             else:
                 raise TypeError("fun must return the loss and its gradient when jac is True")
-            return float(loss) if isinstance(loss, float) else _number(loss)
+            gradient = _checked(gradient, slopes, x.dtype, "the gradient", "x has {}")
+            return _number(loss), gradient
         except BaseException as error:
             return self._keep(error)
-        finally:
-            gradient = None
 
     def residuals(
-        self, x: Array, start: int, stop: int, out: Array, jacobian: Array | None
-    ) -> float | str | None:
+        self, x: Array, start: int, stop: int, count: int, with_jacobian: bool
+    ) -> tuple[Array, ...] | str | None:
         try:
-            out[:] = _checked(self._answer(x, start, stop), out.size, "fun's result", "{} are due")
-            if jacobian is not None and not np.isfinite(out).all():
-                jacobian[:] = np.nan  # The step has failed, and `jac` might raise here.
-            elif jacobian is not None:
-                jacobian[:] = self._jacobian(x, start, stop, out.size)
-            return 0.0
+            is_direct = self._is_plain and not self._first
+            answer = self.fun(x) if is_direct else self._answer(x, start, stop)
+            values = _checked(answer, count, _DOUBLE, "fun's result", "{} are due")
+            if not with_jacobian:
+                return (values,)
+            if not are_finite(values):
+                # The step has failed, and `jac` might raise here.
+                return values, np.full(count * x.size, np.nan)
+            # `jac` may write where `fun` did.
+            return values.copy(), self._jacobian(x, start, stop, count)
         except BaseException as error:
             return self._keep(error)
-        finally:
-            del out, jacobian
 
     def _arguments(self, start: int, stop: int) -> tuple[Any, ...]:
         return (start, stop, *self.args) if self.has_rows else self.args
 
     def _answer(self, x: Array, start: int, stop: int) -> Any:
-        first, self._first = self._first, None
-        if first and first[0] == x.tobytes():
-            return first[1]
-        return self.fun(x.copy() if self.jac else x, *self._arguments(start, stop))
+        if first := self._first:
+            self._first = None
+            if first[0] == x.tobytes():
+                return first[1]
+        if self.jac:
+            x = x.copy()
+        if self.has_rows:
+            return self.fun(x, start, stop, *self.args)
+        return self.fun(x, *self.args) if self.args else self.fun(x)
 
     def _jacobian(self, x: Array, start: int, stop: int, count: int) -> Array:
         if not self.jac:
@@ -151,7 +169,7 @@ class Objective:
         is_vector = matrix.ndim < 2 and 1 in (count, x.size)
         if matrix.size != count * x.size or not (is_vector or matrix.shape[-1] == x.size):
             raise ValueError(f"the Jacobian's shape is {matrix.shape}, not {(count, x.size)}")
-        return _checked(given, count * x.size, "the Jacobian", "{} are due")
+        return _checked(given, count * x.size, _DOUBLE, "the Jacobian", "{} are due")
 
     def _keep(self, error: BaseException) -> str | None:
         is_first, self.raised = self.raised is None, self.raised or error

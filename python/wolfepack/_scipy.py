@@ -22,8 +22,12 @@ class OptimizeResult(Result, optimize.OptimizeResult):
 
 
 def start_of(x0: ArrayLike, name: str = "x0") -> Array:
-    start = np.atleast_1d(np.asarray(x0))
-    if start.ndim != 1 or start.dtype.kind not in "fiub" or np.ma.is_masked(x0):
+    start = np.asarray(x0)
+    if (
+        start.ndim > 1
+        or start.dtype.kind not in "fiub"
+        or (start is not x0 and np.ma.is_masked(x0))
+    ):
         raise ValueError(f"{name} must be one row of real numbers")
     return np.ascontiguousarray(start, np.float32 if start.dtype == np.float32 else np.float64)
 
@@ -49,6 +53,8 @@ def bounds_from(lower: Any, upper: Any, size: int) -> dict[str, list[float]]:
 def least_steps(steps: Any, size: int, name: str, *, are_relative: bool) -> dict[str, list[float]]:
     """SciPy ignores a step's sign."""
     option = "relative_difference_steps" if are_relative else "difference_steps"
+    if steps is None:
+        return {}
     return {option: [abs(step) for step in for_each(steps, size, f"values of {name}")]}
 
 
@@ -101,5 +107,6 @@ def result_of(found: dict[str, Any], names: dict[str, str]) -> OptimizeResult:
     del found["validation"]
     if found["covariance"] is not None:
         found["covariance"] = found["covariance"].reshape(found["x"].size, -1)
-    names = names | {"iterations": "nit", "evaluations": "nfev"}
-    return OptimizeResult({names.get(key, key): value for key, value in found.items()})
+    for ours, theirs in (*names.items(), ("iterations", "nit"), ("evaluations", "nfev")):
+        found[theirs] = found.pop(ours)
+    return OptimizeResult(found)
