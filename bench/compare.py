@@ -10,7 +10,7 @@ from batches import asynchrony, embed, staleness
 from cluster import links, nodes, sharing
 from contenders import PROGRAMS, in_turn, our_step, ours, peer, run
 from dask_frames import dask_frames
-from fits import large_fit, likelihood, physics, small_calls
+from fits import large_fit, likelihood, many_parameters, physics, small_calls
 from linear import linear, linear_shapes
 from parquet import parquet
 from processes import processes
@@ -132,6 +132,7 @@ def main() -> None:
         asynchrony,
         staleness,
         large_fit,
+        many_parameters,
         small_calls,
         verdicts,
         likelihood,

@@ -33,6 +33,55 @@ def large_fit(repeats: int) -> None:
         )
 
 
+def many_parameters(repeats: int) -> None:
+    """A dense and mildly nonlinear fit with a Jacobian, against each of SciPy's methods."""
+    from scipy import optimize
+
+    wp, random, size, count = package(), np.random.default_rng(0), 1000, 2000
+    peers: dict[str, dict[str, str]] = {
+        "trf": {},
+        "dogbox": {"method": "dogbox"},
+        "lm": {"method": "lm"},
+        "trf with lsmr": {"tr_solver": "lsmr"},
+    }
+
+    def timed(solver: Any, **arguments: Any) -> Figures:
+        start = time.perf_counter()
+        cost = solver.least_squares(**arguments).cost
+        return {"seconds": time.perf_counter() - start, "cost": cost}
+
+    def problem(mixing: float) -> dict[str, Any]:
+        """Each column has `mixing` of the one before it."""
+        design = random.normal(size=(count, size)) / np.sqrt(size)
+        for j in range(1, size):
+            design[:, j] = mixing * design[:, j - 1] + np.sqrt(1 - mixing**2) * design[:, j]
+        sums = design @ random.normal(size=size)
+        heights = sums + np.tanh(sums) / 2 + random.normal(0, 0.05, count)
+        return {
+            "fun": lambda x: (z := design @ x) + np.tanh(z) / 2 - heights,
+            "jac": lambda x: (1.5 - np.tanh(design @ x) ** 2 / 2)[:, None] * design,
+            "x0": np.zeros(size),
+        }
+
+    table(f"{count:,} residuals and {size:,} parameters", "wolfepack", *peers)
+    for name, mixing in {"Independent columns": 0, "Neighbours correlate by 0.999": 0.999}.items():
+        given = problem(mixing)
+        ours, *theirs = in_turn(
+            repeats,
+            partial(timed, wp, **given),
+            *(partial(timed, optimize, **given, **choice) for choice in peers.values()),
+        )
+        if ours["cost"] > min(own["cost"] for own in theirs) * (1 + 1e-9):
+            raise ContenderError("wolfepack ended above SciPy")
+        cells = (
+            f"{own['seconds']:.2f} s, {own['seconds'] / ours['seconds']:.2f}x"
+            if own["cost"] <= ours["cost"] * (1 + 1e-6)
+            else "a higher cost"
+            for own in theirs
+        )
+        row(name, f"{ours['seconds']:.2f} s", *cells)
+
+
 def time_of(call: Callable[[], object]) -> Figures:
     call()
     walls, before = [], time.process_time()

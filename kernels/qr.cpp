@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernels/cpu/householder.hpp"
+#include "kernels/cpu/kernels.hpp"
 
 namespace wolfepack {
 namespace {
@@ -132,7 +133,7 @@ Triangle::Triangle(std::vector<double> values)
 
 // With the new rows stacked under R, one Householder reflection for each column clears them.
 void Triangle::add_rows(Backend& host, Matrix columns) {
-  const Matrix r = span_of(values_).matrix(side_, side_);
+  const Matrix r = matrix();
   std::array<double, std::max(kPanel, kMostUnblocked)> taus{};
   if (side_ <= kMostUnblocked) {
     std::array<double, kMostUnblocked> scales{};
@@ -192,8 +193,10 @@ std::vector<double> Triangle::solve(std::vector<double> b) const {
 
 std::vector<double> Triangle::solve_transposed(std::vector<double> b) const {
   for (std::size_t i = 0; i < b.size(); ++i) {
-    const double found = b[i] /= at(i, i);
-    for (std::size_t j = i + 1; j < b.size(); ++j) b[j] -= at(i, j) * found;
+    b[i] /= at(i, i);
+    const Span rest = span_of(b).subspan(i + 1, b.size() - i - 1);
+    const std::span known = row(i).subspan(1, rest.size);
+    cpu::combine(std::array{Term{1, rest}, Term{-b[i], span_of(known)}}, {0, rest.size}, rest);
   }
   return b;
 }
@@ -227,15 +230,10 @@ void ColumnBlock::fill(ConstMatrix rows) {
 }
 
 double inner_product(std::span<const double> a, std::span<const double> b) {
-  // Several sums hide the latency of the additions.
-  std::array<double, 4> sums{};
-  std::size_t i = 0;
-  for (; i + 4 <= a.size(); i += 4) {
-    sums = {sums[0] + a[i] * b[i], sums[1] + a[i + 1] * b[i + 1], sums[2] + a[i + 2] * b[i + 2],
-            sums[3] + a[i + 3] * b[i + 3]};
-  }
-  for (; i < a.size(); ++i) sums[0] += a[i] * b[i];
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  const std::array both = {span_of(a), span_of(b)};
+  double product = 0;
+  cpu::dots(std::span(both).first(1), std::span(both).last(1), {0, a.size()}, &product);
+  return product;
 }
 
 }  // namespace wolfepack

@@ -19,6 +19,7 @@ class Triangle {
   std::vector<double> values() && { return std::move(values_); }
   double& at(std::size_t row, std::size_t col) { return values_[row * side_ + col]; }
   double at(std::size_t row, std::size_t col) const { return values_[row * side_ + col]; }
+  Matrix matrix() { return span_of(values_).matrix(side_, side_); }
   /// A row, from its diagonal on.
   std::span<const double> row(std::size_t index) const {
     return std::span(values_).subspan(index * side_ + index, side_ - index);
@@ -66,7 +67,7 @@ class ColumnBlock {
   Buffer values_;
 };
 
-/// The dot product of `a` with the start of `b`, in a fixed order.
+/// The dot product of `a` with the start of `b`. Unlike a backend, it allocates nothing.
 double inner_product(std::span<const double> a, std::span<const double> b);
 
 }  // namespace wolfepack

@@ -69,9 +69,9 @@ class CpuBackend final : public Backend {
     for_each_slice(size, left.size() + right.size(), [&](Range slice) {
       cpu::dots(left, right, slice, partial.data() + slice.begin / kSlice * products);
     });
-    std::vector<double> totals(products);
-    for (std::size_t i = 0; i < partial.size(); ++i) totals[i % products] += partial[i];
-    return [totals = std::move(totals)] { return totals; };
+    for (std::size_t i = products; i < partial.size(); ++i) partial[i % products] += partial[i];
+    partial.resize(products);
+    return [totals = std::move(partial)] { return totals; };
   }
 
   void combine(std::span<const Term> terms, Span out) override {

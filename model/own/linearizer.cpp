@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/stencil.hpp"
+#include "kernels/cholesky_qr.hpp"
 
 namespace wolfepack {
 namespace {
@@ -52,6 +53,12 @@ double weight_of(const UserTerms& terms, RequestKind kind, double residual) {
   return std::sqrt(std::max(epsilon_of(DType::f64), curvature_of(terms.loss, scaled * scaled)));
 }
 
+template <class Body>
+void for_each_block(std::size_t rows, const Body& body) {
+  const std::size_t blocks = divide_up(rows, kFoldedRows);
+  for (std::size_t index = 0; index < blocks; ++index) body(Range{0, rows}.part(index, blocks));
+}
+
 }  // namespace
 
 double cost_of(const UserTerms& terms, std::span<const double> residuals) {
@@ -74,37 +81,60 @@ Linearizer::Linearizer(Backend& host, const UserTerms& terms, const Point& point
       point_(point),
       kind_(kind),
       keeps_whole_(keeps_whole),
-      triangle_(terms.parameters + 1),
       bend_squares_(terms.parameters),
-      block_rows_(std::min<std::uint64_t>(kFoldedRows, terms.rows * terms.residuals_per_row)),
-      block_(host, triangle_.side(), block_rows_),
-      weights_(block_rows_, 1) {}
+      weights_(std::min<std::uint64_t>(kFoldedRows, terms.rows * terms.residuals_per_row), 1),
+      block_(host, terms.parameters + 1, weights_.size()) {}
 
 void Linearizer::add(std::span<const double> tile) {
+  // With fewer parameters, reflections are about as quick as Cholesky's method.
+  constexpr std::size_t kLeastForCholesky = 128;
   const std::size_t count = tile.size() / width(terms_);
-  const std::size_t parameters = terms_.parameters;
   cost_ += cost_of(terms_, tile.first(count));
-  const bool is_given_whole = terms_.has_derivatives() && terms_.loss == RobustLoss::linear;
-  if (keeps_whole_) {
-    const auto given = is_given_whole ? tile : tile.first(count);
-    whole_.reserve(count * triangle_.side());
-    whole_.assign(given.begin(), given.end());
-    whole_.resize(count * triangle_.side());
+  if (!keeps_whole_) {
+    return for_each_block(count, [&](Range rows) {
+      fill_block(tile, rows);
+      triangle().add_rows(host_, block_.columns(rows.size()));
+    });
   }
-  const std::size_t blocks = divide_up(count, block_rows_);
-  for (std::size_t index = 0; index < blocks; ++index) {
-    const Range rows = Range{0, count}.part(index, blocks);
-    fill_block(tile, rows);
-    for (std::size_t i = 0; keeps_whole_ && !is_given_whole && i < rows.size(); ++i) {
-      for (std::size_t j = 0; j < parameters; ++j)
-        whole_[count + (rows.begin + i) * parameters + j] = block_.column(j)[i];
-    }
-    triangle_.add_rows(host_, block_.columns(rows.size()));
-  }
+  const std::vector<double> residuals = keep_whole(tile);
+  const ConstMatrix jacobian =
+      span_of(whole_).subspan(count, whole_.size() - count).matrix(count, terms_.parameters);
+  if (terms_.parameters >= kLeastForCholesky) triangle_ = cholesky_qr(host_, jacobian, residuals);
+  if (triangle_) return;
+  for_each_block(count, [&](Range rows) {
+    block_.fill(jacobian.row_block(rows.begin, rows.size()));
+    std::copy_n(&residuals[rows.begin], rows.size(), block_.column(terms_.parameters));
+    triangle().add_rows(host_, block_.columns(rows.size()));
+  });
 }
 
 Linearization Linearizer::take() {
-  return {std::move(triangle_).values(), std::move(bend_squares_), std::move(whole_)};
+  return {std::move(triangle()).values(), std::move(bend_squares_), std::move(whole_)};
+}
+
+Triangle& Linearizer::triangle() {
+  return triangle_ ? *triangle_ : triangle_.emplace(terms_.parameters + 1);
+}
+
+std::vector<double> Linearizer::keep_whole(std::span<const double> tile) {
+  const std::size_t count = tile.size() / width(terms_);
+  const std::size_t parameters = terms_.parameters;
+  std::vector<double> residuals(tile.data(), tile.data() + count);
+  if (terms_.has_derivatives() && terms_.loss == RobustLoss::linear) {
+    whole_.assign(tile.begin(), tile.end());
+    return residuals;
+  }
+  whole_.resize(count * (parameters + 1));
+  std::ranges::copy(residuals, whole_.begin());
+  for_each_block(count, [&](Range rows) {
+    fill_block(tile, rows);
+    std::copy_n(block_.column(parameters), rows.size(), &residuals[rows.begin]);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      for (std::size_t j = 0; j < parameters; ++j)
+        whole_[count + (rows.begin + i) * parameters + j] = block_.column(j)[i];
+    }
+  });
+  return residuals;
 }
 
 void Linearizer::fill_block(std::span<const double> tile, Range rows) {

@@ -32,6 +32,9 @@ class Linearizer {
   Linearization take();
 
  private:
+  Triangle& triangle();
+  /// Returns the weighted residuals.
+  std::vector<double> keep_whole(std::span<const double> tile);
   void fill_block(std::span<const double> tile, Range rows);
   void take_differences(std::span<const double> tile, Range rows, std::size_t parameter);
 
@@ -41,13 +44,12 @@ class Linearizer {
   RequestKind kind_;
   bool keeps_whole_;
   double cost_ = 0;
-  Triangle triangle_;
+  std::optional<Triangle> triangle_;
   std::vector<double> bend_squares_;
   std::vector<double> whole_;
-  /// A few rows of [J r], column by column, and the weights of those rows.
-  std::size_t block_rows_;
-  ColumnBlock block_;
+  /// The weights of a few rows, and those rows of [J r].
   std::vector<double> weights_;
+  ColumnBlock block_;
 };
 
 }  // namespace wolfepack

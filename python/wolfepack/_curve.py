@@ -63,7 +63,7 @@ class Curve:
             self._x, self._masks["xdata"] = _apart(xdata, "xdata")
         self._y, self._masks["ydata"] = _apart(ydata, "ydata")
         self.count = self._y.size
-        self._errors = _NO_ERRORS
+        self._errors: Array = _NO_ERRORS
         if sigma is not None:
             self._read_errors(sigma)
         # The residuals that count, if `f` is also given points that do not.

@@ -162,7 +162,8 @@ def minimize(
     def so_far(record: dict[str, Any], _: Array) -> dict[str, Any]:
         return {"fun": record["objective"]}
 
-    own = _bounds_of(bounds, start.size) | {
+    box = _bounds_of(bounds, start.size)
+    own = box | {
         "x_scale": for_each(x_scale, start.size, "values of x_scale"),
         **least_steps(scipy.get(step_name), start.size, step_name, are_relative=step_name != "eps"),
         "absolute_tolerance": _largest_slope(tol, scipy.get("norm", np.inf), start.size),
@@ -182,9 +183,7 @@ def minimize(
 
     has_gradient = jac is None or callable(jac) or (jac not in DIFFERENCES and bool(jac))
     if jac is None and optimizer in _FULL_BATCH:
-        inside = start
-        if "lower" in own:
-            inside = np.clip(start, own["lower"], own["upper"]).astype(start.dtype)
+        inside = np.clip(start, box["lower"], box["upper"]).astype(start.dtype) if box else start
         has_gradient = bool(launch.measure_answer(inside, is_pair, otherwise=True))
     launch.options["has_derivatives"] = has_gradient
     calls_in_a_pass = 1 if has_gradient else 2 * start.size + 1

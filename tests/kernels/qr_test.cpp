@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 
+#include "kernels/cholesky_qr.hpp"
 #include "tests/support/backend_test.hpp"
 
 namespace wolfepack::test {
@@ -130,6 +131,42 @@ TEST_P(BackendTest, ATriangleSolvesAndInvertsItsGramMatrix) {
       }
     }
   }
+}
+
+std::optional<Triangle> by_cholesky(Backend& host, const Tall& a) {
+  std::vector<double> last;
+  for (std::size_t i = 1; i <= a.rows; ++i) last.push_back(a.values[i * a.cols - 1]);
+  return cholesky_qr(host, span_of(a.values).matrix(a.rows, a.cols).col_block(0, a.cols - 1), last);
+}
+
+TEST_P(BackendTest, ATriangleComesFromCholeskysMethodIfTheColumnsAreIndependent) {
+  for (const std::size_t cols : {2, 9, 129, 141}) {
+    Tall a(cols + 30, cols);
+    expect_factor(by_cholesky(backend(), a).value(), a);
+    // The last column may depend on the others, as residuals do that can be fitted exactly.
+    for (std::size_t at = 0; at < a.values.size(); at += cols)
+      a.values[at + cols - 1] = a.values[at] / Tall::scale(0) * Tall::scale(cols - 1);
+    const Triangle exact = by_cholesky(backend(), a).value();
+    expect_factor(exact, a);
+    EXPECT_LT(exact.at(cols - 1, cols - 1), 1e-12 * Tall::scale(cols - 1));
+  }
+}
+
+TEST_P(BackendTest, ATriangleDoesNotComeFromCholeskysMethodIfThatWouldLoseDigits) {
+  const auto is_refused = [&](const auto& value_of) {
+    Tall a(60, 41);
+    for (std::size_t at = 0; at < a.values.size(); ++at)
+      a.values[at] = value_of(at / a.cols, at % a.cols, a.values[at]);
+    return !by_cholesky(backend(), a);
+  };
+  for (const double odd : {0.0, 1e-170, 1e170, std::nan("")})
+    EXPECT_TRUE(is_refused([&](auto, auto j, double value) { return j == 7 ? odd : value; }))
+        << odd;
+  EXPECT_TRUE(
+      is_refused([](auto, auto j, double value) { return j % 5 == 2 ? 1 + 1e-5 * value : value; }));
+  // Every pivot of this one is large, but its least singular value is about 1e-5.
+  EXPECT_TRUE(is_refused([](auto i, auto j, double) { return i == j ? 1 : i < j ? -0.35 : 0; }));
+  EXPECT_FALSE(by_cholesky(backend(), Tall(5, 9)));
 }
 
 TEST_P(BackendTest, ATriangleKeepsANaN) {
