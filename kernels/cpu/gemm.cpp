@@ -31,6 +31,7 @@ template <class T>
 constexpr std::size_t kDepth = 1024 / sizeof(T);
 template <class T>
 constexpr std::size_t kPanelCols = kBlockVectors* kLanes<T>;
+constexpr std::size_t kPageBytes = 4096;
 template <class T>
 constexpr std::size_t kLineValues = 64 / sizeof(T);  // In one line of the cache.
 
@@ -160,10 +161,23 @@ T* band_scratch() {
   return memory.get();
 }
 
+/// The processor does not fetch ahead across pages, so packing would wait for each row of a wide B.
+template <class T>
+HWY_INLINE void fetch(ConstMatrix panel, Range rows) {
+  for (auto row = rows.begin; row < rows.end; ++row) {
+    const T* values = panel.as<T>() + row * panel.row_stride;
+    for (std::size_t col = kLineValues<T> - 1; col < panel.cols; col += kLineValues<T>)
+      __builtin_prefetch(values + col, 0, 2);
+  }
+}
+
 /// At most kBandRows x kDepth of A, with contiguous rows, times all of B's columns.
 template <class T>
 void multiply_band(ConstMatrix a, ConstMatrix b, Matrix c, Write write) {
   HWY_ALIGN std::array<T, kDepth<T> * kPanelCols<T>> panel;
+  // Fetching the next panel gains a tenth for doubles, but nothing for floats or for a few rows.
+  const bool fetches = std::is_same_v<T, double> && c.rows > 10 * kBlockRows && b.col_stride == 1 &&
+                       b.row_stride * sizeof(T) > kPageBytes;
   for (std::size_t col = 0; col < c.cols; col += kPanelCols<T>) {
     const std::size_t cols = std::min(kPanelCols<T>, c.cols - col);
     const std::size_t vectors = divide_up(cols, kLanes<T>);
@@ -176,8 +190,13 @@ void multiply_band(ConstMatrix a, ConstMatrix b, Matrix c, Write write) {
       block.b_stride = vectors * kLanes<T>;
       pack(source, panel.data(), block.b_stride);
     }
+    const std::size_t next = col + cols;
     for (std::size_t left = c.rows; left > 0;) {
       const std::size_t rows = next_rows(left, kBlockRows);
+      if (fetches && next < c.cols) {
+        fetch<T>(b.col_block(next, std::min(kPanelCols<T>, c.cols - next)),
+                 {b.rows * (c.rows - left) / c.rows, b.rows * (c.rows - left + rows) / c.rows});
+      }
       run_block<PanelKernel, kBlockRows, kBlockVectors>(rows, vectors, block);
       block.a += rows * a.row_stride;
       block.c += rows * c.row_stride;
