@@ -153,7 +153,7 @@ void Triangle::add_rows(Backend& host, Matrix columns) {
 }
 
 void Triangle::add(Backend& host, const Triangle& other) {
-  ColumnBlock block(host, side_, side_);
+  const ColumnBlock block(host, side_, side_);
   block.fill(span_of(other.values_).matrix(side_, side_));
   add_rows(host, block.columns(side_));
 }
@@ -225,7 +225,7 @@ ColumnBlock::ColumnBlock(Backend& host, std::size_t side, std::size_t rows)
       stride_(8 * (divide_up(rows, 8) | 1)),
       values_(host.allocate(DType::f64, side * stride_)) {}
 
-void ColumnBlock::fill(ConstMatrix rows) {
+void ColumnBlock::fill(ConstMatrix rows) const {
   cpu::transpose(rows, columns(rows.rows).row_block(0, rows.cols));
 }
 

@@ -59,7 +59,7 @@ class ColumnBlock {
     return values_.matrix(side_, stride_).col_block(0, rows);
   }
   /// Fills the start of the first columns from a matrix with contiguous rows.
-  void fill(ConstMatrix rows);
+  void fill(ConstMatrix rows) const;
 
  private:
   std::size_t side_;

@@ -14,7 +14,7 @@ class DampedSystem {
  public:
   /// `triangle` is that of [J r]. It must outlive this.
   DampedSystem(Backend& host, const Triangle& triangle)
-      : host_(host), moving_(triangle.side() - 1), undamped_(&triangle) {
+      : host_(host), moving_(triangle.side() - 1), base_(&triangle) {
     std::iota(moving_.begin(), moving_.end(), 0);
   }
 
@@ -29,20 +29,20 @@ class DampedSystem {
     for (std::size_t k = 0; k < last; ++k) {
       const double move = step[moving_[k]];
       if (std::isfinite(damping[moving_[k]]) || move == 0) continue;
-      if (!own_) undamped_ = &own_.emplace(*undamped_);
+      if (!own_) base_ = &own_.emplace(*base_);
       for (std::size_t i = 0; i <= k; ++i) own_->at(i, last) += own_->at(i, k) * move;
     }
     std::erase_if(moving_, [&](std::size_t j) { return !std::isfinite(damping[j]); });
     kept.push_back(last);
-    own_ = undamped_->of_columns(host_, kept);
-    undamped_ = &*own_;
+    own_ = base_->of_columns(host_, kept);
+    base_ = &*own_;
   }
 
   /// Makes the last solve()'s damping a part of the system.
   void keep_damping() {
     if (!damped_) return;
     own_ = std::exchange(damped_, std::nullopt);
-    undamped_ = &*own_;
+    base_ = &*own_;
     is_damped_ = true;
   }
 
@@ -55,7 +55,7 @@ class DampedSystem {
     std::vector<double> moves;
     if (is_damped_ || moving_.size() >= kLeastChecked) moves = best_moves();
     if (!is_damped_ && (moves.empty() || !is_negligible(diagonal, moves))) {
-      damped_.emplace(*undamped_).add_diagonal(host_, diagonal);
+      damped_.emplace(*base_).add_diagonal(host_, diagonal);
       moves = best_moves();
     }
     for (std::size_t k = 0; k < moving_.size(); ++k) step[moving_[k]] = moves[k];
@@ -74,7 +74,7 @@ class DampedSystem {
   }
 
  private:
-  const Triangle& factor() const { return damped_ ? *damped_ : *undamped_; }
+  const Triangle& factor() const { return damped_ ? *damped_ : *base_; }
 
   std::vector<double> of_moving(std::span<const double> all) const {
     std::vector<double> some(moving_.size());
@@ -96,11 +96,11 @@ class DampedSystem {
     double explained = 0;
     for (std::size_t k = 0; k < moves.size(); ++k) {
       change[k] = diagonal[k] * (diagonal[k] * moves[k]);
-      explained = std::hypot(explained, undamped_->at(k, moves.size()));
+      explained = std::hypot(explained, base_->at(k, moves.size()));
     }
-    change = undamped_->solve_transposed(std::move(change));
+    change = base_->solve_transposed(std::move(change));
     if (!(std::sqrt(inner_product(change, change)) <= kMostChange * explained)) return false;
-    change = undamped_->solve(std::move(change));
+    change = base_->solve(std::move(change));
     if (!(weighted_norm(diagonal, change) <= kMostChange * weighted_norm(diagonal, moves)))
       return false;
     for (std::size_t k = 0; k < moves.size(); ++k) moves[k] -= change[k];
@@ -110,9 +110,9 @@ class DampedSystem {
   Backend& host_;
   std::vector<std::size_t> moving_;
   /// Of the moving columns and the residuals. It is `own_` once that differs from the model's.
-  const Triangle* undamped_;
+  const Triangle* base_;
   std::optional<Triangle> own_;
-  /// Whether `undamped_` has kept a damping.
+  /// Whether `base_` has kept a damping.
   bool is_damped_ = false;
   /// With the last solve()'s damping, unless that was negligible.
   std::optional<Triangle> damped_;

@@ -28,7 +28,7 @@ struct Tall {
   }
 
   void add_to(Backend& host, Triangle& triangle, Range some) const {
-    ColumnBlock block(host, cols, some.size());
+    const ColumnBlock block(host, cols, some.size());
     block.fill(span_of(values).matrix(rows, cols).row_block(some.begin, some.size()));
     triangle.add_rows(host, block.columns(some.size()));
   }
