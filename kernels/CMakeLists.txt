@@ -6,8 +6,8 @@ set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/descend.cpp cpu/gemm.
 set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 wolfepack_library(kernels
-  SOURCES add_sums.cpp backend.cpp cholesky_qr.cpp convolution.cpp qr.cpp row_accumulator.cpp
-          triangular.cpp cpu/backend.cpp cpu/row_readers.cpp cpu/sort.cpp cuda/loader.cpp ${vectorised}
+  SOURCES add_sums.cpp backend.cpp cholesky_qr.cpp convolution.cpp row_accumulator.cpp
+          triangular.cpp cpu/backend.cpp cpu/qr.cpp cpu/row_readers.cpp cpu/sort.cpp cuda/loader.cpp ${vectorised}
   PUBLIC wolfepack_losses
   PRIVATE hwy::hwy hwy::hwy_contrib  ${CMAKE_DL_LIBS})
 set_source_files_properties(cuda/loader.cpp PROPERTIES
