@@ -66,8 +66,7 @@ struct Evaluation {
 
   /// For RequestKind::curvature_matrix and RequestKind::information.
   std::shared_ptr<const Hessian> hessian = nullptr;
-  /// The Hessian's diagonal: for RequestKind::curvature_matrix and RequestKind::curvature_diagonal,
-  /// and with a gradient that came from differences.
+  /// The Hessian's diagonal: for RequestKind::curvature_matrix and RequestKind::curvature_diagonal.
   ConstBuffer diagonal = {};
   /// For RequestKind::curvature_diagonal: how far above its minimum the objective can be at most,
   /// by the strength of its penalties. It is infinite if they prove nothing.

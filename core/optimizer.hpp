@@ -61,6 +61,8 @@ struct Query {
   /// If not empty, a batch is computed here instead: where `point` is expected to have gone by the
   /// time that the answer comes.
   ConstBuffer forecast = {};
+  /// See Request::is_probe.
+  bool is_probe = false;
 };
 
 /// A state machine that names a query and is told the answer. It knows no

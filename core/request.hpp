@@ -95,6 +95,9 @@ struct Request {
   /// many runs it is drawn in. With 0 the positions are the rows themselves.
   std::uint64_t batch_rows = 0;
   std::uint64_t batch_runs = 0;
+  /// Whether the verifier is looking far from any point that an optimiser has asked for. A user's
+  /// function that throws there is taken to be undefined.
+  bool is_probe = false;
 };
 
 /// Where a request is evaluated.

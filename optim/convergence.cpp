@@ -17,10 +17,11 @@ constexpr std::uint64_t kStalledIterations = 10;
 
 }  // namespace
 
-Convergence::Convergence(const StageOptions& options, double epsilon)
+Convergence::Convergence(const StageOptions& options, double epsilon, bool may_hold_constant)
     : gradient_tolerance_(options.gradient_tolerance.value_or(kJobLimits.gradient_tolerance)),
       objective_tolerance_(options.objective_tolerance),
-      epsilon_(epsilon) {}
+      epsilon_(epsilon),
+      may_hold_constant_(may_hold_constant) {}
 
 void Convergence::record(double objective, double gradient_norm, double inverse_curvature) {
   if (recent_.empty()) {
@@ -44,11 +45,6 @@ void Convergence::record(double objective, double gradient_norm, double inverse_
   seen_noise_ = std::min(seen_noise_, noise() / 16);
 }
 
-void Convergence::record_point(double square, bool is_level) {
-  point_square_ = square;
-  is_level_ = is_level;
-}
-
 void Convergence::start_again() {
   recent_ = {recent_.back()};
   inverse_curvature_ = 0;
@@ -56,14 +52,9 @@ void Convergence::start_again() {
   stalled_ = 0;
 }
 
-bool Convergence::is_progress_from(double earlier) const {
-  const double share = std::max(gradient_tolerance_, objective_tolerance_);
-  return earlier - recent_.back() >
-         std::max(share * scale_for(share), noise()) + epsilon_ * epsilon_ * std::abs(first_);
-}
-
-bool Convergence::is_at_floor() const {
-  return recent_.back() != 0 && magnitude() > std::abs(recent_.back());
+void Convergence::forget_start(double objective) {
+  gained_before_ += first_ - objective;
+  recent_.clear();
 }
 
 /// The objective's size. The floor ends runs whose minimum is 0.
@@ -71,31 +62,16 @@ double Convergence::magnitude() const {
   return std::max(std::abs(recent_.back()), epsilon_ * epsilon_ * std::abs(first_));
 }
 
-/// About how much the objective would rise if the parameters moved by their own size.
-double Convergence::reach() const {
-  return inverse_curvature_ > 0 ? point_square_ / (2 * inverse_curvature_) : INFINITY;
-}
-
 /// What a tolerance is a share of. No tolerance becomes stricter than the default is on the
 /// objective's own size, which is already below its rounding.
 double Convergence::scale_for(double tolerance) const {
-  if (std::isinf(point_square_) || tolerance <= kUserLimits.gradient_tolerance) return magnitude();
-  return std::max(std::min({magnitude(), first_ - recent_.back(), reach()}),
+  if (!may_hold_constant_ || tolerance <= kUserLimits.gradient_tolerance) return magnitude();
+  return std::max(std::min(magnitude(), gained_before_ + first_ - recent_.back()),
                   magnitude() * kUserLimits.gradient_tolerance / tolerance);
 }
 
 double Convergence::noise() const {
-  const double size = std::min(magnitude(), std::max(reach(), first_ - recent_.back()));
-  return std::sqrt(epsilon_) * size + 16 * epsilon_ * std::abs(recent_.back());
-}
-
-double Convergence::negligible_gain() const {
-  // The gradient rule estimates a gain of tol^2. An ordinary problem's flatter directions hold
-  // more, so this is looser. The last two terms are for a minimum of 0.
-  return std::max({std::pow(gradient_tolerance_, 1.5) * scale_for(gradient_tolerance_),
-                   objective_tolerance_ * scale_for(objective_tolerance_), 4 * rounding(),
-                   epsilon_ * epsilon_ * std::abs(first_),
-                   std::pow(epsilon_, 1.5) * std::min(std::abs(first_), reach())});
+  return std::sqrt(epsilon_) * magnitude() + 16 * epsilon_ * std::abs(recent_.back());
 }
 
 double Convergence::rounding() const {

@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "optim/embedding_store.hpp"
 #include "optim/staleness.hpp"
-#include "optim/stops.hpp"
+#include "optim/verdict.hpp"
 
 namespace wolfepack {
 namespace {

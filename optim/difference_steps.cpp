@@ -1,8 +1,6 @@
 #include "optim/difference_steps.hpp"
 
 #include <array>
-#include <ranges>
-
 #include "optim/state.hpp"
 
 namespace wolfepack {
@@ -34,11 +32,10 @@ DifferenceSteps::DifferenceSteps(ConstSpan start, const OwnStructure& structure,
       relative_floors_(or_zeros(structure.least_relative_steps, start.size)),
       least_(start.size),
       most_(start.size, INFINITY),
-      has_had_effect_(start.size) {
+      noise_floors_(start.size) {
   for (std::size_t i = 0; i < start.size; ++i) {
     const double size = std::max(std::abs(value_at(start, i)), sizes_[i]);
     ceilings_.push_back(kCeilingShare * (size > 0 ? size : 1));
-    if (box_.lower(i) == box_.upper(i)) has_had_effect_[i] = 1;
   }
 }
 
@@ -47,7 +44,7 @@ double DifferenceSteps::step_at(std::size_t parameter, double x) const {
   const double epsilon = epsilon_of(type_);
   const double size = sizes_[parameter] > 0 ? sizes_[parameter]
                       : x != 0              ? std::abs(x)
-                                            : size_of(parameter);
+                                            : ceilings_[parameter] / kCeilingShare;
   const double wanted = std::max(std::cbrt(epsilon) * size, least_[parameter]);
   const double ceiling = std::max(ceilings_[parameter], kCeilingShare * std::abs(x));
   return std::max(std::min({wanted, most_[parameter], ceiling}), floor_at(parameter, x));
@@ -56,31 +53,18 @@ double DifferenceSteps::step_at(std::size_t parameter, double x) const {
 double DifferenceSteps::floor_at(std::size_t parameter, double x) const {
   return std::max({16 * epsilon_of(type_) * std::abs(x), floors_[parameter],
                    relative_floors_[parameter] * (x != 0 ? std::abs(x) : 1),
-                   least_share_ * size_of(parameter)});
-}
-
-double DifferenceSteps::size_of(std::size_t parameter) const {
-  return ceilings_[parameter] / kCeilingShare;
+                   noise_floors_[parameter]});
 }
 
 ConstBuffer DifferenceSteps::places(ConstSpan point, bool central) const {
-  std::vector<double> steps;
-  for (std::size_t i = 0; i < point.size; ++i) {
-    const double x = value_at(point, i);
-    // A one-sided difference has the larger truncation, so it takes a shorter step.
-    steps.push_back(central ? step_at(i, x) : std::max(step_at(i, x) / 100, floor_at(i, x)));
-  }
-  return places_at(point, steps, central);
-}
-
-ConstBuffer DifferenceSteps::places_at(ConstSpan point, std::span<const double> steps,
-                                       bool central) const {
   std::vector<double> all;
+  all.reserve(2 * point.size);
   for (std::size_t i = 0; i < point.size; ++i) {
     const double x = value_at(point, i);
     const double above = box_.upper(i) - x;
     const double below = x - box_.lower(i);
-    const double step = steps[i];
+    // A one-sided difference has the larger truncation, so it takes a shorter step.
+    const double step = central ? step_at(i, x) : std::max(step_at(i, x) / 100, floor_at(i, x));
     std::array places = {x + step, central ? x - step : x};
     if (step > above || (central && step > below)) {
       const double inward = above >= below ? std::min(step, above / 2) : -std::min(step, below / 2);
@@ -102,30 +86,25 @@ bool DifferenceSteps::adapt(std::size_t parameter, double x, StepBand band) {
   least_[parameter] = band.least;
   most_[parameter] = band.most;
   ceilings_[parameter] = std::max(ceilings_[parameter], kCeilingShare * std::abs(x));
-  if (band.saw_effect && band.least <= ceilings_[parameter]) has_had_effect_[parameter] = 1;
   const double after = step_at(parameter, x);
   return after > 30 * before || after < before / 30;
 }
 
-std::size_t DifferenceSteps::count_with_effect() const {
-  return std::ranges::count(has_had_effect_, 1);
-}
-
-bool DifferenceSteps::search_wider() {
-  if (count_with_effect() == ceilings_.size() || widenings_ == 2 * kMostRepeats) return false;
-  ++widenings_;
-  // Tiny ones go first: an amplitude near 0 also hides the parameters that it multiplies.
-  const auto is_tiny = [&](std::size_t i) { return is_tiny_and_idle(i); };
-  const bool has_tiny =
-      std::ranges::any_of(std::views::iota(std::size_t{0}, ceilings_.size()), is_tiny);
+void DifferenceSteps::adopt(const Restart& restart) {
+  // The verifier's steps suit second differences, and first ones do with less.
+  constexpr double kShare = 1.0 / 8;
   for (std::size_t i = 0; i < ceilings_.size(); ++i) {
-    if (has_tiny ? is_tiny(i) : !has_had_effect(i)) least_[i] = ceilings_[i] *= 1e3;
+    const double ceiling =
+        std::max(kCeilingShare * std::abs(value_at(restart.point, i)), restart.steps[i]);
+    if (ceiling > 0) ceilings_[i] = ceiling;
+    least_[i] = kShare * restart.steps[i];
+    most_[i] = restart.steps[i] > 0 ? restart.steps[i] : INFINITY;
+    noise_floors_[i] = kShare * restart.least_steps[i];
   }
-  return true;
 }
 
 void DifferenceSteps::check() const {
-  for (const auto* list : {&least_, &most_, &ceilings_, &has_had_effect_})
+  for (const auto* list : {&least_, &most_, &ceilings_, &noise_floors_})
     NumberReader::require(list->size() == sizes_.size(), "steps");
 }
 

@@ -6,8 +6,9 @@
 #include "optim/descent.hpp"
 #include "optim/differenced.hpp"
 #include "optim/newton/checked.hpp"
+#include "optim/quasi_newton.hpp"
 #include "optim/squares/levenberg_marquardt.hpp"
-#include "optim/units.hpp"
+#include "optim/verify/verified.hpp"
 
 namespace wolfepack {
 namespace {
@@ -29,18 +30,19 @@ std::uint64_t quasi_newton_values(const StageOptions& stage, const Objective& ob
   return (2 * stage.history.value_or(kUsualHistory) + 7 + (stage.precondition ? 4 : 2)) * all;
 }
 
-std::unique_ptr<Optimizer> make_own(Backend& backend, const StageOptions& stage,
-                                    const QuasiNewtonProblem& problem, const ConstBuffer& start) {
-  const OwnStructure& own = problem.own.value();
-  if (own.is_squares) return make_levenberg_marquardt(backend, stage, start, own, problem.kinks);
-  const auto make = [&backend, stage, problem](const ConstBuffer& from) {
-    return make_unit_free(backend, stage, from, problem);
-  };
-  return own.has_derivatives ? make(start)
-                             : make_differenced(make, stage, start, own, problem.kinks);
-}
-
 }  // namespace
+
+verify::Problem problem_to_verify(Backend& host, const StageOptions& stage, const OwnStructure& own,
+                                  const Kinks& kinks) {
+  const auto make = [&host, own](const ConstBuffer& start, const Kinks& within,
+                                 const StageOptions& options) {
+    if (own.is_squares) return make_levenberg_marquardt(host, options, start, own, within);
+    auto method = make_quasi_newton(host, options, start, {{}, ScalingUse::always, within, own});
+    return own.has_derivatives ? std::move(method)
+                               : make_differenced(std::move(method), own, within);
+  };
+  return {host, stage, own, kinks, make};
+}
 
 std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& stage,
                                           const ObjectiveParts& parts, const Setup& setup,
@@ -50,7 +52,8 @@ std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& 
                              ScalingUse::always,
                              {on_device(backend, kinks.lower), on_device(backend, kinks.upper),
                               on_device(backend, kinks.l1)}};
-  if (parts.own) return make_own(backend, stage, {{}, ScalingUse::always, kinks, parts.own}, start);
+  if (parts.own)
+    return verify::make_verified(problem_to_verify(backend, stage, *parts.own, kinks), start);
   // A plain norm would call a run converged once its largest columns are fitted.
   if (!setup.scaling.empty() && !stage.precondition) problem.use = ScalingUse::after_a_stall;
   const auto quasi_newton = [&backend, stage,

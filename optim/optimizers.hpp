@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/optimizer.hpp"
+#include "optim/verify/verifier.hpp"
 
 namespace wolfepack {
 
@@ -10,6 +11,10 @@ namespace wolfepack {
 std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& stage,
                                           const ObjectiveParts& parts, const Setup& setup,
                                           const ConstBuffer& start);
+
+/// An objective of the user's own, with the method that a stage takes for it.
+verify::Problem problem_to_verify(Backend& host, const StageOptions& stage, const OwnStructure& own,
+                                  const Kinks& kinks);
 
 /// How a full-batch stage solves a convex linear model, in a few words.
 std::string describe_solver(const StageOptions& stage, const ConvexStructure& structure);

@@ -6,16 +6,21 @@
 
 #include "core/errors.hpp"
 #include "core/names.hpp"
+#include "optim/convergence.hpp"
 #include "optim/history.hpp"
 #include "optim/line_search.hpp"
 #include "optim/scaled_curvature.hpp"
-#include "optim/stops.hpp"
+#include "optim/unit_choice.hpp"
+#include "optim/verdict.hpp"
 
 namespace wolfepack {
 namespace {
 
 // The first trial of a search moves the user's parameters by at most this many times their length.
 constexpr double kLongestStride = 2;
+// The first step's share of the start's length. With 0.01 or 0.3, fewer of NIST's starts are
+// solved.
+constexpr double kFirstShare = 0.1;
 
 std::unique_ptr<Curvature> make_curvature(Backend& backend, const StageOptions& options) {
   switch (options.optimizer) {
@@ -35,7 +40,7 @@ Scaling scaling_of_steps(const QuasiNewtonProblem& problem) {
   return problem.kinks.empty() ? problem.scaling : problem.scaling.diagonal();
 }
 
-class QuasiNewton final : public Rescalable {
+class QuasiNewton final : public Proposer {
  public:
   QuasiNewton(Backend& backend, const StageOptions& options, ConstBuffer start,
               QuasiNewtonProblem problem)
@@ -44,14 +49,15 @@ class QuasiNewton final : public Rescalable {
         use_(problem.use),
         is_own_(problem.own.has_value()),
         self_scaled_(options.optimizer == Method::ssbroyden),
-        absolute_tolerance_(is_own_ ? problem.own->absolute_tolerance : 0),
+        chooses_units_(options.precondition),
+        own_(problem.own.value_or(OwnStructure{})),
         norm_scaler_(backend,
                      use_ == ScalingUse::after_a_stall ? problem.scaling.diagonal() : Scaling{}),
         iterate_{std::move(start)},
         curvature_(backend, scaling_of_steps(problem),
                    [&backend, options] { return make_curvature(backend, options); }),
         kinks_(std::move(problem.kinks)),
-        convergence_(options, epsilon_) {}
+        convergence_(options, epsilon_, is_own_) {}
 
   Query query() override { return {RequestKind::gradient, trial_point()}; }
 
@@ -68,6 +74,7 @@ class QuasiNewton final : public Rescalable {
       return whole;
     };
     if (gradient_.empty()) return observe_start(with_l1());
+    if (!restart_.empty()) return observe_restart(with_l1());
     trial_ = {};
 
     Later<double> moving_slope;
@@ -102,16 +109,12 @@ class QuasiNewton final : public Rescalable {
   const Iterate& iterate() const override { return iterate_; }
 
   std::optional<Stop> stop() const override {
-    if (stuck_ && objective_at_last_success_ < INFINITY &&
-        !convergence_.is_progress_from(objective_at_last_success_)) {
-      return Stop{StopReason::precision_limit,
-                  "it has converged, and no step in other units lowers the objective either"};
-    }
+    if (!restart_.empty()) return std::nullopt;
     if (stuck_ && !convergence_.has_started()) return stop_for_non_finite_start();
     auto stop = stuck_ ? convergence_.explain(search_) : convergence_.stop();
     if (!stop || stop->reason == StopReason::gradient_tolerance || !search_.fell_to_an_edge())
       return stop;
-    return stop_for_non_finite_edge();
+    return stop_for({Verdict::undefined_edge});
   }
 
   OptimizerState save() const override {
@@ -140,22 +143,27 @@ class QuasiNewton final : public Rescalable {
     curvature_.restore(state, iterate_.point, {});
   }
 
-  void rescale(const ConstBuffer& units, double length) override {
-    if (const auto ending = stop(); ending && is_success(ending->reason))
-      objective_at_last_success_ = iterate_.objective;
-    curvature_.rescale(units, steepest_);
-    first_length_ = length;
-    start_square_ = curvature_.step_square(iterate_.point);
+  Proposal proposal() const override { return {gradient_}; }
+
+  void go_on(const Restart& restart) override {
+    // A method that is still moving gives up its curvature only if many units are off.
+    const bool is_moving = !stop();
+    const bool keeps_units =
+        restart.pairs.empty() && !curvature_.empty() &&
+        are_alike(restart.units, to_doubles(curvature_.factors()), is_moving ? 0.1 : 0);
+    if (keeps_units && to_doubles(restart.point) == to_doubles(iterate_.point)) return;
+    if (!keeps_units) use_units(restart.units, 0);
+    for (std::size_t i = 0; i < restart.pairs.size(); i += 2) {
+      const ConstBuffer& y = restart.pairs[i + 1];
+      curvature_.update({restart.pairs[i], y, 1, -1}, y, 0);
+    }
+    curvature_.turn_to(steepest_);
+    restart_ = restart.point;
+    direction_ = trial_ = {};
     stuck_ = false;
     search_ = {};
     convergence_.start_again();
   }
-
-  const ConstBuffer& units() const override { return curvature_.factors(); }
-  bool knows_curvature() const override { return curvature_.inverse_curvature() > 0; }
-  const ConstBuffer& gradient() const override { return gradient_; }
-  const ConstBuffer& steepest() const override { return steepest_; }
-  const Convergence& convergence() const override { return convergence_; }
 
  private:
   template <class Self, class Visitor>
@@ -169,8 +177,7 @@ class QuasiNewton final : public Rescalable {
     visit.number("step", self.iterate_.step);
     visit.number("slope", self.slope_);
     visit.number("stuck", self.stuck_);
-    visit.number("claimed_objective", self.objective_at_last_success_);
-    visit.number("start_square", self.start_square_);
+    visit.vector("restart", self.restart_);
     visit.number("last_decrease", self.last_decrease_);
     visit.number("first_length", self.first_length_);
     LineSearch::fields(self.search_, visit);
@@ -179,6 +186,7 @@ class QuasiNewton final : public Rescalable {
 
   ConstBuffer trial_point() {
     if (gradient_.empty()) return iterate_.point;
+    if (!restart_.empty()) return restart_;
     if (direction_.empty()) begin_search();
     if (trial_.empty()) {
       trial_ = at_kinks(KinkStep::stop, iterate_.point,
@@ -195,8 +203,45 @@ class QuasiNewton final : public Rescalable {
     curvature_.turn_to(steepest_);
     // A checkpoint of format version 1 may have an iterate, but not its gradient.
     if (convergence_.has_started()) return false;
+    if (is_own_ && !(curvature_.inverse_curvature() > 0)) choose_first_units();
     record(result.objective, ask_norm_square(square)(), 0);
     return true;
+  }
+
+  bool observe_restart(const Evaluation& result) {
+    const ConstBuffer point = std::exchange(restart_, {});
+    const double square = dot(backend_, result.gradient, result.gradient);
+    stuck_ = !std::isfinite(result.objective) || !std::isfinite(square);
+    if (stuck_) return false;
+    iterate_.point = point;
+    iterate_.step = 1;
+    ++iterate_.iteration;
+    last_decrease_ = 0;
+    take_gradient(result.gradient);
+    curvature_.turn_to(steepest_);
+    convergence_.forget_start(result.objective);
+    record(result.objective, ask_norm_square(square)(), 0);
+    return true;
+  }
+
+  /// Forgets the curvature. The next step is tried with this length, or with 0 as if the curvature
+  /// were 1 in these units.
+  void use_units(std::vector<double> units, double length) {
+    const DType type = iterate_.point.type;
+    const double most = type == DType::f32 ? 1e30 : 1e150;
+    for (double& unit : units) unit = std::clamp(unit, 1 / most, most);
+    curvature_.rescale(units.empty() ? Buffer{} : host_buffer(type, units), steepest_);
+    first_length_ = length;
+  }
+
+  void choose_first_units() {
+    // Sizes that the user gave say how far to go, even if the start is far from 0.
+    if (!own_.sizes.empty()) return use_units(own_.sizes, kFirstShare);
+    use_units(chooses_units_ ? units_from_start(to_doubles(iterate_.point), to_doubles(steepest_))
+                             : std::vector<double>(),
+              1);
+    const double length = kFirstShare * std::sqrt(curvature_.step_square(iterate_.point));
+    if (std::isnormal(length)) first_length_ = length;
   }
 
   /// With no kinks, every KinkStep leaves `a` as it is.
@@ -256,10 +301,11 @@ class QuasiNewton final : public Rescalable {
 
   /// A long step may leave the basin that the user started in.
   double first_step(bool is_from_curvature) const {
-    if (!is_from_curvature) return first_length_;
+    if (!is_from_curvature && first_length_ > 0) return first_length_;
+    const double whole = is_from_curvature ? 1 : std::sqrt(curvature_.gradient_square());
     const double share =
         std::sqrt(curvature_.step_square(iterate_.point) / curvature_.step_square(direction_));
-    return share > 0 ? std::min(1.0, kLongestStride * share) : 1;
+    return share > 0 ? std::min(whole, kLongestStride * share) : whole;
   }
 
   /// Self-scaling often makes the full step too long. This one would repeat the last decrease
@@ -290,12 +336,6 @@ class QuasiNewton final : public Rescalable {
     // A Wolfe step has s.y >= -0.1 step slope. Less than rounding of that is no curvature.
     curvature_.update({s, y, iterate_.step, slope_}, steepest_, -epsilon_ * iterate_.step * slope_);
     record(result.objective, norm_square(), inverse_curvature());
-    // From a poor start, an objective such as exp(x) looks like 0 beside its starting value while
-    // x is still taking large steps.
-    if (is_own_ && convergence_.is_at_floor() &&
-        curvature_.step_square(s) >
-            epsilon_ * std::max(start_square_, curvature_.step_square(point)))
-      convergence_.forget_start();
   }
 
   /// The square of the norm that the stop rules read, given the gradient's own. It is to be read
@@ -311,11 +351,9 @@ class QuasiNewton final : public Rescalable {
     iterate_.objective = objective;
     iterate_.gradient_norm = std::sqrt(norm_square);
     convergence_.record(objective, iterate_.gradient_norm, inverse_curvature);
-    if (!is_own_) return;
-    const auto is_small = [&](double slope) { return std::abs(slope) <= absolute_tolerance_; };
-    convergence_.record_point(
-        curvature_.step_square(iterate_.point),
-        absolute_tolerance_ == 0 || std::ranges::all_of(to_doubles(steepest_), is_small));
+    const auto is_small = [&](double slope) { return std::abs(slope) <= own_.absolute_tolerance; };
+    if (own_.absolute_tolerance > 0)
+      convergence_.set_level(std::ranges::all_of(to_doubles(steepest_), is_small));
   }
 
   Later<double> scaled_square(const ConstBuffer& gradient) {
@@ -328,7 +366,8 @@ class QuasiNewton final : public Rescalable {
   ScalingUse use_;
   bool is_own_;
   bool self_scaled_;
-  double absolute_tolerance_;
+  bool chooses_units_;
+  OwnStructure own_;
   /// The identity, unless the stop rules use another scaling than the steps do.
   Scaler norm_scaler_;
   Iterate iterate_;
@@ -339,13 +378,11 @@ class QuasiNewton final : public Rescalable {
   double slope_ = 0;
   /// Set while the slope is on its way. `slope_` is then NaN, which tells a resume to ask again.
   Later<double> unchecked_slope_;
-  /// The point's squared length when the units were last set.
-  double start_square_ = 0;
+  /// Where the verifier has found a way down, until that has been evaluated.
+  ConstBuffer restart_;
   double first_length_ = 1;
   double last_decrease_ = 0;
   bool stuck_ = false;
-  /// The objective when the units last changed, after a success in the old ones.
-  double objective_at_last_success_ = INFINITY;
   ScaledCurvature curvature_;
   Kinks kinks_;
   LineSearch search_;
@@ -354,8 +391,8 @@ class QuasiNewton final : public Rescalable {
 
 }  // namespace
 
-std::unique_ptr<Rescalable> make_quasi_newton(Backend& backend, const StageOptions& options,
-                                              ConstBuffer start, QuasiNewtonProblem problem) {
+std::unique_ptr<Proposer> make_quasi_newton(Backend& backend, const StageOptions& options,
+                                            ConstBuffer start, QuasiNewtonProblem problem) {
   return std::make_unique<QuasiNewton>(backend, options, std::move(start), std::move(problem));
 }
 

@@ -23,6 +23,9 @@ class StateWriter {
   void list(const std::string& name, const std::vector<double>& values) {
     state_.numbers[name] = values;
   }
+  void indices(const std::string& name, const std::vector<std::ptrdiff_t>& values) {
+    state_.numbers[name].assign(values.begin(), values.end());
+  }
   void vector(const std::string& name, const ConstBuffer& value) { state_.vectors[name] = {value}; }
   void vectors(const std::string& name, const std::vector<ConstBuffer>& values) {
     state_.vectors[name] = values;
@@ -50,6 +53,7 @@ class NumberReader {
     }
   }
   void list(const std::string& name, std::vector<double>& values);
+  void indices(const std::string& name, std::vector<std::ptrdiff_t>& values);
 
   /// Throws InputError, naming the entry, unless `holds`.
   static void require(bool holds, const std::string& name);
@@ -76,6 +80,9 @@ class StateReader : public NumberReader {
   DType type_;
   std::size_t size_;
 };
+
+/// Brings the state of an earlier release up to date.
+void migrate(OptimizerState& state);
 
 /// A vector of u32 indices below `limit`, which stays on the host. It may be empty.
 ConstBuffer saved_indices(const OptimizerState& state, const std::string& name,

@@ -54,26 +54,14 @@ std::vector<double> units_from_start(std::span<const double> x, std::span<const 
   return units;
 }
 
-std::vector<double> units_from_stiffness(std::span<const double> stiffness,
-                                         std::span<const double> gradient, double most_gain,
-                                         std::span<const double> old) {
-  const auto old_unit = [&](std::size_t i) { return old.empty() ? 1 : old[i]; };
-  std::vector<double> units(stiffness.size());
-  GeometricMean change;
-  for (std::size_t i = 0; i < units.size(); ++i) {
-    units[i] = 1 / std::max(stiffness[i], std::abs(gradient[i]) / std::sqrt(2 * most_gain));
-    if (std::isnormal(units[i])) change.add(units[i] / old_unit(i));
-  }
-  for (std::size_t i = 0; i < units.size(); ++i) {
-    if (!std::isnormal(units[i])) units[i] = old_unit(i) * change.value();
-  }
-  return units;
-}
-
-double disagreement(std::span<const double> units, std::span<const double> old) {
+bool are_alike(std::span<const double> units, std::span<const double> old, double ignored) {
+  // Units that were measured by random steps are themselves off by up to thirtyfold, either way.
+  constexpr double kMostSpread = 1e3;
   std::vector<double> ratios(units.begin(), units.end());
   for (std::size_t i = 0; i < old.size(); ++i) ratios[i] /= old[i];
-  return std::ranges::max(ratios) / std::ranges::min(ratios);
+  std::ranges::sort(ratios);
+  const auto skipped = static_cast<std::size_t>(ignored * static_cast<double>(ratios.size()));
+  return ratios[ratios.size() - 1 - skipped] < kMostSpread * ratios[skipped];
 }
 
 }  // namespace wolfepack

@@ -221,6 +221,7 @@ void bind_own_objectives(nb::module_& module) {
       .def_static("load", [](const nb::bytes& bytes) {
         return OpaqueContinuation{load_continuation({bytes.c_str(), bytes.size()})};
       });
+  module.def("is_probing", is_probing);
   module.def("minimize", minimize_function);
   module.def("least_squares", fit_residuals);
   module.def("serve", serve_function, nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(),

@@ -1,11 +1,10 @@
-#include "run/gradient_check.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 
 #include "core/errors.hpp"
+#include "wolfepack/minimize.hpp"
 
 namespace wolfepack {
 namespace {
@@ -61,26 +60,6 @@ std::vector<GradientError> check_gradient(const RowSum<T>& objective, const std:
   return errors;
 }
 
-template <class T>
-void blame_gradient(const RowSum<T>& objective, const std::vector<T>& x, Stop& stop) {
-  const auto errors = check_gradient(objective, x);
-  if (errors.empty()) return;
-  const auto [coordinate, given, measured] = errors[0];
-  if (is_success(stop.reason)) {
-    // At a kink, differences disagree with a gradient of 0 that is right.
-    std::vector<T> moved = x;
-    moved[coordinate] -= static_cast<T>(std::copysign(difference_step(x[coordinate]), measured));
-    if (!(objective_at(objective, moved) < objective_at(objective, x))) return;
-    stop = {StopReason::line_search_failed,
-            "the gradient is 0 at the start, where the objective is not level"};
-  }
-  stop.message +=
-      fmt::format("; at coordinate {} the gradient is {:.6g}, but differences give {:.6g}",
-                  coordinate, given, measured);
-}
-
-template void blame_gradient(const RowSum<float>&, const std::vector<float>&, Stop&);
-template void blame_gradient(const RowSum<double>&, const std::vector<double>&, Stop&);
 template std::vector<GradientError> check_gradient(const RowSum<float>&, const std::vector<float>&);
 template std::vector<GradientError> check_gradient(const RowSum<double>&,
                                                    const std::vector<double>&);

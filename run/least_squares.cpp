@@ -70,7 +70,7 @@ Fit least_squares(const Residuals& residuals, const std::vector<double>& start,
   terms.loss_scale = options.loss_scale;
   UserRun run({terms, function_of(residuals), owning(start)}, options);
   SquaresEnd end;
-  Fit fit{run.run<double>({}, {}, [&](const RunEnd& last) { end = end_of(run, last); })};
+  Fit fit{run.run<double>([&](const RunEnd& last, const Summary&) { end = end_of(run, last); })};
   if (end.triangle.empty()) return fit;
   fit.covariance = covariance_of_squares(
       *make_host_backend(), end, span_of(fit.x), run.problem().kinks,

@@ -4,18 +4,14 @@
 
 #include "core/errors.hpp"
 #include "kernels/host_backend.hpp"
-#include "optim/covariance.hpp"
 #include "optim/inverse_hessian.hpp"
-#include "run/gradient_check.hpp"
+#include "optim/optimizers.hpp"
+#include "optim/verify/verified.hpp"
 #include "run/recipe.hpp"
 #include "run/user_run.hpp"
 
 namespace wolfepack {
 namespace {
-
-// After a failed search, the gradient is checked if there are at most this many parameters. Each
-// costs four evaluations.
-constexpr std::size_t kMostCheckedUnasked = 100;
 
 template <class T>
 UserFunction wrap_sum(const RowSum<T>& objective) {
@@ -42,6 +38,36 @@ void check_errors_can_be_found(const MinimizeOptions& options, std::size_t param
     reject("errors need a smooth minimum, so they go with neither l1 nor a stochastic optimizer");
 }
 
+/// A run that ended at the user's target has not been verified, so its curvature is measured now.
+Finding finding_at(UserRun& run, const RunEnd& end, double objective) {
+  Finding found = verify::finding_in(end.optimizer);
+  if (found.verdict != Verdict::none) return found;
+  const auto host = make_host_backend();
+  const verify::Problem problem =
+      problem_to_verify(*host, end.stage, run.problem().structure, run.problem().kinks);
+  verify::Dialogue dialogue(false);
+  auto verification = verify::verify(problem, dialogue, {end.setup.start.parameters, 0, objective},
+                                     {end.optimizer.vectors.at("gradient").at(0)});
+  for (verification.begin(); !verification.result();)
+    dialogue.tell(run.ask(*host, dialogue.query()));
+  return verification.result()->finding;
+}
+
+Covariance covariance_of(const Finding& found, std::size_t size) {
+  Covariance covariance{found.covariance,
+                        {found.at_bound.begin(), found.at_bound.end()},
+                        {found.undetermined.begin(), found.undetermined.end()}};
+  if (covariance.values.size() != size * size) return {};
+  for (const auto* listed : {&covariance.at_bound, &covariance.undetermined}) {
+    for (const std::size_t i : *listed) {
+      for (std::size_t j = 0; j < size; ++j)
+        covariance.values.at(i * size + j) = covariance.values.at(j * size + i) =
+            i == j ? INFINITY : NAN;
+    }
+  }
+  return covariance;
+}
+
 }  // namespace
 
 template <class T>
@@ -51,29 +77,12 @@ Minimum<T> minimize(const RowSum<T>& objective, const std::vector<T>& start,
   UserTerms terms = terms_of(objective, start.size());
   terms.l2 = options.l2;
   UserRun run({terms, wrap_sum(objective), owning(start)}, options);
-  const bool can_check = objective.has_gradient && start.size() <= kMostCheckedUnasked &&
-                         options.evaluators != 0 && options.lower.empty() && options.upper.empty();
-  double first_objective = 0;
-  const auto review = [&](const Point& point, const Progress& progress, Stop& stop) {
-    first_objective = progress.first_objective.value_or(0);
-    const bool never_moved =
-        (stop.reason == StopReason::gradient_tolerance || stop.reason == StopReason::stalled) &&
-        progress.iterations == 0 && options.l1 == 0;
-    if (!can_check || (stop.reason != StopReason::line_search_failed && !never_moved)) return;
-    const T* x = point.parameters.as<T>();
-    blame_gradient(objective, std::vector(x, x + start.size()), stop);
-  };
   Covariance covariance;
-  const auto find_errors = [&](const Point& point, const Summary& summary) {
+  Minimum<T> result = run.run<T>([&](const RunEnd& end, const Summary& summary) {
     if (!options.errors || !summary.success) return;
-    const auto host = make_host_backend();
-    const UserProblem& problem = run.problem();
-    covariance = covariance_from_hessian(
-        *host, {point.parameters, problem.start, first_objective, problem.structure, problem.kinks,
-                [&](const Query& query) { return run.ask(*host, query); }});
+    covariance = covariance_of(finding_at(run, end, summary.objective), start.size());
     run.warn_of(covariance);
-  };
-  Minimum<T> result = run.run<T>(review, find_errors);
+  });
   result.covariance = std::move(covariance);
   return result;
 }
@@ -98,7 +107,7 @@ Minimum<double> minimize(const Alternation& model, const std::vector<double>& st
       Failure::current("the global step").raise();
     }
   };
-  return UserRun({terms, wrap_sum(model.local), owning(start), {}, step}, options).run<double>({});
+  return UserRun({terms, wrap_sum(model.local), owning(start), {}, step}, options).run<double>();
 }
 
 template <class T>
@@ -121,6 +130,8 @@ void serve(const ServedFunctions& functions, const NodeOptions& options) {
     return function;
   });
 }
+
+bool is_probing() { return UserObjective::is_probing(); }
 
 InverseHessian inverse_hessian(const Continuation& continuation) {
   if (!continuation || continuation->model || !continuation->optimizer.vectors.contains("units"))

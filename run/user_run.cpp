@@ -9,6 +9,7 @@
 #include "core/hash.hpp"
 #include "job/settings.hpp"
 #include "kernels/host_backend.hpp"
+#include "optim/verdict.hpp"
 #include "run/recipe.hpp"
 #include "run/same_function.hpp"
 #include "run/serve.hpp"
@@ -185,23 +186,26 @@ void UserRun::keep_first_start(Settings& contents) const {
 }
 
 template <class T>
-Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& deliver,
-                        const decltype(Task::examine)& examine) {
+Minimum<T> UserRun::run(const Examine& examine) {
   Task task = make_task();
-  task.examine = examine;
+  const RunEnd* end = nullptr;
+  task.examine = [&](const RunEnd& last) { end = &last; };
   task.check_resumed = [&](const Progress& saved) {
     const auto host = make_host_backend();
     check_same_function(saved.known_values, problem_.kinks,
                         [&](const Pass& pass) { return run_pass(*host, pass); });
   };
   std::uint64_t calls = 0;
-  task.review = [&](const Point& point, const Progress& progress, Stop& stop) {
+  task.review = [&](const Point&, const Progress& progress, Stop& stop) {
     calls = progress.evaluations + progress.further_calls;
-    if (review) review(point, progress, stop);
+    const bool is_cut_short =
+        yields_model(stop.reason) && !is_success(stop.reason) && stop.reason != StopReason::stalled;
+    if (is_cut_short && !problem_.step && !is_stochastic(job_.stages[progress.stage].optimizer))
+      stop.message += ", so the point is not verified as a minimum";
   };
-  task.deliver = [&](const Point& point, const std::optional<Evaluation>&, Summary& summary) {
+  task.deliver = [&](const Point&, const std::optional<Evaluation>&, Summary& summary) {
     summary.rows = problem_.terms.rows;
-    if (deliver) deliver(point, summary);
+    if (examine) examine(*end, summary);
     return ModelStory{};
   };
   session_.emplace(job_, on_the_host<RunOptions>(options_));
@@ -218,15 +222,13 @@ Minimum<T> UserRun::run(const decltype(Task::review)& review, const Deliver& del
   return result;
 }
 
-template Minimum<float> UserRun::run(const decltype(Task::review)&, const Deliver&,
-                                     const decltype(Task::examine)&);
-template Minimum<double> UserRun::run(const decltype(Task::review)&, const Deliver&,
-                                      const decltype(Task::examine)&);
+template Minimum<float> UserRun::run(const Examine&);
+template Minimum<double> UserRun::run(const Examine&);
 
 Evaluation UserRun::ask(Backend& host, const Query& query) {
   const std::uint64_t rows = objective_->row_count(Split::train);
   return run_pass(host,
-                  {{.kind = query.kind, .positions = {0, rows}},
+                  {{.kind = query.kind, .positions = {0, rows}, .is_probe = query.is_probe},
                    {.parameters = query.point, .direction = query.direction},
                    std::min(rows, job_.portions.value_or(objective_->work_plan({}).portions))});
 }
@@ -237,14 +239,10 @@ Evaluation UserRun::run_pass(Backend& host, const Pass& pass) {
 
 void UserRun::warn_of(const Covariance& covariance) const {
   const auto warn = [&](const std::vector<std::size_t>& parameters, const char* why) {
-    constexpr std::size_t kMostNamed = 20;
     if (parameters.empty()) return;
-    const bool several = parameters.size() > 1;
-    session_->note()(as_warning(
-        "infinite_errors", "parameter{} {}{} {} {}, so {} infinite", several ? "s" : "",
-        fmt::join(std::span(parameters).first(std::min(parameters.size(), kMostNamed)), ", "),
-        parameters.size() > kMostNamed ? " and more" : "", several ? "are" : "is", why,
-        several ? "their errors are" : "its error is"));
+    session_->note()(as_warning("infinite_errors", "{} {}, so {} infinite",
+                                parameters_are({parameters.begin(), parameters.end()}), why,
+                                parameters.size() > 1 ? "their errors are" : "its error is"));
   };
   warn(covariance.at_bound, "at a bound or fixed");
   warn(covariance.undetermined, "not determined by the data, as far as differences can show");

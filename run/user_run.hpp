@@ -21,12 +21,11 @@ class UserRun {
   const UserProblem& problem() const { return problem_; }
 
   /// Is given the result, while the workers can still be asked about other points.
-  using Deliver = std::function<void(const Point&, const Summary&)>;
+  using Examine = std::function<void(const RunEnd&, const Summary&)>;
   template <class T>
-  Minimum<T> run(const decltype(Task::review)& review, const Deliver& deliver = {},
-                 const decltype(Task::examine)& examine = {});
+  Minimum<T> run(const Examine& examine = {});
 
-  /// For use within Deliver and Task::examine.
+  /// For use within Examine.
   Evaluation ask(Backend& host, const Query& query);
   /// Tells the user which parameters have no finite error.
   void warn_of(const Covariance& covariance) const;

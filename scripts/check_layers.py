@@ -26,6 +26,7 @@ ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
 CONFINED = {
     "caf/": ["actors"],
     "cereal/": ["serialization"],
+    "Eigen/": ["optim/verify"],
     "toml++/": ["job"],
     "protozero/": ["serialization/export"],
     "hwy/": ["kernels/cpu"],

@@ -3,9 +3,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-library_packages=(libcaf-dev libcereal-dev libcli11-dev libexif-dev libfast-float-dev libfmt-dev libhwy-dev
-  libpng-dev libprotozero-dev libssl-dev libtomlplusplus-dev libturbojpeg0-dev libutf8proc-dev libxxhash-dev
-  nlohmann-json3-dev zlib1g-dev)
+library_packages=(libcaf-dev libcereal-dev libcli11-dev libeigen3-dev libexif-dev libfast-float-dev
+  libfmt-dev libhwy-dev libpng-dev libprotozero-dev libssl-dev libtomlplusplus-dev libturbojpeg0-dev
+  libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
 build_packages=(g++ cmake ninja-build "${library_packages[@]}")
 test_packages=(dataset-fashion-mnist iproute2 libgmock-dev libgtest-dev liblinear-tools)
 bench_packages=(dataset-fashion-mnist libbenchmark-dev libceres-dev libdnnl-dev libopenblas-serial-dev)

@@ -33,7 +33,7 @@ void fields(Archive& archive, Request& request) {
   archive(request.kind, request.topic, request.split, request.round, request.step, request.version,
           request.order.key, request.positions, request.noise, request.local_steps,
           request.local_rate, request.smoothing, request.matrix_number, request.batch_rows,
-          request.batch_runs);
+          request.batch_runs, request.is_probe);
 }
 
 template <class Archive>

@@ -9,6 +9,7 @@
 #include "optim/alternation.hpp"
 #include "optim/descent.hpp"
 #include "optim/optimizers.hpp"
+#include "optim/state.hpp"
 
 namespace wolfepack {
 namespace {
@@ -64,6 +65,7 @@ Pass Stage::next_pass() {
   Request& request = pass.request;
   request.kind = query.kind;
   request.smoothing = query.smoothing;
+  request.is_probe = query.is_probe;
   request.positions = {0, objective_.row_count(Split::train)};
   if (feed_) {
     request = feed_->next(request);
@@ -132,6 +134,7 @@ OptimizerState Stage::save() const {
 }
 
 void Stage::restore(OptimizerState state) {
+  migrate(state);
   const std::set<std::string> saved = names_in(state);
   if (feed_) feed_->restore(state);
   optimizer_->restore(std::move(state));

@@ -10,8 +10,9 @@
 namespace wolfepack {
 namespace {
 
-std::optional<Stop> limit_reached(const StageOptions& stage, const Iterate& iterate,
+std::optional<Stop> limit_reached(const StageOptions& stage, const Optimizer& optimizer,
                                   const Progress& progress) {
+  const Iterate& iterate = optimizer.iterate();
   const auto limit = [&](StopReason reason, const std::string& amount) {
     return Stop{reason, fmt::format("the limit of {} came before convergence", amount)};
   };
@@ -25,7 +26,7 @@ std::optional<Stop> limit_reached(const StageOptions& stage, const Iterate& iter
                   fmt::format("it has taken its {}", counted(stage.max_evaluations, "step"))};
     }
   } else if (const std::uint64_t most = stage.max_iterations.value_or(0);
-             most > 0 && iterate.iteration >= most) {
+             most > 0 && iterate.iteration >= most && !optimizer.is_verifying()) {
     return limit(StopReason::max_iterations, counted(most, "iteration"));
   }
   if (stage.max_evaluations > 0 && progress.stage_evaluations >= stage.max_evaluations) {
@@ -81,7 +82,7 @@ std::optional<Stop> stage_stop(const StageOptions& stage, const Optimizer& optim
   }
   if (own) return own;
   if (auto stop = patience_ended(stage, progress)) return stop;
-  return limit_reached(stage, iterate, progress);
+  return limit_reached(stage, optimizer, progress);
 }
 
 }  // namespace wolfepack

@@ -127,6 +127,10 @@ struct ServedFunctions {
 
 void serve(const ServedFunctions& functions, const NodeOptions& options);
 
+/// Within a function of yours: whether the verifier is looking far from the minimum, to see if a
+/// parameter has any effect. What the function throws there only counts as NaN.
+bool is_probing();
+
 /// What minimize() ended with, as bytes that later releases read too.
 std::string save_continuation(const Continuation& continuation);
 /// Throws InputError if the bytes are not of that kind.

@@ -14,6 +14,7 @@ class ScalarReplica final : public Replica {
 
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
+    const UserObjective::Serving serving(request);
     if (request.kind == RequestKind::losses) {
       return objective_.losses(request, point, cancel, [&](ConstSpan x, Range rows) {
         return objective_.call(x, rows, outputs());

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "core/errors.hpp"
 #include "kernels/backend.hpp"
 
 namespace wolfepack {
 namespace {
+
+thread_local bool probing = false;
 
 bool are_finite(ConstSpan values) {
   return values.empty() || with_real(values.type, [&]<class T>(T) {
@@ -58,9 +61,17 @@ double UserObjective::call(ConstSpan x, Range rows, Span out) const {
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
-    throw std::runtime_error(error.what());
+    if (!probing) throw std::runtime_error(error.what());
   }
+  if (!out.empty())
+    with_real(out.type, [&]<class T>(T) { std::fill_n(out.as<T>(), out.size, NAN); });
+  return NAN;
 }
+
+UserObjective::Serving::Serving(const Request& request)
+    : was_probing_(std::exchange(probing, request.is_probe)) {}
+UserObjective::Serving::~Serving() { probing = was_probing_; }
+bool UserObjective::is_probing() { return probing; }
 
 UserObjective::Share UserObjective::share_of(const Request& request) const {
   if (shares_points()) return {{0, 1}, request.positions};

@@ -68,6 +68,17 @@ class UserObjective : public Objective, public std::enable_shared_from_this<User
   /// have values of their own, and so the total is the same for any number of them.
   bool shares_points() const { return terms().rows == 1 && !terms().has_derivatives(); }
 
+  /// While one lives, this thread's calls are for its request. See Request::is_probe.
+  class Serving {
+   public:
+    explicit Serving(const Request& request);
+    ~Serving();
+
+   private:
+    bool was_probing_;
+  };
+  static bool is_probing();
+
   /// The share of a pass that a request stands for.
   struct Share {
     Range rows;

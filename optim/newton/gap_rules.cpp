@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/optimizer.hpp"
+#include "optim/verdict.hpp"
 
 namespace wolfepack {
 namespace {
@@ -19,6 +20,8 @@ constexpr double kProvedGap = 1e-5;
 // An L1 penalty's bound is looser still, since it falls only as the gradient does. On WordNet's
 // word pairs it is 1e-4 where the gap is 1e-8.
 constexpr double kProvedGapUnderL1 = 1e-4;
+// Of the objective before fitting: the gap that rounding leaves in a fit that is exact.
+constexpr double kLeastGap = 1e-24;
 
 // A row with a huge value can own a parameter's curvature while it is being fitted ever better, and
 // hide the other rows' pull. Each Newton step lowers that curvature by a factor of e. A feature
@@ -83,12 +86,8 @@ std::optional<Stop> GapRules::stop() const {
             "the objective, {:.3g}, is within rounding of 0, as when the classes can be separated",
             recent_.back())};
   }
-  if (const double most = gap(!is_fading()); has_small_gradient() && most <= wanted_gap()) {
-    return Stop{
-        StopReason::gradient_tolerance,
-        fmt::format("the objective is within {:.3g} of its minimum, and the threshold is {:.3g}",
-                    most, wanted_gap())};
-  }
+  if (const double most = gap(!is_fading()); has_small_gradient() && most <= wanted_gap())
+    return stop_for({.verdict = Verdict::minimum, .gap = most, .gradient_threshold = wanted_gap()});
   const double decrease = recent_.front() - recent_.back();
   if (objective_tolerance_ > 0 && recent_.size() > kRecentIterations && !has_faded() &&
       decrease <= objective_tolerance_ * magnitude()) {
@@ -102,19 +101,14 @@ std::optional<Stop> GapRules::stop() const {
 
 Stop GapRules::explain_stall() const {
   const double most = gap(!has_faded());
-  if (most <= wanted_gap() + 1e-24 * reference_) {
-    return {StopReason::precision_limit,
-            fmt::format("no step lowers the objective beyond its rounding, and it is within {:.3g} "
-                        "of its minimum",
-                        most)};
-  }
-  const bool is_informative = most < magnitude();
-  return {StopReason::stalled,
-          fmt::format("steps gain next to nothing even in float64, but the objective {}; replace "
-                      "columns that nearly repeat others by their differences, take large offsets "
-                      "out of them, or raise the l2 penalty",
-                      is_informative ? fmt::format("may be {:.3g} above its minimum", most)
-                                     : "cannot be shown to be at its minimum")};
+  if (most > wanted_gap() + kLeastGap * reference_ || std::isnan(most))
+    return stop_for({.verdict = Verdict::singular, .gap = most < magnitude() ? most : INFINITY});
+  // The tolerance is on the step too, which rounding has kept from becoming so small.
+  return stop_for({.verdict = Verdict::minimum,
+                   .gap = most,
+                   .gradient_threshold = -1,
+                   .objective_threshold = -1,
+                   .noise = kRounding * magnitude()});
 }
 
 }  // namespace wolfepack

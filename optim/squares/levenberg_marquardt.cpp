@@ -1,9 +1,6 @@
 #include "optim/squares/levenberg_marquardt.hpp"
 
-#include <fmt/core.h>
-
 #include "optim/squares/column_noise.hpp"
-#include "optim/squares/squares_rules.hpp"
 #include "optim/state.hpp"
 
 namespace wolfepack {
@@ -12,19 +9,25 @@ namespace {
 // A step is taken if it gains this share of what the model promised. MINPACK has the same.
 constexpr double kLeastRatio = 1e-4;
 // While steps gain this share of the objective, one-sided differences are good enough.
-constexpr double kCoarseGain = 1e-3;
+constexpr double kCoarseGain = 1e-7;
 // The first radius over the residuals' norm. From 1 to 10 it solves 52 to 54 of NIST's 54 starts.
 constexpr double kFirstRadius = 3;
+// More parameters are not held to their sizes, since one that starts near 0 would hold all back.
+constexpr std::size_t kMostHeldToSize = 50;
 
-class LevenbergMarquardt final : public Optimizer {
+class LevenbergMarquardt final : public Proposer {
  public:
   LevenbergMarquardt(Backend& backend, const StageOptions& options, const ConstBuffer& start,
                      const OwnStructure& structure, const Kinks& kinks)
       : backend_(backend),
         takes_differences_(!structure.has_derivatives),
+        gradient_share_(
+            std::pow(options.gradient_tolerance.value_or(kSquaresLimits.gradient_tolerance), 2)),
+        objective_share_(options.objective_tolerance),
+        absolute_tolerance_(structure.absolute_tolerance),
         box_(kinks),
         steps_(start, structure, kinks),
-        rules_(options, structure, kinks, start),
+        sizes_(structure.sizes.empty() ? to_doubles(start) : structure.sizes),
         iterate_{start},
         trial_(start),
         largest_norms_(start.size) {}
@@ -36,9 +39,14 @@ class LevenbergMarquardt final : public Optimizer {
   }
 
   bool observe(const Evaluation& result) override {
-    const bool iterated = take(result);
-    if (model_) coarsen_if_failing();
-    return iterated;
+    if (ask_ == Ask::model_with_one_doubled) return observe_doubled(*result.linearization);
+    const double ratio = (iterate_.objective - result.objective) / promised_;
+    const bool is_trial = ask_ == Ask::cost_of_trial || ask_ == Ask::model_of_trial;
+    if (is_trial && !(ratio > kLeastRatio)) return reject(result.objective);
+    if (ask_ != Ask::cost_of_trial) return observe_model(result, ratio);
+    ask_ = Ask::model_of_trial;
+    is_central_ = ratio < 0.25 || promised_ * ratio < kCoarseGain * iterate_.objective;
+    return false;
   }
 
   const Iterate& iterate() const override { return iterate_; }
@@ -48,8 +56,28 @@ class LevenbergMarquardt final : public Optimizer {
       return Stop{StopReason::non_finite,
                   "the residuals or their slopes are not finite at the starting point"};
     }
-    if (!model_ || is_checking() || ask_ == Ask::model_with_one_doubled) return std::nullopt;
-    return is_stuck_ ? explain() : rules_.stop(view());
+    if (!model_ || (ask_ != Ask::cost_of_trial && ask_ != Ask::model_of_trial)) return std::nullopt;
+    return is_stuck_ || promises_little()
+               ? std::optional(Stop{StopReason::stalled, "no step gains"})
+               : std::nullopt;
+  }
+
+  Proposal proposal() const override {
+    if (!model_) return {};
+    Proposal found{owning(model_->gradient()), model_->triangle().values(), noise()};
+    for (std::size_t i = 0; i < trial_.size; ++i)
+      found.steps.push_back(steps_.step_at(i, value_at(iterate_.point, i)));
+    return found;
+  }
+
+  void go_on(const Restart& restart) override {
+    steps_.adopt(restart);
+    trial_ = restart.point;
+    ask_ = Ask::model_of_restart;
+    sizes_ = to_doubles(trial_);
+    doubled_ = 0;
+    is_central_ = true;
+    is_stuck_ = false;
   }
 
   OptimizerState save() const override {
@@ -68,10 +96,10 @@ class LevenbergMarquardt final : public Optimizer {
     std::vector<double> triangle;
     reader.list("squares.triangle", triangle);
     steps_.check();
-    rules_.check(size);
     StateReader::require(
-        !iterate_.point.empty() && !trial_.empty() && largest_norms_.size() == size &&
-            doubled_ <= size && (doubled_ < size || ask_ != Ask::model_with_one_doubled) &&
+        sizes_.size() == size && ask_ <= Ask::model_of_restart && !iterate_.point.empty() &&
+            !trial_.empty() && largest_norms_.size() == size && doubled_ <= size &&
+            (doubled_ < size || ask_ != Ask::model_with_one_doubled) &&
             (triangle.empty()
                  ? ask_ == Ask::model_of_iterate
                  : triangle.size() == (size + 1) * (size + 1) && doubts_.size() == size),
@@ -87,6 +115,8 @@ class LevenbergMarquardt final : public Optimizer {
     model_of_trial,
     /// See double_next().
     model_with_one_doubled,
+    /// Where the verifier has found a way down.
+    model_of_restart,
   };
 
   template <class Self, class Visitor>
@@ -113,25 +143,33 @@ class LevenbergMarquardt final : public Optimizer {
     visit.number("squares.model_is_central", self.model_is_central_);
     visit.number("squares.is_fresh", self.is_fresh_);
     visit.number("squares.is_stuck", self.is_stuck_);
-    visit.number("squares.saw_non_finite", self.saw_non_finite_);
+    visit.list("squares.sizes", self.sizes_);
     DifferenceSteps::fields(self.steps_, visit);
-    SquaresRules::fields(self.rules_, visit);
   }
 
-  SquaresView view() const {
-    return {*model_,    iterate_.point, iterate_.objective, first_objective_,
-            best_gain_, rounding_,      largest_norms_,     doubts_};
+  /// The objective's rounding.
+  double noise() const { return rounding_ * (std::sqrt(2 * iterate_.objective) + rounding_); }
+
+  /// The typical size of a parameter that is now at `x`, or 0 if that is unknown.
+  double size_of(std::size_t parameter, double x) const {
+    return sizes_[parameter] != 0 ? std::max(std::abs(sizes_[parameter]), std::abs(x)) : 0;
   }
 
-  bool take(const Evaluation& result) {
-    if (ask_ == Ask::model_with_one_doubled) return observe_doubled(*result.linearization);
-    const double ratio = (iterate_.objective - result.objective) / promised_;
-    if (ask_ != Ask::model_of_iterate && !(ratio > kLeastRatio)) return reject(result.objective);
-    if (ask_ == Ask::cost_of_trial) {
-      ask_ = Ask::model_of_trial;
-      is_central_ = ratio < 0.25 || promised_ * ratio < kCoarseGain * iterate_.objective;
-      return false;
+  /// Whether the undamped step is worth too little to go on without the verifier's word.
+  bool promises_little() const {
+    bool is_level = true;
+    for (std::size_t i = 0; i < trial_.size && absolute_tolerance_ > 0; ++i) {
+      const double slope = model_->gradient()[i];
+      is_level = is_level && (std::abs(slope) <= absolute_tolerance_ ||
+                              box_.holds(i, value_at(iterate_.point, i), slope));
     }
+    const double share = std::max(is_level ? gradient_share_ : 0, objective_share_);
+    // Where the parameters go to 0 with the residuals, their own rounding is never reached.
+    return best_gain_ <= std::max(share * iterate_.objective, rounding_ * rounding_) ||
+           iterate_.objective <= std::pow(epsilon_of(DType::f64), 2) * first_objective_;
+  }
+
+  bool observe_model(const Evaluation& result, double ratio) {
     ResidualModel model(backend_, result.linearization->triangle);
     const ConstBuffer places = query().direction;
     const ColumnNoise noise(model, result, trial_, places);
@@ -140,12 +178,14 @@ class LevenbergMarquardt final : public Optimizer {
     repeats_ = 0;
     if (!std::isfinite(result.objective) || !model.is_finite()) {
       if (ask_ == Ask::model_of_trial) return reject(NAN);
-      model_.reset();
+      if (ask_ == Ask::model_of_iterate && iterate_.iteration == 0) model_.reset();
+      if (model_) ask_ = Ask::cost_of_trial;
       is_stuck_ = true;
       return false;
     }
-    const bool is_first = !model_;
-    const bool has_moved = ask_ == Ask::model_of_trial;
+    const bool is_first = !model_ || ask_ == Ask::model_of_restart;
+    const bool has_moved = ask_ != Ask::model_of_iterate;
+    if (is_first) largest_norms_.assign(trial_.size, 0);
     doubts_ = noise.doubts();
     rounding_ = noise.rounding();
     whole_ = result.linearization->whole;
@@ -163,19 +203,17 @@ class LevenbergMarquardt final : public Optimizer {
   bool must_repeat(const ResidualModel& model, const ColumnNoise& noise) {
     if (!is_central_) return is_central_ = !model.is_finite();
     bool was_far_off = false;
-    bool has_lost_column = false;
     for (std::size_t i = 0; i < trial_.size; ++i) {
       if (box_.lower(i) < box_.upper(i) && steps_.adapt(i, value_at(trial_, i), noise.band_for(i)))
         was_far_off = true;
       // A start that is shorter than a step that shows any effect says nothing of the size.
       if (model.norms()[i] > 0 &&
-          steps_.step_at(i, value_at(trial_, i)) > rules_.size_of(i, value_at(trial_, i)))
-        rules_.forget_size(i);
-      has_lost_column = has_lost_column || (model.norms()[i] > 0 && steps_.is_tiny_and_idle(i));
+          steps_.step_at(i, value_at(trial_, i)) > size_of(i, value_at(trial_, i)))
+        sizes_[i] = 0;
     }
-    // A first step along a column that is mostly rounding could lead anywhere.
-    if (!model_ && !was_far_off && has_lost_column && steps_.search_wider()) return true;
-    return was_far_off && ++repeats_ < (model_ ? 3 : DifferenceSteps::kMostRepeats);
+    const bool is_first = !model_ || ask_ == Ask::model_of_restart;
+    return was_far_off && ++repeats_ < (is_first ? DifferenceSteps::kMostFirstRepeats
+                                                 : DifferenceSteps::kMostRepeats);
   }
 
   void accept(double ratio) {
@@ -184,11 +222,10 @@ class LevenbergMarquardt final : public Optimizer {
     ++iterate_.iteration;
     if (ratio < 0.25) radius_ = length_ / 2;
     if (ratio > 0.75) radius_ = std::max(radius_, 2 * length_);
-    is_fresh_ = saw_non_finite_ = false;
+    is_fresh_ = false;
   }
 
   bool reject(double objective) {
-    saw_non_finite_ = saw_non_finite_ || !std::isfinite(objective);
     radius_ = std::min(radius_, length_) * (std::isfinite(objective) ? 0.25 : 0.1);
     plan_step(true);
     return false;
@@ -200,7 +237,7 @@ class LevenbergMarquardt final : public Optimizer {
     for (std::size_t i = 0; i < damping.size(); ++i) {
       const double norm = model_->norms()[i];
       const bool is_held = box_.holds(i, value_at(iterate_.point, i), model_->gradient()[i]);
-      damping[i] = is_held || norm == 0 ? INFINITY : doubts_[i] * norm;
+      damping[i] = is_held || norm == 0 || doubts_[i] == 1 ? INFINITY : doubts_[i] * norm;
     }
     return damping;
   }
@@ -212,8 +249,9 @@ class LevenbergMarquardt final : public Optimizer {
     std::vector<double> weights = largest_norms_;
     const double length = std::sqrt(2 * iterate_.objective);
     for (std::size_t i = 0; i < weights.size(); ++i) {
-      const double size = rules_.size_of(i, value_at(iterate_.point, i));
-      if (size > 0 && !is_fresh_) weights[i] = std::max(weights[i], kFirstRadius * length / size);
+      const double size = size_of(i, value_at(iterate_.point, i));
+      if (size > 0 && weights.size() <= kMostHeldToSize)
+        weights[i] = std::max(weights[i], kFirstRadius * length / size);
       if (is_fresh_) weights[i] = model_->norms()[i];
     }
     return weights;
@@ -228,22 +266,21 @@ class LevenbergMarquardt final : public Optimizer {
     iterate_.gradient_norm = std::sqrt(2 * std::max(best_gain_, 0.0));
     if (is_first || is_checking()) radius_ = kFirstRadius * std::sqrt(2 * iterate_.objective);
     is_stuck_ = false;
-    if (!is_first || !double_next()) go_on();
+    if (!is_first || !double_next()) plan_or_propose();
   }
 
-  void go_on() {
+  void plan_or_propose() {
     plan_step(false);
-    if (!is_checking() && rules_.stop(view())) check_differences();
+    if (!is_checking() && promises_little()) check_differences();
   }
 
   /// A parameter whose whole size has little effect may only be a stand-in for 0, and must then not
   /// be held to that size. The sign of that is a column of J that stays as it is when the parameter
   /// is doubled. This asks about the next such parameter, or returns false if none is left.
   bool double_next() {
-    constexpr std::size_t kMostTried = 50;
     std::vector<double> x = to_doubles(iterate_.point);
-    for (; doubled_ < x.size() && x.size() <= kMostTried; ++doubled_) {
-      const double effect = model_->norms()[doubled_] * rules_.size_of(doubled_, x[doubled_]);
+    for (; doubled_ < x.size() && x.size() <= kMostHeldToSize; ++doubled_) {
+      const double effect = model_->norms()[doubled_] * size_of(doubled_, x[doubled_]);
       const double place = box_.clamp(doubled_, 2 * x[doubled_]);
       if (effect == 0 || effect > 0.01 * std::sqrt(2 * iterate_.objective) ||
           place != 2 * x[doubled_])
@@ -259,35 +296,19 @@ class LevenbergMarquardt final : public Optimizer {
   bool observe_doubled(const Linearization& there) {
     const double change =
         ResidualModel(backend_, there.triangle).norms()[doubled_] / model_->norms()[doubled_];
-    if (std::abs(change - 1) < 0.02) rules_.forget_size(doubled_);
+    if (std::abs(change - 1) < 0.02) sizes_[doubled_] = 0;
     ++doubled_;
-    if (!double_next()) go_on();
+    if (!double_next()) plan_or_propose();
     return false;
   }
 
-  Stop explain() const { return rules_.explain(view(), saw_non_finite_, steps_.is_coarse()); }
-
   /// Asks again at the iterate if its differences are too rough to stop on. Returns whether it has.
   bool check_differences() {
-    if (!takes_differences_ || (model_is_central_ && !steps_.search_wider())) return false;
-    ask_again();
-    return true;
-  }
-
-  void ask_again() {
+    if (!takes_differences_ || model_is_central_) return false;
     ask_ = Ask::model_of_iterate;
     trial_ = iterate_.point;
     is_central_ = true;
-  }
-
-  /// Before a fit by differences fails, it tries steps that are long enough for float32 residuals.
-  void coarsen_if_failing() {
-    const auto ending = stop();
-    if (!takes_differences_ || steps_.is_coarse() || !ending || is_success(ending->reason) ||
-        rules_.runaway(view()))
-      return;
-    steps_.coarsen(1e-3);
-    ask_again();
+    return true;
   }
 
   void plan_step(bool follows_rejection) {
@@ -307,10 +328,10 @@ class LevenbergMarquardt final : public Optimizer {
     // The Jacobian that the user gives comes with the residuals, and a step is usually taken.
     ask_ = takes_differences_ || follows_rejection ? Ask::cost_of_trial : Ask::model_of_trial;
     const bool can_move =
-        promised_ > (follows_rejection ? view().noise() : 0) && x != to_doubles(iterate_.point);
+        promised_ > (follows_rejection ? noise() : 0) && x != to_doubles(iterate_.point);
     trial_ = owning(std::move(x));
     if (can_move || check_differences()) return;
-    is_stuck_ = is_fresh_ || best_gain_ <= 100 * view().noise();
+    is_stuck_ = is_fresh_ || best_gain_ <= 100 * noise();
     if (is_stuck_) return;
     // The weights may be out of date, and hold a parameter back.
     is_fresh_ = true;
@@ -328,9 +349,14 @@ class LevenbergMarquardt final : public Optimizer {
 
   Backend& backend_;
   bool takes_differences_;
+  /// The shares of the objective that the two tolerances allow to be left.
+  double gradient_share_;
+  double objective_share_;
+  double absolute_tolerance_;
   Box box_;
   DifferenceSteps steps_;
-  SquaresRules rules_;
+  /// The user's, or else those of the start.
+  std::vector<double> sizes_;
 
   Iterate iterate_;
   /// These are of the iterate. `best_gain_` is that of the undamped step.
@@ -356,15 +382,14 @@ class LevenbergMarquardt final : public Optimizer {
   /// Whether steps from this iterate have been tried again, weighted by its own Jacobian alone.
   bool is_fresh_ = false;
   bool is_stuck_ = false;
-  bool saw_non_finite_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Optimizer> make_levenberg_marquardt(Backend& backend, const StageOptions& options,
-                                                    const ConstBuffer& start,
-                                                    const OwnStructure& structure,
-                                                    const Kinks& kinks) {
+std::unique_ptr<Proposer> make_levenberg_marquardt(Backend& backend, const StageOptions& options,
+                                                   const ConstBuffer& start,
+                                                   const OwnStructure& structure,
+                                                   const Kinks& kinks) {
   return std::make_unique<LevenbergMarquardt>(backend, options, start, structure, kinks);
 }
 

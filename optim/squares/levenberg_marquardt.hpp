@@ -1,15 +1,15 @@
 #pragma once
 
-#include "core/optimizer.hpp"
 #include "kernels/backend.hpp"
+#include "optim/proposer.hpp"
 
 namespace wolfepack {
 
 /// For a sum of squares in f64, on the host. docs/methods.md describes it.
-std::unique_ptr<Optimizer> make_levenberg_marquardt(Backend& backend, const StageOptions& options,
-                                                    const ConstBuffer& start,
-                                                    const OwnStructure& structure,
-                                                    const Kinks& kinks);
+std::unique_ptr<Proposer> make_levenberg_marquardt(Backend& backend, const StageOptions& options,
+                                                   const ConstBuffer& start,
+                                                   const OwnStructure& structure,
+                                                   const Kinks& kinks);
 
 /// What its saved state knows of the iterate.
 struct SquaresEnd {

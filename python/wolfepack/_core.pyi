@@ -62,6 +62,7 @@ def minimize(
 def least_squares(
     objective: Objective, start: list[float], keys: list[str], options: dict[str, Any], /
 ) -> dict[str, Any]: ...
+def is_probing() -> bool: ...
 def serve(
     objective: Objective | None,
     join: str,

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _core
+
 Array = NDArray[Any]
 _DOUBLE = np.dtype(np.float64)
 _SEQUENCES = (tuple, list)
@@ -172,9 +174,12 @@ class Objective:
         return _checked(given, count * x.size, _DOUBLE, "the Jacobian", "{} are due")
 
     def _keep(self, error: BaseException) -> str | None:
-        is_first, self.raised = self.raised is None, self.raised or error
         # PyTorch's own kind is a RuntimeError.
-        if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        lacks_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+        if isinstance(error, Exception) and not lacks_memory and _core.is_probing():
+            return ""
+        is_first, self.raised = self.raised is None, self.raised or error
+        if lacks_memory:
             return None
         text = traceback.format_exc().encode(errors="replace").decode()
         if is_first and self.report:

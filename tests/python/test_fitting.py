@@ -245,7 +245,7 @@ def test_a_fit_that_fails_says_why():
     assert "the Jacobian is wrong" in wrong.message
     assert wp.least_squares(lambda p: p * np.nan, [1]).stop_reason == "non_finite"
     with pytest.raises(RuntimeError, match="no parameter has an effect"), pytest.warns(UserWarning):
-        wp.curve_fit(lambda x, a, b: a * np.exp(-((x - b) ** 2)), X, Y, [1, 500])
+        wp.curve_fit(lambda x, a, b: a * np.exp(-((x + 1e6 - b) ** 2)), X, Y, [1, 500])
 
 
 @pytest.mark.parametrize(

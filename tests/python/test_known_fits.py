@@ -8,8 +8,6 @@ import wolfepack as wp
 from known_fits import FALSE, PLATEAU, SOLVED, judge, verdict_at
 from known_problems import problem
 
-pytestmark = pytest.mark.xfail(strict=False)
-
 
 @pytest.fixture(scope="module")
 def problems():

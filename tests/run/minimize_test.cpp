@@ -378,7 +378,7 @@ TEST(Minimize, ParametersThatGrowHugeSucceedOnlyIfTheyDoNotCancel) {
     gradient = {2 * across - 2 / std::pow(along, 3), 2 * across + 2 / std::pow(along, 3)};
     return 1 + across * across + 1 / (along * along);
   });
-  EXPECT_THAT(minimize(valley, {1, -2}).message, HasSubstr("where others cancel it"));
+  EXPECT_THAT(minimize(valley, {1, -2}).message, HasSubstr("or others cancel it"));
 }
 
 TEST(Minimize, AnAlternationEndsOnlyWhenItsParametersHaveSettled) {

@@ -207,7 +207,7 @@ TEST(Nist, LeastSquaresWithNoJacobianFindsTheParametersAndTheirDeviations) {
     }
   }
   std::cout << "It solves " << solved << " of 54, and " << with_deviations << " with deviations\n";
-  EXPECT_GE(solved, 53);
+  EXPECT_EQ(solved, 54);
   EXPECT_GE(with_deviations, 50);
 }
 

@@ -96,7 +96,7 @@ TEST(Trainer, StagesRunInOrderWithLimitsOfTheirOwn) {
 
 TEST(Trainer, AnOptimiserFieldMayBeMissingButNotUnknown) {
   Checkpoint saved = run(rosenbrock, {{.max_iterations = 5}}).checkpoint.value();
-  ASSERT_EQ(saved.optimizer.numbers.erase("start_square"), 1);
+  ASSERT_EQ(saved.optimizer.numbers.erase("last_decrease"), 1);
   EXPECT_EQ(run(rosenbrock, {{}}, saved).x, run(rosenbrock, {{}}).x);
   saved.optimizer.numbers["novelty"] = {1};
   EXPECT_THAT([&] { run(rosenbrock, {{}}, saved); }, rejects_with("does not know its 'novelty'"));
