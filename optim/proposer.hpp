@@ -17,7 +17,7 @@ struct Proposal {
   std::vector<double> triangle = {};
   double rounding = 0;
   std::vector<double> steps = {};
-  /// Whether it would go on. With many parameters, only their scales are then measured.
+  /// Whether it would go on. Only the parameters' scales are then measured.
   bool is_crawling = false;
 };
 

@@ -7,11 +7,12 @@
 namespace wolfepack::verify {
 namespace {
 
-// A method that takes this many iterations may be crawling for want of better scales. With many
-// parameters, the time between looks doubles.
+// A method that takes this many iterations may be crawling for want of better scales. The time
+// between looks then doubles.
 constexpr std::uint64_t kCrawlIterations = 200;
 // Near a minimum, Newton's steps end within a few rounds. A run is given up after this many in a
 // row that gain only slightly, or after many more in all.
+constexpr std::uint64_t kNewtonRounds = 3;
 constexpr std::uint64_t kMostSlightRounds = 20;
 constexpr std::uint64_t kMostDenials = 200;
 
@@ -35,10 +36,10 @@ class Verified final : public Optimizer {
       problem_.first_objective = at.objective;
       if (at.point.size <= kFewParameters) problem_.start = at.point;
     }
-    const bool crawls =
-        iterated && at.iteration > 0 && at.iteration % kCrawlIterations == 0 &&
-        problem_.options.precondition &&
-        (at.point.size <= kFewParameters || std::has_single_bit(at.iteration / kCrawlIterations));
+    const bool crawls = iterated && at.iteration >= kCrawlIterations &&
+                        problem_.options.precondition && !problem_.own.is_squares &&
+                        at.iteration % kCrawlIterations == 0 &&
+                        std::has_single_bit(at.iteration / kCrawlIterations);
     if ((iterated && is_near_) || crawls || method_->stop()) begin();
     return iterated;
   }
@@ -112,7 +113,9 @@ class Verified final : public Optimizer {
     Outcome outcome = std::move(*verification_->result());
     verification_.reset();
     dialogue_ = Dialogue(false);
-    is_near_ = outcome.is_near;
+    // In a valley that bends, Newton's steps only seem to be near the end, and the method is
+    // quicker.
+    is_near_ = outcome.is_near && (slight_rounds_ + 1) % kNewtonRounds != 0;
     if (outcome.way_down &&
         (outcome.finding.verdict == Verdict::none || may_go_on(outcome.finding)))
       return method_->go_on(*outcome.way_down);

@@ -156,8 +156,8 @@ Async<Outcome> verify(const Problem& problem, Dialogue& dialogue, Iterate at, Pr
   Survey survey;
   bool is_known = false;
   if (problem.own.is_squares) is_known = co_await survey_jacobian(sampler, proposal, survey);
-  if (!is_known && proposal.is_crawling && sampler.x.size() > kFewParameters) {
-    co_await survey_scales(sampler, survey);
+  if (proposal.is_crawling) {
+    co_await (sampler.x.size() <= kFewParameters ? survey_axes : survey_scales)(sampler, survey);
     Outcome outcome;
     outcome.way_down = restart_at(sampler, survey, sampler.x);
     co_return outcome;
