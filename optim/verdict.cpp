@@ -62,6 +62,11 @@ Stop stop_for(const Finding& found) {
       return stalled(
           "the objective falls without end, last by {gap:.3g} as parameter {index} went to "
           "{value:.6g}; try another start, or bounds");
+    case Verdict::creeps:
+      return stalled(
+          "the objective keeps falling a little, last by {gap:.3g} as parameter {index} went to "
+          "{value:.6g}, so it is not smooth or has a valley without end; try another start, or "
+          "bounds");
     case Verdict::levels_off:
       return stalled(
           "the objective only levels off: parameter {index} has gone to {value:.6g}, where it has "

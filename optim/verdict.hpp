@@ -14,6 +14,8 @@ enum class Verdict : std::uint8_t {
   kink,
   /// The objective keeps falling.
   endless,
+  /// Each way down gains only a little, and none comes to an end.
+  creeps,
   /// It is level on one side, and comes down to that level ever more slowly on the other.
   levels_off,
   no_effect,

@@ -1,16 +1,22 @@
 #include <algorithm>
-#include <ranges>
+#include <array>
+#include <numeric>
 
 #include "optim/verify/survey.hpp"
 
 namespace wolfepack::verify {
 namespace {
 
-// Each walk may cost several hundred evaluations.
+using Flags = Eigen::ArrayX<bool>;
+
+// Each walk or fit may cost hundreds of evaluations.
 constexpr std::size_t kMostWalks = 8;
 constexpr std::size_t kMostWalksAmongMany = 2;
+constexpr std::size_t kMostPutBack = 3;
 // A flat valley may come to an end short of the start, as a circle does, but not by this factor.
 constexpr double kRunaway = 100;
+// One that has shown no end should lead back from any distance, and is tried from this on.
+constexpr double kRunawayIfOpen = 4;
 // Lines that rise both ways are those of a minimum like x^4, unless they have grown by this.
 constexpr double kRunawayWithoutFloor = 1e6;
 // Where two terms of a model have merged, their line may hold saddles once one changes its sign.
@@ -24,123 +30,133 @@ Verdict verdict_on(Course ahead, Course behind) {
   return has(Course::undefined) && !has(Course::level) ? Verdict::undefined_edge : Verdict::none;
 }
 
-/// Among many parameters, only those with no effect by themselves are followed, and the growth of
-/// all together, as when classes can be separated.
-Async<> choose_among_many(Sampler& sampler, Survey& survey) {
-  if (sampler.room(sampler.x) > 1 && !sampler.x.isZero(0)) {
-    const double doubled = co_await sampler.value(2 * sampler.x);
-    if (doubled - sampler.f <= sampler.level()) survey.flat.push_back(sampler.x);
+/// Names the undetermined parameters, and returns the lines to follow. Among many parameters those
+/// are only the idle ones, and the growth of all together, as when classes can be separated.
+Async<std::vector<Vector>> choose_lines(Sampler& sampler, Survey& survey) {
+  const Vector& x = sampler.x;
+  std::vector<Vector> lines;
+  // Two parameters may have an effect only once both have left their bounds.
+  if (survey.loose.size() > 1)
+    lines.push_back(std::reduce(survey.loose.begin() + 1, survey.loose.end(), survey.loose[0]));
+  Flags is_named = Flags::Zero(x.size());
+  for (const Vector& line : survey.flat) is_named = is_named || sampler.has_part(line);
+  if (!sampler.is_whole() && sampler.room(x) > 1 && !x.isZero(0)) {
+    const double doubled = co_await sampler.value(2 * x);
+    if (doubled - sampler.f <= sampler.level()) lines.push_back(x);
   }
+  const std::size_t most = sampler.is_whole() ? kMostWalks : kMostWalksAmongMany;
   for (const Index i : survey.inner) {
-    if (sampler.steps[i] > 0) continue;
-    survey.finding.undetermined.push_back(i);
-    if (survey.flat.size() < kMostWalksAmongMany && sampler.x[i] != 0)
-      survey.flat.emplace_back(sampler.x[i] * Vector::Unit(sampler.x.size(), i));
+    const bool is_idle = !sampler.is_whole() && sampler.steps[i] == 0;
+    if (is_named[i] || is_idle) survey.finding.undetermined.push_back(i);
+    if (is_idle && x[i] != 0 && lines.size() < most)
+      lines.emplace_back(x[i] * Vector::Unit(x.size(), i));
   }
-  co_return {};
-}
-
-/// The run's start, in the undetermined parameters alone. A start of 0 has no size to compare with,
-/// and as a height would hide the rest of its peak, so it is moved by a short step.
-Vector start_in(const Sampler& sampler, const std::vector<Index>& which) {
-  Vector start = sampler.x;
-  for (const Index i : which) {
-    start[i] = value_at(sampler.problem.start, i);
-    if (start[i] == 0) start[i] = std::copysign(sampler.steps[i], sampler.x[i]);
-  }
-  return sampler.placed(start);
+  for (const auto* more : {&survey.flat, &survey.loose})
+    lines.insert(lines.end(), more->begin(), more->end());
+  lines.resize(std::min(lines.size(), most));
+  co_return lines;
 }
 
 /// Nothing near the point tells a peak that has left the data from one that the model lacks.
-/// Returns a parameter that has no curvature here, but an effect on the way back to the start.
-Async<std::optional<Index>> find_faded(Sampler& sampler, const std::vector<Index>& which,
-                                       const Eigen::ArrayX<bool>& is_open) {
-  const Vector start = start_in(sampler, which);
-  const double at_start = co_await sampler.value(start);
-  std::optional<Index> faded;
-  for (const Index i : which) {
-    // It takes its value at the other point.
-    const std::function<Vector(Index)> swapped = [&](Index is_here) {
-      Vector point = is_here == 1 ? sampler.x : start;
-      point[i] = (is_here == 1 ? start : sampler.x)[i];
-      return point;
-    };
-    const Vector values = co_await sampler.values(2, swapped);
-    const double effect =
-        std::fmax(std::abs(values[0] - at_start), std::abs(values[1] - sampler.f));
-    if (is_open[i] && sampler.steps[i] == 0 && effect > sampler.level()) faded = i;
-  }
-  co_return faded;
+/// Returns whether a parameter has no effect at first on the way back to the start, but does later.
+Async<bool> has_faded(Sampler& sampler, const Vector& start, Index parameter) {
+  constexpr double kShortWay = 1e-3;
+  const std::function<Vector(Index)> corner = [&](Index k) {
+    Vector point = k < 2 ? start : sampler.x;
+    point[parameter] = std::lerp(sampler.x[parameter], start[parameter],
+                                 std::array{1.0, 0.0, 1.0, kShortWay}.at(k));
+    return point;
+  };
+  const Vector values = co_await sampler.values(4, corner);
+  co_return values[3] - sampler.f <= sampler.level() &&
+      std::fmax(std::abs(values[1] - values[0]), std::abs(values[2] - sampler.f)) > sampler.level();
 }
 
 /// Far down a valley that leads to infinity, the floor is flat to the last digit. But if only the
-/// data is lacking, the others can make up for any one parameter that is put back to its start.
-/// Returns one for which they cannot.
-Async<std::optional<Index>> find_runaway(Sampler& sampler, const std::vector<Index>& which,
-                                         const Eigen::ArrayX<bool>& is_open, bool has_floor) {
-  const Vector start = start_in(sampler, which);
-  for (const Index i : which | std::views::take(kMostWalks)) {
-    const double growth = std::abs(sampler.x[i] / value_at(sampler.problem.start, i));
-    const bool is_far =
-        std::isnormal(growth) &&
-        (has_floor ? std::max(growth, 1 / growth) > kRunaway : growth > kRunawayWithoutFloor);
-    if (!(is_open[i] || is_far) || sampler.steps[i] == 0 || sampler.has_way_down()) continue;
-    const Sample back = co_await fit(sampler, start, i, sampler.f + sampler.level());
-    const auto is_stopped = [&](Index j) {
-      return j != i && (back.point[j] <= sampler.lower[j] || back.point[j] >= sampler.upper[j]);
+/// data is lacking, the others can make up for a parameter that is put back to its start's size.
+Async<bool> has_run_away(Sampler& sampler, const Vector& start, Index parameter,
+                         const std::vector<Index>& others) {
+  for (Vector from : {start, sampler.x}) {
+    from[parameter] = std::copysign(start[parameter], sampler.x[parameter]);
+    const Sample back = co_await fit(sampler, from, parameter, sampler.f + sampler.level());
+    const auto is_stopped = [&](Index i) {
+      return i != parameter &&
+             (back.point[i] <= sampler.lower[i] || back.point[i] >= sampler.upper[i]);
     };
-    if (back.value > sampler.f + kFewRoundings * sampler.level() &&
-        std::ranges::none_of(which, is_stopped))
-      co_return i;
+    if (back.value <= sampler.f + kFewRoundings * sampler.level() ||
+        std::ranges::any_of(others, is_stopped))
+      co_return false;
   }
-  co_return std::nullopt;
+  co_return true;
+}
+
+/// Returns an undetermined parameter that the run itself has lost. `is_open` marks those on a line
+/// that is level both ways.
+Async<std::optional<Index>> find_lost(Sampler& sampler, std::vector<Index> which,
+                                      const Flags& is_open, bool has_floor) {
+  Vector start = sampler.x;
+  for (const Index i : which) {
+    start[i] = value_at(sampler.problem.start, i);
+    // A start of 0 has no size, and as a height it would hide the rest of its peak.
+    if (start[i] == 0) start[i] = std::copysign(sampler.steps[i], sampler.x[i]);
+  }
+  const auto factor = [&](Index i) {
+    const double growth = std::abs(sampler.x[i] / start[i]);
+    return sampler.steps[i] == 0 || !std::isnormal(growth)
+               ? 0
+               : std::max(growth, is_open[i] ? 1 / growth : 0);
+  };
+  std::ranges::stable_sort(which, std::greater(), factor);
+  std::optional<Index> lost;
+  for (std::size_t k = 0; k < which.size() && !lost && !sampler.has_way_down(); ++k) {
+    bool is_lost = false;
+    if (sampler.steps[which[k]] == 0 && is_open[which[k]])
+      is_lost = co_await has_faded(sampler, start, which[k]);
+    if (k < kMostPutBack && factor(which[k]) > (is_open[which[k]] ? kRunawayIfOpen
+                                                : has_floor       ? kRunaway
+                                                                  : kRunawayWithoutFloor))
+      is_lost = co_await has_run_away(sampler, start, which[k], which);
+    if (is_lost) lost = which[k];
+  }
+  // A second try from there may find a way down.
+  if (lost && !sampler.has_way_down()) co_await fit(sampler, start, std::nullopt, -INFINITY);
+  co_await sampler.confirm_gain();
+  co_return lost;
 }
 
 }  // namespace
 
 Async<> follow_flat_lines(Sampler& sampler, Survey& survey) {
   Finding& finding = survey.finding;
-  if (sampler.is_whole()) {
-    Eigen::ArrayX<bool> is_named = Eigen::ArrayX<bool>::Zero(sampler.x.size());
-    for (const Vector& line : survey.flat) is_named = is_named || sampler.has_part(line);
-    std::ranges::copy_if(survey.inner, std::back_inserter(finding.undetermined),
-                         [&](Index i) { return is_named[i]; });
-  } else {
-    co_await choose_among_many(sampler, survey);
-  }
+  const std::vector<Vector> lines = co_await choose_lines(sampler, survey);
+  const bool is_zero = sampler.is_zero(sampler.f);
   // Where parameters cancel, only their own rounding excuses noise beside the objective.
-  if (!finding.undetermined.empty()) sampler.reach *= sampler.epsilon;
-  std::vector<Vector> lines = survey.flat;
-  lines.insert(lines.end(), survey.loose.begin(), survey.loose.end());
-  lines.resize(std::min(lines.size(), sampler.is_whole() ? kMostWalks : kMostWalksAmongMany));
-  Eigen::ArrayX<bool> is_open = Eigen::ArrayX<bool>::Zero(sampler.x.size());
+  if (!finding.undetermined.empty()) sampler.reach *= std::sqrt(sampler.epsilon);
+  Flags is_open = Flags::Zero(sampler.x.size());
   bool has_floor = false;
   for (const Vector& line : lines) {
     if (sampler.has_way_down()) co_return {};
     const Course ahead = co_await follow(sampler, line);
     if (sampler.has_way_down()) co_return {};
     const Course behind = co_await follow(sampler, -line);
-    if (ahead == Course::level && behind == Course::level)
-      is_open = is_open || sampler.has_part(line);
-    has_floor = has_floor || ahead != Course::rises || behind != Course::rises;
     const Index lead = most_moved(sampler, line);
+    // A parameter that is at 0, or that counts in an exact fit, has not run off to a tail.
+    const bool is_in_place = (is_zero && sampler.steps[lead] > 0) ||
+                             (sampler.x[lead] == 0 && sampler.has_part(line).count() > 1);
     if (const Verdict verdict = verdict_on(ahead, behind);
-        verdict != Verdict::none && finding.verdict != Verdict::levels_off)
+        verdict != Verdict::none && !(verdict == Verdict::levels_off && is_in_place) &&
+        finding.verdict != Verdict::levels_off)
       finding.blame(verdict, lead, sampler.x[lead]);
-    if (ahead == Course::level && behind == Course::level && sampler.is_whole() &&
-        sampler.steps[lead] > 0)
+    has_floor = has_floor || ahead == Course::level || behind == Course::level;
+    if (ahead != Course::level || behind != Course::level) continue;
+    if (!is_open.any() && !is_zero && sampler.is_whole() && sampler.steps[lead] > 0)
       co_await fit(sampler, sampler.x - kJustBeyond * sampler.x[lead] / line[lead] * line,
                    std::nullopt, -INFINITY);
+    is_open = is_open || sampler.has_part(line);
   }
-  if (sampler.has_way_down() || sampler.problem.start.empty() || sampler.f == 0 ||
-      finding.undetermined.empty())
-    co_return {};
-  std::optional<Index> lost = co_await find_faded(sampler, finding.undetermined, is_open);
-
-  if (!lost) lost = co_await find_runaway(sampler, finding.undetermined, is_open, has_floor);
-  if (!sampler.has_way_down())
-    co_await fit(sampler, start_in(sampler, finding.undetermined), std::nullopt, -INFINITY);
-  co_await sampler.confirm_gain();
+  if (sampler.problem.start.empty() || is_zero) co_return {};
+  const std::optional<Index> lost =
+      co_await find_lost(sampler, finding.undetermined, is_open, has_floor);
   if (lost) finding.blame(Verdict::levels_off, *lost, sampler.x[*lost]);
   co_return {};
 }

@@ -70,7 +70,7 @@ void take_scale(Sampler& sampler, Index parameter, const Ladder& ladder) {
 /// Where gradients fit poorly, values may show that they are wrong.
 Async<> climb_inner_axes(Sampler& sampler, Survey& survey) {
   const OwnStructure& own = sampler.problem.own;
-  const bool has_gradient = own.has_derivatives && !own.is_squares;
+  const bool has_gradient = own.has_derivatives;
   survey.axes =
       co_await climb_axes(sampler, survey.inner, has_gradient ? Probe::gradients : Probe::values);
   const auto is_poor = [](const Ladder& ladder) {
@@ -222,10 +222,10 @@ Async<> survey_axes(Sampler& sampler, Survey& survey) {
   check_slopes(sampler, survey);
   std::ranges::sort(at_bound);
   survey.finding.at_bound.assign(at_bound.begin(), at_bound.end());
+  // A slope by differences may be too coarse to be believed.
   std::erase_if(at_bound, [&](Index i) {
-    const double slope = sampler.problem.own.has_derivatives ? sampler.gradient[i] : 0;
-    return sampler.lower[i] == sampler.upper[i] ||
-           (slope != 0 && sampler.x[i] == (slope > 0 ? sampler.lower : sampler.upper)[i]);
+    return sampler.problem.own.has_derivatives ? sampler.is_held(i)
+                                               : sampler.lower[i] == sampler.upper[i];
   });
   const std::vector<Ladder> sides = co_await climb_axes(sampler, at_bound, Probe::one_side);
   for (std::size_t k = 0; k < sides.size(); ++k) {

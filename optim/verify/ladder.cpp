@@ -55,6 +55,9 @@ Async<Rung> rung_from_gradients(Sampler& sampler, Vector step) {
   const double odd_misfit = (ahead.value - behind.value) / 2 - rung.slope - cubic;
   rung.misfit = even_misfit + std::abs(odd_misfit) +
                 (cubic == 0 ? 0 : cubic * (cubic / (std::abs(rung.bend) + std::abs(cubic))));
+  // Values that have not moved at all, as when they are computed in float32, show nothing.
+  if (ahead.value == sampler.f && behind.value == sampler.f)
+    co_return Rung{.rounding = rung.rounding, .change = 0 * rung.change};
   rung.is_biased = std::abs(odd_misfit) > kLeap * (even_misfit + rung.rounding);
   co_return rung;
 }

@@ -37,9 +37,9 @@ Async<> survey_scales(Sampler& sampler, Survey& survey) {
   const double share = std::cbrt(sampler.epsilon);
   const Vector sizes = sampler.x.cwiseAbs();
   const double usual = median_of_positive(sizes);
-  const auto is_held =
-      (sampler.x.array() <= sampler.lower.array() && sampler.gradient.array() >= 0) ||
-      (sampler.x.array() >= sampler.upper.array() && sampler.gradient.array() <= 0);
+  const Eigen::ArrayX<bool> is_held =
+      Eigen::ArrayX<bool>::NullaryExpr(size, [&](Index i) { return sampler.is_held(i); });
+  Vector inward = Vector::Zero(size);
   Vector& steps = sampler.steps;
   steps = is_held.select(0, share * (sizes.array() > 0).select(sizes, usual > 0 ? usual : 1));
   Vector bends = Vector::Zero(size);
@@ -74,9 +74,12 @@ Async<> survey_scales(Sampler& sampler, Survey& survey) {
   }
   for (Index i = 0; i < size; ++i) {
     if (steps[i] == 0) continue;
-    survey.inner.push_back(i);
+    if (sampler.gradient[i] == 0 && sampler.x[i] == sampler.lower[i]) inward[i] = steps[i];
+    if (sampler.gradient[i] == 0 && sampler.x[i] == sampler.upper[i]) inward[i] = -steps[i];
+    if (inward[i] == 0) survey.inner.push_back(i);
     if (bends[i] * kMostChange * kMostChange < wanted) steps[i] = 0;
   }
+  if (!inward.isZero(0)) survey.loose.push_back(inward);
   sampler.reach = sampler.root_curvature.cwiseProduct(sampler.x).squaredNorm() / 2;
   co_return {};
 }

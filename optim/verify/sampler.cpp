@@ -136,11 +136,17 @@ double Sampler::rounding_at(const Vector& point) const {
   return error * (std::sqrt(2 * std::abs(f)) + error);
 }
 
+bool Sampler::is_zero(double value) const {
+  const double size = reach + root_curvature.cwiseProduct(steps).squaredNorm();
+  return std::abs(value) <=
+         std::pow(kLeastStepRoundings * epsilon, 2) * size + rounding_of(0) / epsilon;
+}
+
 bool Sampler::is_slight(double change) const {
-  return change <=
-         std::max({kSlightShare * std::abs(f), rounding_of(0) / epsilon,
-                   std::max(kSlightShareOfReach, kFewRoundings * epsilon) *
-                       (reach > 0 ? reach : root_curvature.cwiseProduct(steps).squaredNorm())});
+  const double bends = root_curvature.cwiseProduct(steps).squaredNorm();
+  return is_zero(change) ||
+         change <= std::max({kSlightShare * std::abs(f), kSlightShareOfReach * reach,
+                             kFewRoundings * epsilon * (reach + bends)});
 }
 
 /// What a tolerance is a share of. The reach keeps a constant in the objective from loosening it.

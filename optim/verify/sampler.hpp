@@ -49,6 +49,13 @@ class Sampler {
   double rounding_of(double value) const;
   /// The rounding that is added where parameters are larger than here, and cancel.
   double rounding_at(const Vector& point) const;
+  /// Whether a bound keeps a parameter from going downhill.
+  bool is_held(Index i) const {
+    return lower[i] == upper[i] ||
+           (gradient[i] != 0 && x[i] == (gradient[i] > 0 ? lower : upper)[i]);
+  }
+  /// Whether a value or a gain is no more than the rounding of the parameters, or of their steps.
+  bool is_zero(double value) const;
   /// Whether a gain or a noise is too small to matter.
   bool is_slight(double change) const;
   /// The gains that the two tolerances allow to be left.

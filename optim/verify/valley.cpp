@@ -40,10 +40,15 @@ class Walk {
   }
 
   Async<Course> follow() {
-    const double range = sampler_.range(tangent_);
-    double place = origin_ + first_;
-    for (int i = 0; i < kMostStrides && std::abs(place - origin_) <= range;
-         ++i, place = next_place(kStraightStride)) {
+    double range = sampler_.range(tangent_);
+    // Further out, a line of several parameters would only show its own error.
+    if (origin_ != 0 && sampler_.steps[lead_] > 0)
+      range = std::min(
+          range, kStraightStride * std::max(std::abs(origin_), std::sqrt(std::abs(sampler_.f)) /
+                                                                   sampler_.root_curvature[lead_]));
+    for (int i = 0; i < kMostStrides; ++i) {
+      const double place = i == 0 ? origin_ + first_ : next_place(kStraightStride);
+      if (!(std::abs(place - origin_) <= range)) break;
       const Sample there = co_await sample_at(place);
       if (there.point[lead_] == here_.point[lead_]) co_return Course::bounded;
       if (advance_to(there)) continue;
@@ -123,7 +128,12 @@ class Walk {
       return origin_ +
              std::copysign(std::min(kStraightStride * std::abs(distance), most), distance);
     if (place * distance >= 0) return origin_ + stride * distance;
-    return std::abs(place) * kWidestScale > std::min(std::abs(origin_), 1.0) ? place / stride : 0;
+    // One with a curvature has shown its scale, unless others cancel it.
+    const double span = sampler_.steps[lead_] > 0 ? 1 / sampler_.epsilon : kWidestScale;
+    return std::abs(place) * span > (sampler_.steps[lead_] > 0 ? std::abs(origin_)
+                                                               : std::min(std::abs(origin_), 1.0))
+               ? place / stride
+               : 0;
   }
 
   /// In units of what counts as level.

@@ -120,6 +120,8 @@ class Verified final : public Optimizer {
         (outcome.finding.verdict == Verdict::none || may_go_on(outcome.finding)))
       return method_->go_on(*outcome.way_down);
     finding_ = std::move(outcome.finding);
+    if (outcome.way_down && finding_.verdict == Verdict::endless)
+      finding_.verdict = Verdict::creeps;
   }
 
   /// The run's past can only end it in failure, and never makes a success.

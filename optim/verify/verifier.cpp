@@ -12,6 +12,8 @@ constexpr double kSearchFactor = 4;
 constexpr int kMostSearchTries = 27;
 // A step that promises this many times what counts as level should have gained.
 constexpr double kMostUnkeptPromise = 10;
+// The share of the objective that a step must gain to interrupt a method that is still moving.
+constexpr double kLeastHaste = 0.01;
 // Beyond this size, squares overflow.
 double endless_size(DType type) { return type == DType::f32 ? 1e19 : 1e150; }
 
@@ -130,12 +132,28 @@ Async<> explore(Sampler& sampler, Survey& survey) {
   co_return {};
 }
 
+/// For a method that is still moving: the scales, and Newton's step if that is clearly worth more
+/// than the method's own curvature, which suits a bent valley better.
+Async<Restart> hasten(Sampler& sampler, Survey& survey) {
+  const bool has_few = sampler.x.size() <= kFewParameters;
+  co_await (has_few ? survey_axes : survey_scales)(sampler, survey);
+  const Restart scales = restart_at(sampler, survey, sampler.x);
+  if (!has_few || !std::ranges::all_of(survey.axes, &Ladder::fits)) co_return scales;
+  co_await survey_hessian(sampler, survey);
+  if (sampler.is_slight(survey.promised)) co_return scales;
+  const double gain = sampler.f - co_await sampler.value(sampler.x + survey.step);
+  co_return kSearchFactor* std::abs(gain - survey.promised)<survey.promised && gain>
+          kLeastHaste* std::abs(sampler.f) ? restart_at(sampler, survey, sampler.lowest.point)
+                                           : scales;
+}
+
 Verdict verdict_without_way_down(const Sampler& sampler, const Survey& survey) {
   const Verdict found = survey.finding.verdict;
   if (found == Verdict::undefined_edge &&
       sampler.x.lpNorm<Eigen::Infinity>() > endless_size(sampler.type))
     return Verdict::endless;
   if (found != Verdict::none && found != Verdict::wrong_gradient) return found;
+  if (sampler.is_zero(sampler.f) && sampler.is_zero(survey.promised)) return Verdict::minimum;
   if (!sampler.is_slight(sampler.noise)) return Verdict::noisy;
   // Among many parameters a kink may lie unseen in the way, as in a ReLU network.
   if (sampler.is_whole() && !is_settled(sampler, survey) &&
@@ -149,27 +167,12 @@ Verdict verdict_without_way_down(const Sampler& sampler, const Survey& survey) {
   return is_idle ? Verdict::no_effect : Verdict::minimum;
 }
 
-}  // namespace
-
-Async<Outcome> verify(const Problem& problem, Dialogue& dialogue, Iterate at, Proposal proposal) {
-  Sampler sampler(problem, dialogue, at, proposal);
-  Survey survey;
-  bool is_known = false;
-  if (problem.own.is_squares) is_known = co_await survey_jacobian(sampler, proposal, survey);
-  if (proposal.is_crawling) {
-    co_await (sampler.x.size() <= kFewParameters ? survey_axes : survey_scales)(sampler, survey);
-    Outcome outcome;
-    outcome.way_down = restart_at(sampler, survey, sampler.x);
-    co_return outcome;
-  }
-  if (!is_known) co_await explore(sampler, survey);
-  if (!is_known && sampler.has_way_down()) co_await extend(sampler);
-
+Outcome outcome_of(const Sampler& sampler, Survey& survey) {
   Outcome outcome{survey.finding};
   Finding& finding = outcome.finding;
   finding.noise = sampler.noise;
-  finding.evaluations = dialogue.evaluations();
-  if (problem.own.wants_covariance) {
+  finding.evaluations = sampler.dialogue.evaluations();
+  if (sampler.problem.own.wants_covariance) {
     survey.basis.conservativeResize(sampler.x.size(), survey.basis.cols());
     finding.covariance = list_of((survey.basis * survey.basis.transpose()).eval().reshaped());
   }
@@ -180,7 +183,7 @@ Async<Outcome> verify(const Problem& problem, Dialogue& dialogue, Iterate at, Pr
       finding.noise = survey.promised;
     finding.gradient_threshold = sampler.gradient_threshold();
     finding.objective_threshold = sampler.objective_threshold();
-    co_return outcome;
+    return outcome;
   }
   const auto& [point, value, gradient] = sampler.lowest;
   finding.gap = sampler.gain();
@@ -194,7 +197,29 @@ Async<Outcome> verify(const Problem& problem, Dialogue& dialogue, Iterate at, Pr
     outcome.way_down = restart_at(sampler, survey, point);
   outcome.is_near = survey.basis.size() > 0 && 2 * survey.promised > finding.gap &&
                     sampler.is_slight(survey.promised);
-  co_return outcome;
+  return outcome;
+}
+
+}  // namespace
+
+Async<Outcome> verify(const Problem& problem, Dialogue& dialogue, Iterate at, Proposal proposal) {
+  if (problem.own.is_squares) {
+    Sampler sampler(problem, dialogue, at, proposal);
+    Survey survey;
+    const bool is_known = co_await survey_jacobian(sampler, proposal, survey);
+    if (is_known) co_return outcome_of(sampler, survey);
+  }
+  Sampler sampler(problem, dialogue, at, proposal);
+  Survey survey;
+  // One that has fallen this far is more likely to have no bottom than poor scales.
+  if (proposal.is_crawling && sampler.f > -std::sqrt(endless_size(sampler.type))) {
+    Outcome outcome;
+    outcome.way_down = co_await hasten(sampler, survey);
+    co_return outcome;
+  }
+  co_await explore(sampler, survey);
+  if (sampler.has_way_down()) co_await extend(sampler);
+  co_return outcome_of(sampler, survey);
 }
 
 }  // namespace wolfepack::verify

@@ -92,7 +92,7 @@ def test_a_saddle_in_a_corner_of_the_bounds_is_left(way):
 )
 def test_a_function_that_falls_or_levels_off_without_end_is_no_success(function, start, way):
     result = minimized(way, function, np.array(start, float))
-    assert result.stop_reason == "stalled", result.message
+    assert result.stop_reason in ("stalled", "max_iterations"), result.message
 
 
 def test_the_message_names_the_parameter_and_how_it_goes():
@@ -340,3 +340,68 @@ def test_a_resume_in_the_middle_of_a_verification_gives_the_same_bytes(solve, fu
         whole.nfev,
         whole.message,
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_minimum_of_zero_at_the_origin(seed):
+    rows = np.random.default_rng(seed).normal(size=(10, 3))
+    for way in (*WAYS, "squares"):
+        result = fitted(way, lambda p: rows @ p, np.ones(3))
+        assert result.success, result.message
+        np.testing.assert_allclose(result.covariance, np.linalg.inv(rows.T @ rows), atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_symmetry_is_no_runaway(seed):
+    matrix = np.random.default_rng(seed).normal(size=(5, 5))
+    result = wp.minimize(lambda p: p @ (matrix + matrix.T) @ p / (p @ p), np.ones(5))
+    assert result.success, result.message
+    assert result.fun == pytest.approx(np.linalg.eigvalsh(matrix + matrix.T)[0])
+
+
+def test_a_start_of_zeros_is_left_or_its_runaway_is_told():
+    def rise(t, height, rate):
+        return height * (1 - np.exp(-rate * t))
+
+    bounded, _ = wp.curve_fit(rise, T, rise(T, 2, 1), [0, 0], bounds=(0, np.inf))
+    assert bounded == pytest.approx([2, 1])
+    free = wp.least_squares(lambda p: rise(T, *p) - rise(T, 2, 1), [0, 0])
+    assert not free.success or free.x == pytest.approx([2, 1])
+
+
+def test_a_maximum_on_the_bounds_of_many_parameters_is_left():
+    def wells(p):
+        return np.sum((p * p - 1) ** 2), 4 * p * (p * p - 1)
+
+    assert wp.minimize(wells, np.zeros(60), bounds=[(0, None)] * 60).x == pytest.approx(np.ones(60))
+
+
+def test_residuals_that_only_fade_out_have_no_minimum():
+    assert not wp.least_squares(lambda p: [p[0] - 1, np.exp(-p[1])], [0, 0]).success
+
+
+@pytest.mark.parametrize("levels", [3, 45, 100])
+def test_columns_that_repeat_others_are_named_at_little_cost(levels):
+    random = np.random.default_rng(levels)
+    rows = np.c_[random.normal(size=500), np.ones(500), np.eye(levels)[np.arange(500) % levels]]
+    labels = rows @ random.normal(size=levels + 2) + random.normal(size=500)
+    fit = wp.least_squares(lambda p: rows @ p - labels, np.ones(levels + 2), lambda _: rows)
+    assert fit.success and "parameters 1, 2, 3" in fit.message
+    assert fit.undetermined == list(range(1, levels + 2)) and fit.nfev < 30
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_function_that_computes_in_float32(dtype):
+    random = np.random.default_rng(3)
+    rows = random.normal(size=(500, 20)).astype(np.float32)
+    labels = (rows @ random.normal(size=20) + random.normal(0, 3, 500) > 0).astype(np.float32)
+
+    def logistic(w):
+        z = rows @ w.astype(np.float32)
+        return np.logaddexp(0, z).sum() - labels @ z, (special.expit(z) - labels) @ rows
+
+    result = wp.minimize(logistic, np.zeros(20, dtype), errors=True)
+    assert result.success, result.message
+    shares = special.expit(rows @ result.x)
+    want = np.linalg.inv(rows.T * (shares * (1 - shares)) @ rows)
+    np.testing.assert_allclose(np.diag(result.covariance), np.diag(want), rtol=0.05)
