@@ -93,6 +93,7 @@ bool DifferenceSteps::adapt(std::size_t parameter, double x, StepBand band) {
 void DifferenceSteps::adopt(const Restart& restart) {
   // The verifier's steps suit second differences, and first ones do with less.
   constexpr double kShare = 1.0 / 8;
+  noisy_objective_ = 0;
   for (std::size_t i = 0; i < ceilings_.size(); ++i) {
     const double ceiling =
         std::max(kCeilingShare * std::abs(value_at(restart.point, i)), restart.steps[i]);
@@ -101,6 +102,12 @@ void DifferenceSteps::adopt(const Restart& restart) {
     most_[i] = restart.steps[i] > 0 ? restart.steps[i] : INFINITY;
     noise_floors_[i] = kShare * restart.least_steps[i];
   }
+}
+
+void DifferenceSteps::follow(double objective) {
+  constexpr double kFar = 100;
+  if (noisy_objective_ == 0) noisy_objective_ = std::abs(objective);
+  if (kFar * std::abs(objective) < noisy_objective_) std::ranges::fill(noise_floors_, 0);
 }
 
 void DifferenceSteps::check() const {

@@ -46,6 +46,8 @@ class DifferenceSteps {
   bool adapt(std::size_t parameter, double x, StepBand band);
   /// Forgets the run so far, and takes the steps that the verifier has measured.
   void adopt(const Restart& restart);
+  /// Takes each new objective. The noise that was measured holds only until that has fallen far.
+  void follow(double objective);
 
   template <class Self, class Visitor>
   static void fields(Self& self, Visitor& visit) {
@@ -53,6 +55,7 @@ class DifferenceSteps {
     visit.list("steps.most", self.most_);
     visit.list("steps.ceilings", self.ceilings_);
     visit.list("steps.noise_floors", self.noise_floors_);
+    visit.number("steps.noisy_objective", self.noisy_objective_);
   }
   /// Throws InputError if restored fields do not fit.
   void check() const;
@@ -72,6 +75,7 @@ class DifferenceSteps {
   /// No step goes beyond a small share of the largest size that its parameter has had.
   std::vector<double> ceilings_;
   std::vector<double> noise_floors_;
+  double noisy_objective_ = 0;
 };
 
 }  // namespace wolfepack

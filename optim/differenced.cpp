@@ -41,7 +41,10 @@ class Differenced final : public Proposer {
     repeats_ = 0;
     first_size_known_ = true;
     const bool iterated = inner_->observe(with_gradient(asked.point, objective, all));
-    if (iterated) first_size_ *= kStartFading;
+    if (iterated) {
+      first_size_ *= kStartFading;
+      steps_.follow(objective);
+    }
     return iterated;
   }
 

@@ -191,6 +191,7 @@ class LevenbergMarquardt final : public Proposer {
     whole_ = result.linearization->whole;
     model_ = std::move(model);
     iterate_.objective = result.objective;
+    steps_.follow(result.objective);
     if (has_moved) accept(ratio);
     take_model(is_first);
     return is_first || has_moved;

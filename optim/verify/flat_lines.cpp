@@ -129,7 +129,7 @@ Async<std::optional<Index>> find_lost(Sampler& sampler, std::vector<Index> which
 Async<> follow_flat_lines(Sampler& sampler, Survey& survey) {
   Finding& finding = survey.finding;
   const std::vector<Vector> lines = co_await choose_lines(sampler, survey);
-  const bool is_zero = sampler.is_zero(sampler.f);
+  const bool is_exact = sampler.is_exact();
   // Where parameters cancel, only their own rounding excuses noise beside the objective.
   if (!finding.undetermined.empty()) sampler.reach *= std::sqrt(sampler.epsilon);
   Flags is_open = Flags::Zero(sampler.x.size());
@@ -141,7 +141,7 @@ Async<> follow_flat_lines(Sampler& sampler, Survey& survey) {
     const Course behind = co_await follow(sampler, -line);
     const Index lead = most_moved(sampler, line);
     // A parameter that is at 0, or that counts in an exact fit, has not run off to a tail.
-    const bool is_in_place = (is_zero && sampler.steps[lead] > 0) ||
+    const bool is_in_place = (is_exact && sampler.steps[lead] > 0) ||
                              (sampler.x[lead] == 0 && sampler.has_part(line).count() > 1);
     if (const Verdict verdict = verdict_on(ahead, behind);
         verdict != Verdict::none && !(verdict == Verdict::levels_off && is_in_place) &&
@@ -149,12 +149,12 @@ Async<> follow_flat_lines(Sampler& sampler, Survey& survey) {
       finding.blame(verdict, lead, sampler.x[lead]);
     has_floor = has_floor || ahead == Course::level || behind == Course::level;
     if (ahead != Course::level || behind != Course::level) continue;
-    if (!is_open.any() && !is_zero && sampler.is_whole() && sampler.steps[lead] > 0)
+    if (!is_open.any() && !is_exact && sampler.is_whole() && sampler.steps[lead] > 0)
       co_await fit(sampler, sampler.x - kJustBeyond * sampler.x[lead] / line[lead] * line,
                    std::nullopt, -INFINITY);
     is_open = is_open || sampler.has_part(line);
   }
-  if (sampler.problem.start.empty() || is_zero) co_return {};
+  if (sampler.problem.start.empty() || is_exact) co_return {};
   const std::optional<Index> lost =
       co_await find_lost(sampler, finding.undetermined, is_open, has_floor);
   if (lost) finding.blame(Verdict::levels_off, *lost, sampler.x[*lost]);

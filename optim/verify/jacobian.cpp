@@ -100,7 +100,7 @@ Async<bool> survey_jacobian(Sampler& sampler, const Proposal& proposal, Survey& 
   // rounding.
   if (survey.promised > sampler.f / 2) co_await sampler.value(sampler.x + newton);
   // Nothing is below 0. But a column of zeros may be one that has only faded out.
-  if (sampler.is_zero(sampler.f) && sampler.root_curvature.minCoeff() > 0) co_return true;
+  if (sampler.is_exact() && sampler.root_curvature.minCoeff() > 0) co_return true;
   if (!newton.allFinite() || survey.promised > std::max(allowed, kFewRoundings * rounding) ||
       !sampler.is_slight(rounding))
     co_return false;

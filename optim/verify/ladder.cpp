@@ -55,9 +55,6 @@ Async<Rung> rung_from_gradients(Sampler& sampler, Vector step) {
   const double odd_misfit = (ahead.value - behind.value) / 2 - rung.slope - cubic;
   rung.misfit = even_misfit + std::abs(odd_misfit) +
                 (cubic == 0 ? 0 : cubic * (cubic / (std::abs(rung.bend) + std::abs(cubic))));
-  // Values that have not moved at all, as when they are computed in float32, show nothing.
-  if (ahead.value == sampler.f && behind.value == sampler.f)
-    co_return Rung{.rounding = rung.rounding, .change = 0 * rung.change};
   rung.is_biased = std::abs(odd_misfit) > kLeap * (even_misfit + rung.rounding);
   co_return rung;
 }
@@ -137,6 +134,11 @@ double Ladder::next() const {
     return std::max(best->step / (probe_ == Probe::one_side ? excess : std::sqrt(excess)),
                     shortest_);
   if (is_good()) return 0;
+  // Between noise and the higher terms there may be little room, and a half stride finds it.
+  const bool is_tight = best->error() > kGoodErrorAtBound && best->error() < kStride * kMostError;
+  if (is_tight && best != rungs_.begin() && 2 * best->step > kStride * best[-1].step &&
+      best->step <= kAdjacent * best[-1].step)
+    return std::sqrt(best->step) * std::sqrt(best[-1].step);
   if (!fits()) return search();
   const bool is_tried = best != rungs_.begin() && kAdjacent * best[-1].step >= best->step;
   const bool may_be_too_long = best->misfit > kLeastRoundings * best->rounding;
@@ -155,7 +157,15 @@ double Ladder::search() const {
     return std::max(rung->step / kLeap, shortest_);
   if (rung != rungs_.begin() && rung->step > kAdjacent * rung[-1].step)
     return std::sqrt(rung->step) * std::sqrt(rung[-1].step);
-  // Noise does not keep growing with the step. What does is the objective's own shape.
+  // Below the noise, values that are computed in float32 are stairs, which look like a kink.
+  const double step = climb_from(rung);
+  return step > 0 ? step
+                  : climb_from(
+                        std::max(rung, std::ranges::lower_bound(rungs_, first_, {}, &Rung::step)));
+}
+
+/// Noise does not keep growing with the step. What does is the objective's own shape.
+double Ladder::climb_from(Place rung) const {
   for (int growths = 0; std::isfinite(rung->misfit) && growths < 3; ++rung) {
     if (const double step = above(rung); step > 0 || rung + 1 == rungs_.end()) return step;
     growths = 2 * rung[1].misfit / rung[1].step > rung->misfit / rung->step ? growths + 1 : 0;

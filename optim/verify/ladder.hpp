@@ -59,6 +59,7 @@ class Ladder {
   /// The step of a rung next above this one, or 0 if it has been tried or there is no room.
   double above(Place rung) const;
   double search() const;
+  double climb_from(Place rung) const;
 
   Probe probe_;
   double first_;

@@ -56,6 +56,11 @@ class Sampler {
   }
   /// Whether a value or a gain is no more than the rounding of the parameters, or of their steps.
   bool is_zero(double value) const;
+  /// Whether the objective is. A parameter such as a date rounds coarsely, so the run must also
+  /// have lowered it to nothing.
+  bool is_exact() const {
+    return is_zero(f) && std::abs(f) <= epsilon * std::abs(problem.first_objective);
+  }
   /// Whether a gain or a noise is too small to matter.
   bool is_slight(double change) const;
   /// The gains that the two tolerances allow to be left.

@@ -153,7 +153,7 @@ Verdict verdict_without_way_down(const Sampler& sampler, const Survey& survey) {
       sampler.x.lpNorm<Eigen::Infinity>() > endless_size(sampler.type))
     return Verdict::endless;
   if (found != Verdict::none && found != Verdict::wrong_gradient) return found;
-  if (sampler.is_zero(sampler.f) && sampler.is_zero(survey.promised)) return Verdict::minimum;
+  if (sampler.is_exact() && sampler.is_zero(survey.promised)) return Verdict::minimum;
   if (!sampler.is_slight(sampler.noise)) return Verdict::noisy;
   // Among many parameters a kink may lie unseen in the way, as in a ReLU network.
   if (sampler.is_whole() && !is_settled(sampler, survey) &&

@@ -400,7 +400,7 @@ def test_a_function_that_computes_in_float32(dtype):
         z = rows @ w.astype(np.float32)
         return np.logaddexp(0, z).sum() - labels @ z, (special.expit(z) - labels) @ rows
 
-    result = wp.minimize(logistic, np.zeros(20, dtype), errors=True)
+    result = wp.minimize(logistic, np.zeros(20, dtype), l2=1e-3, errors=True)
     assert result.success, result.message
     shares = special.expit(rows @ result.x)
     want = np.linalg.inv(rows.T * (shares * (1 - shares)) @ rows)
