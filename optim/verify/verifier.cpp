@@ -87,7 +87,10 @@ Restart restart_at(const Sampler& sampler, const Survey& survey, const Vector& p
                   list_of(sampler.steps), std::vector<double>(point.size())};
   for (std::size_t k = 0; k < survey.axes.size(); ++k) {
     const Index i = survey.inner[k];
-    if (survey.axes[k].is_noisy()) restart.least_steps[i] = sampler.steps[i];
+    // A step that noise called for here may be far too long for a parameter that has shrunk.
+    const bool is_alike =
+        std::abs(point[i] - sampler.x[i]) <= std::abs(point[i]) + sampler.steps[i];
+    if (is_alike && survey.axes[k].is_noisy()) restart.least_steps[i] = sampler.steps[i];
   }
   for (Index k = 0; k < survey.basis.cols(); ++k)
     restart.pairs.insert(restart.pairs.end(), {sampler.buffer_of(survey.basis.col(k)),
