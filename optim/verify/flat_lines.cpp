@@ -154,7 +154,7 @@ Async<> follow_flat_lines(Sampler& sampler, Survey& survey) {
                    std::nullopt, -INFINITY);
     is_open = is_open || sampler.has_part(line);
   }
-  if (sampler.problem.start.empty() || is_exact) co_return {};
+  if (sampler.problem.start.empty() || is_exact || sampler.has_way_down()) co_return {};
   const std::optional<Index> lost =
       co_await find_lost(sampler, finding.undetermined, is_open, has_floor);
   if (lost) finding.blame(Verdict::levels_off, *lost, sampler.x[*lost]);

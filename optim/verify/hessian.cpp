@@ -284,7 +284,9 @@ Async<> survey_hessian(Sampler& sampler, Survey& survey) {
       survey.products = frame.duals.rightCols(size - flat) * roots.asDiagonal();
       survey.step = -survey.basis * whitened;
       survey.promised = whitened.squaredNorm() / 2;
-      sampler.reach = (survey.products.transpose() * sampler.x).squaredNorm() / 2;
+      // The diagonal bounds it, however wrong a line that is nearly flat may be.
+      sampler.reach = std::min((survey.products.transpose() * sampler.x).squaredNorm() / 2,
+                               static_cast<double>(sampler.x.size()) * sampler.reach);
       co_return {};
     }
     const Probe probe = frame.ladders[0].probe();
@@ -298,8 +300,9 @@ Async<> survey_hessian(Sampler& sampler, Survey& survey) {
     const auto curves_down = [](const Ladder& ladder) {
       return ladder.fits() && ladder.best().bend < 0;
     };
-    if (std::ranges::any_of(frame.ladders, curves_down) && !sampler.is_slight(sampler.gain()))
-      co_return {};
+    survey.is_cut_short =
+        std::ranges::any_of(frame.ladders, curves_down) && !sampler.is_slight(sampler.gain());
+    if (survey.is_cut_short) co_return {};
   }
 }
 

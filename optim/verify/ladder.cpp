@@ -70,7 +70,9 @@ bool Rung::is_blind() const {
   return std::isfinite(misfit) && std::max(std::abs(bend), misfit) <= kLeastRoundings * rounding;
 }
 
-double Rung::error() const { return std::fmin((misfit + rounding) / std::abs(bend), 1); }
+double Rung::error() const {
+  return std::fmin((std::max(misfit, noise) + rounding) / std::abs(bend), 1);
+}
 
 Ladder::Ladder(Probe probe, double first, double shortest, double longest, double rounding)
     : probe_(probe),
@@ -83,6 +85,11 @@ Ladder::Ladder(Probe probe, double first, double shortest, double longest, doubl
 
 void Ladder::observe(Rung rung) {
   rungs_.insert(std::ranges::lower_bound(rungs_, rung.step, {}, &Rung::step), std::move(rung));
+  double noise = 0;
+  for (Rung& longer : rungs_) {
+    longer.noise = noise;
+    if (std::isfinite(longer.misfit)) noise = std::max(noise, longer.misfit);
+  }
 }
 
 Ladder::Place Ladder::least_error() const {

@@ -19,6 +19,9 @@ struct Rung {
   Vector change = {};
   /// Whether the values show a slope that the gradient lacks.
   bool is_biased = false;
+  /// The largest misfit of the shorter rungs. Noise does not shrink with a longer step, so a misfit
+  /// that is less is chance.
+  double noise = 0;
 
   bool is_blind() const;
   /// The share by which `bend` may be wrong.

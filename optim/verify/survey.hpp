@@ -17,6 +17,8 @@ struct Survey {
   /// Newton's step, and what it promises.
   Vector step;
   double promised = 0;
+  /// Whether it was given up for a way down. If that proves to be noise, nothing is known.
+  bool is_cut_short = false;
   /// Conjugate steps with a curvature of 1, and the Hessian times them. Their span is where the
   /// objective is a bowl.
   Eigen::MatrixXd basis;

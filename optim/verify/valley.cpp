@@ -11,6 +11,9 @@ constexpr double kBentStride = 4;
 constexpr int kMostStrides = 150;
 constexpr int kMostFits = 5;
 constexpr int kMostFitEvaluations = 400;
+// In noise a fit ends above the floor. If it leaves less than this share of a rise, the valley goes
+// on.
+constexpr double kLeastFloorShare = 0.1;
 // A rise begins where it is within kGradual times the level. It is by degrees if bisection hardly
 // overshoots that, or if it then grows faster than a fourth power could.
 constexpr double kGradual = 1e3;
@@ -74,15 +77,19 @@ class Walk {
   /// Where the straight line has risen, a valley may bend away from it.
   Async<Course> follow_floor(Sample there, Course straight) {
     for (int fits = 0; fits < kMostFits; ++fits) {
-      if (!(rise_of(there) <= 1))
+      const double unfitted = rise_of(there);
+      if (!(unfitted <= 1))
         there = co_await fit(sampler_, there.point, lead_, sampler_.f + sampler_.least_gain);
       co_await sampler_.confirm_gain();
       if (there.point[lead_] == here_.point[lead_] || sampler_.has_way_down())
         co_return Course::bounded;
       tangent_ = (there.point - here_.point) / (there.point[lead_] - here_.point[lead_]);
-      if (!advance_to(there))
-        co_return rise_of(there) <= kGradual || straight == Course::fades ? straight
-                                                                          : Course::cliff;
+      const double rise = rise_of(there);
+      if (rise <= kGradual && rise < kLeastFloorShare * unfitted) {
+        here_.point = there.point;
+      } else if (!advance_to(there)) {
+        co_return rise <= kGradual || straight == Course::fades ? straight : Course::cliff;
+      }
       there = co_await sample_at(next_place(kBentStride));
     }
     co_return Course::level;

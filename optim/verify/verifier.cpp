@@ -106,6 +106,7 @@ Async<> explore(Sampler& sampler, Survey& survey) {
   const bool all_fit = std::ranges::all_of(survey.axes, &Ladder::fits);
   if (!all_fit && !is_kinked) co_await sampler.confirm_gain();
   const bool is_far = !all_fit && !sampler.is_slight(sampler.gain());
+  survey.is_cut_short = is_far;
   if (is_far) co_await prefer_curved_axis(sampler, survey);
   if (!is_kinked && !is_far)
     co_await (sampler.is_whole() ? survey_hessian : survey_products)(sampler, survey);
@@ -157,7 +158,7 @@ Verdict verdict_without_way_down(const Sampler& sampler, const Survey& survey) {
     return Verdict::endless;
   if (found != Verdict::none && found != Verdict::wrong_gradient) return found;
   if (sampler.is_exact() && sampler.is_zero(survey.promised)) return Verdict::minimum;
-  if (!sampler.is_slight(sampler.noise)) return Verdict::noisy;
+  if (survey.is_cut_short || !sampler.is_slight(sampler.noise)) return Verdict::noisy;
   // Among many parameters a kink may lie unseen in the way, as in a ReLU network.
   if (sampler.is_whole() && !is_settled(sampler, survey) &&
       survey.promised > kMostUnkeptPromise * sampler.level())
