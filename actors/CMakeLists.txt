@@ -1,6 +1,6 @@
 # The files that include CAF come first, so that they share a batch.
 wolfepack_library(actors
-  SOURCES checkpointer.cpp crew.cpp engine.cpp evaluator.cpp loaders.cpp node.cpp reducer.cpp
+  SOURCES checkpointer.cpp evaluator_pool.cpp engine.cpp evaluator.cpp loaders.cpp node.cpp reducer.cpp
           spawn.cpp net/link.cpp net/peers.cpp net/reception.cpp net/scribe.cpp
           net/channel.cpp net/gate.cpp net/handshake.cpp net/loans.cpp net/socket.cpp net/tls.cpp
           net/socket_owner.cpp net/wire.cpp

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <future>
 
-#include "actors/crew.hpp"
+#include "actors/evaluator_pool.hpp"
 #include "actors/net/reception.hpp"
 #include "actors/solo.hpp"
 #include "kernels/add_sums.hpp"
@@ -47,7 +47,7 @@ struct Engine::Actors {
         parts(objective.parts()),
         config(Threads::own, all.admission.has_value()),
         // A lingering evaluator would keep the network's threads from its core.
-        crew(system, objective, all.crew, !all.admission),
+        pool(system, objective, all.pool, !all.admission),
         checkpointer(spawn_checkpointer(system, Threads::own, all.save)) {}
 
   Actors(const Actors&) = delete;
@@ -55,7 +55,7 @@ struct Engine::Actors {
   ~Actors() {
     caf::anon_send_exit(reducer, caf::exit_reason::user_shutdown);
     caf::anon_send_exit(checkpointer, caf::exit_reason::user_shutdown);
-    // Until then it handles late reports, with the backend that is about to end with the crew.
+    // Until then it handles late reports, with the backend that is about to end with the pool.
     if (reducer) caf::scoped_actor(system)->wait_for(reducer);
   }
 
@@ -66,16 +66,16 @@ struct Engine::Actors {
     reducer = spawn_reducer(
         system, Threads::own,
         {.program = next.program,
-         .backend = &crew.backend(),
-         .budget = options.crew.budget,
-         .evaluators = crew.evaluators(),
+         .backend = &pool.backend(),
+         .budget = options.pool.budget,
+         .evaluators = pool.evaluators(),
          .checkpointer = checkpointer,
          .roster = options.roster,
          .takes_nodes = admission.has_value(),
          .wait_for = admission ? admission->wait_for : 0,
          .on_end = next.on_end,
-         .cores = admission ? 0 : std::min(usable_cores(), options.crew.evaluators.size()),
-         .on_one_gpu = options.crew.on_one_gpu && !admission,
+         .cores = admission ? 0 : std::min(usable_cores(), options.pool.evaluators.size()),
+         .on_one_gpu = options.pool.on_one_gpu && !admission,
          .wait_seconds = admission ? admission->wait_seconds : 0,
          .shards = options.shards,
          .stays = true,
@@ -88,7 +88,7 @@ struct Engine::Actors {
   Config config;
   std::unique_ptr<caf::actor_system> started = start_system(config);
   caf::actor_system& system = *started;
-  Crew crew;
+  EvaluatorPool pool;
   Checkpointer checkpointer;
   Reducer reducer;
   std::optional<Reception> reception;
@@ -100,7 +100,7 @@ Engine::Engine(const Objective& objective, const EngineOptions& options)
 
 Engine::~Engine() = default;
 
-Backend& Engine::backend() { return solo_ ? solo_->backend() : actors_->crew.backend(); }
+Backend& Engine::backend() { return solo_ ? solo_->backend() : actors_->pool.backend(); }
 
 std::optional<Failure> Engine::drive(Program& program, const std::function<bool()>& poll) {
   if (solo_) return solo_->drive(program, poll);

@@ -17,7 +17,7 @@ namespace wolfepack {
 /// Called on the checkpointer's thread.
 using SaveCheckpoint = std::function<void(const Checkpoint&)>;
 
-struct CrewOptions {
+struct PoolOptions {
   /// Makes the backend of each evaluator.
   std::vector<BackendMaker> evaluators;
   std::function<std::unique_ptr<Backend>(ParallelFor)> adding_backend;
@@ -49,7 +49,7 @@ struct Admission {
 };
 
 struct EngineOptions {
-  CrewOptions crew;
+  PoolOptions pool;
   SaveCheckpoint save;
   std::shared_ptr<Roster> roster = std::make_shared<Roster>();
   std::optional<Admission> admission;

@@ -2,7 +2,7 @@
 
 #include <caf/all.hpp>
 
-#include "actors/crew.hpp"
+#include "actors/evaluator_pool.hpp"
 #include "actors/net/peers.hpp"
 #include "actors/schedule/foreman.hpp"
 #include "core/host.hpp"
@@ -134,9 +134,9 @@ class TrainerConnection {
   }
 
   [[noreturn]] void work() {
-    Crew crew(system_, *prepared_.objective, prepared_.crew, false);
-    const std::vector<Evaluator> evaluators = crew.evaluators();
-    Foreman foreman(*prepared_.objective, crew.backend(), prepared_.crew.budget, evaluators.size());
+    EvaluatorPool pool(system_, *prepared_.objective, prepared_.pool, false);
+    const std::vector<Evaluator> evaluators = pool.evaluators();
+    Foreman foreman(*prepared_.objective, pool.backend(), prepared_.pool.budget, evaluators.size());
     const std::unique_ptr<Peers> peers = open_to_peers(foreman);
     send(Ready{evaluators.size(), prepared_.kernel_paths, peers ? peers->contact() : "",
                prepared_.shards, prepared_.found_shards, prepared_.fingerprint});

@@ -16,7 +16,7 @@ struct TrainerLine {
 
 struct PreparedNode {
   std::shared_ptr<const Objective> objective;
-  CrewOptions crew;
+  PoolOptions pool;
   std::vector<std::string> kernel_paths;
   /// See Ready.
   std::vector<ShardAccess> shards = {};

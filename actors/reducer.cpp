@@ -49,11 +49,11 @@ class ReducerState {
     if (report.failure) stop_early(report.failure);
     if (ended_) return credit(report, reduction_.receive(report, now()));
     if (paused_) return held_.push_back(report);
-    if (const auto errand = reduction_.end_errand(report)) {
+    if (const auto task = reduction_.end_task(report)) {
       if (report.sums.size() != 1) return;
-      credit(report, errand->positions.size());
-      observe(*errand, report.sums[0].sum);
-      if (!parts_.program->is_asynchronous()) reduction_.drop_errands();
+      credit(report, task->positions.size());
+      observe(*task, report.sums[0].sum);
+      if (!parts_.program->is_asynchronous()) reduction_.drop_tasks();
       return;
     }
     credit(report, reduction_.receive(report, now()));
@@ -231,7 +231,7 @@ class ReducerState {
   void dispatch() {
     has_worked_ = true;
     if (parts_.program->is_asynchronous()) {
-      return send_all(reduction_.assign_errands([&] { return parts_.program->next_batch(); }));
+      return send_all(reduction_.assign_tasks([&] { return parts_.program->next_batch(); }));
     }
     if (!unplanned_.empty()) reduction_.want(std::exchange(unplanned_, {}));
     send_all(reduction_.assign(now()));
@@ -274,7 +274,7 @@ class ReducerState {
   /// Only the first failure is kept: the others follow from it.
   void end(const std::optional<Failure>& failure) {
     ended_ = true;
-    reduction_.drop_errands();
+    reduction_.drop_tasks();
     end_pass();
     if (!failure_) failure_ = failure;
   }

@@ -8,8 +8,8 @@ Solo::Solo(const Objective& objective, const EngineOptions& options)
     : save_(options.save),
       roster_(options.roster),
       roster_entry_(roster_->enrol("trainer", 1, kNoLink)),
-      backend_(options.crew.adding_backend({})),
-      worker_(objective, options.crew.evaluators.at(0)),
+      backend_(options.pool.adding_backend({})),
+      worker_(objective, options.pool.evaluators.at(0)),
       may_join_portions_(options.may_join_portions) {}
 
 std::optional<Failure> Solo::drive(Program& program, const std::function<bool()>& poll) {

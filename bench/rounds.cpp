@@ -17,8 +17,8 @@ constexpr int kRounds = 2000;
 void empty_round(benchmark::State& state) {
   const EmptyObjective objective;
   EngineOptions options;
-  options.crew.evaluators.assign(state.range(0), [] { return make_host_backend(); });
-  options.crew.adding_backend = make_host_backend;
+  options.pool.evaluators.assign(state.range(0), [] { return make_host_backend(); });
+  options.pool.adding_backend = make_host_backend;
   double seconds = 0;
   while (state.KeepRunning()) {
     EmptyPasses rounds(objective, kPortions, kRounds);

@@ -55,8 +55,8 @@ void run(const std::vector<std::string>& arguments) {
   const Placement placement = place_run(arguments[0], std::nullopt, /*tf32=*/false, Automatic::gpu);
   // The evaluators only lend their threads to the vector work, as they do in a run.
   EngineOptions options;
-  options.crew.evaluators.resize(placement.evaluators.size());
-  options.crew.adding_backend = std::bind_front(make_backend, placement.device, cuda::Options{});
+  options.pool.evaluators.resize(placement.evaluators.size());
+  options.pool.adding_backend = std::bind_front(make_backend, placement.device, cuda::Options{});
   const EmptyObjective objective;
   Engine engine(objective, options);
   fmt::print("{{\"seconds\": {}}}\n",

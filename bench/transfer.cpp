@@ -19,7 +19,7 @@ double median_pass_seconds(std::uint64_t parameters, std::size_t passes, const s
   };
   const auto objective = std::make_shared<const EmptyObjective>(parameters);
   EngineOptions options;
-  options.crew.adding_backend = make_host_backend;
+  options.pool.adding_backend = make_host_backend;
   const auto listener = std::make_shared<File>(listen_on(resolve({"127.0.0.1", 0}).front()));
   options.admission = {listener, tls(Role::trainer), {}, {}, link == "shared"};
 

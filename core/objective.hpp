@@ -126,7 +126,7 @@ struct WorkPlan {
 
 /// Bounds, and the weights of an L1 term, which the optimiser adds to the objective. Each is empty,
 /// or has a value for each parameter.
-struct Kinks {
+struct Bounds {
   ConstBuffer lower;
   ConstBuffer upper;
   ConstBuffer l1;
@@ -206,7 +206,7 @@ struct ParameterRun {
 /// What only some objectives have. Each part is empty in an objective that lacks it.
 struct ObjectiveParts {
   /// Returns the bounds and L1 weights for a setup's constants, in host memory.
-  std::function<Kinks(const ConstBuffer& constants)> kinks = {};
+  std::function<Bounds(const ConstBuffer& constants)> bounds = {};
   EmbeddingTable embedding = {};
   GlobalStep global_step = {};
   std::optional<ConvexStructure> convex = std::nullopt;
@@ -220,7 +220,9 @@ struct ObjectiveParts {
   /// alive.
   std::shared_ptr<const void> keeper = nullptr;
 
-  Kinks kinks_at(const ConstBuffer& constants) const { return kinks ? kinks(constants) : Kinks{}; }
+  Bounds bounds_at(const ConstBuffer& constants) const {
+    return bounds ? bounds(constants) : Bounds{};
+  }
 };
 
 struct Dimensions {

@@ -100,7 +100,7 @@ double parse_grouped(std::string_view text, char decimal, std::string_view mark)
 }
 
 [[gnu::noinline]] double parse_any(std::string_view text, const NumberStyle& style) {
-  if (style.doubtful && text.find('.') != std::string_view::npos && decimal_mark_in(text) == 0)
+  if (style.is_ambiguous && text.find('.') != std::string_view::npos && decimal_mark_in(text) == 0)
     return NAN;
   const double plain = parse_plain(text, style.decimal);
   if (!std::isnan(plain)) return plain;
@@ -109,14 +109,14 @@ double parse_grouped(std::string_view text, char decimal, std::string_view mark)
   const double size = parse_plain(text, style.decimal);
   if (!std::isnan(size)) return sign * size;
   const char mark = style.certain ? style.group_mark() : ' ';
-  if (style.doubts_groups && !std::isnan(parse_plain(text, mark))) return NAN;
+  if (style.groups_are_ambiguous && !std::isnan(parse_plain(text, mark))) return NAN;
   return sign * parse_grouped(text, style.decimal, {&mark, 1});
 }
 
 }  // namespace
 
 double number_in(std::string_view text, const NumberStyle& style) {
-  const double value = parse_short(text, style.doubtful ? '\0' : style.decimal);
+  const double value = parse_short(text, style.is_ambiguous ? '\0' : style.decimal);
   return std::isnan(value) ? parse_any(text, style) : value;
 }
 

@@ -15,10 +15,10 @@ struct NumberStyle {
   /// The mark is known, so the other one may group thousands.
   bool certain = false;
   /// A point before three digits could be either mark, so such a number is refused.
-  bool doubtful = false;
+  bool is_ambiguous = false;
   /// The mark is known, but nothing shows that the other one groups thousands. So a number such as
   /// 1,234, in which it could be a decimal mark too, is refused.
-  bool doubts_groups = false;
+  bool groups_are_ambiguous = false;
 
   char group_mark() const { return decimal == '.' ? ',' : '.'; }
 };

@@ -96,7 +96,7 @@ struct Schema {
   std::optional<DateOrder> date_order = std::nullopt;
   /// More of how the training files were written. See CellStyle and NumberStyle.
   std::string separator = {};
-  bool doubts_groups = false;
+  bool groups_are_ambiguous = false;
   std::optional<bool> row_names = std::nullopt;
   bool short_rows = false;
   /// Whether some training images had 16 bits, so that whole pixels count up to 65,535.

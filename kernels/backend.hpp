@@ -9,8 +9,8 @@
 
 #include "core/random.hpp"
 #include "core/rows.hpp"
-#include "kernels/kinks.hpp"
 #include "kernels/operations.hpp"
+#include "kernels/projection.hpp"
 
 namespace wolfepack {
 
@@ -87,7 +87,7 @@ class Backend {
   /// out = a * b, element by element. Rows are contiguous, but `b` may repeat a row or a column.
   /// `out` may be `a`.
   virtual void multiply(ConstMatrix a, ConstMatrix b, Matrix out) = 0;
-  virtual void at_kinks(const KinkTile& tile) = 0;
+  virtual void project(const ProjectionTile& tile) = 0;
   virtual void descend(const DescentRule& rule, const DescentTile& tile) = 0;
   /// The same tile, ready for several products. It is valid while `x` is.
   virtual SparseTile place(const SparseTile& x) = 0;

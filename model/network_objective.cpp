@@ -171,9 +171,9 @@ ObjectiveParts NetworkObjective::parts() const {
       return features_in(examples(request.split).sparse, request);
     };
   }
-  return {.kinks =
+  return {.bounds =
               [this](const ConstBuffer& constants) {
-                return Kinks{{}, {}, l1_factors(network_, options_, constants)};
+                return Bounds{{}, {}, l1_factors(network_, options_, constants)};
               },
           .embedding = embedding,
           .convex = linear_ ? std::optional(structure_of(*linear_, network_.loss(), options_))

@@ -10,7 +10,7 @@ namespace wolfepack {
 /// Bounds that are on the host, a parameter at a time.
 class Box {
  public:
-  explicit Box(const Kinks& kinks) : lower_(kinks.lower), upper_(kinks.upper) {}
+  explicit Box(const Bounds& bounds) : lower_(bounds.lower), upper_(bounds.upper) {}
 
   double lower(std::size_t i) const { return lower_.empty() ? -INFINITY : value_at(lower_, i); }
   double upper(std::size_t i) const { return upper_.empty() ? INFINITY : value_at(upper_, i); }

@@ -24,9 +24,10 @@ Differences Differences::of(ConstSpan point, ConstSpan places, const Evaluation&
           std::max(std::abs(first), std::abs(second))};
 }
 
-DifferenceSteps::DifferenceSteps(ConstSpan start, const OwnStructure& structure, const Kinks& kinks)
+DifferenceSteps::DifferenceSteps(ConstSpan start, const OwnStructure& structure,
+                                 const Bounds& bounds)
     : type_(start.type),
-      box_(kinks),
+      box_(bounds),
       sizes_(or_zeros(structure.sizes, start.size)),
       floors_(or_zeros(structure.least_steps, start.size)),
       relative_floors_(or_zeros(structure.least_relative_steps, start.size)),

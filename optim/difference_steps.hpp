@@ -36,7 +36,7 @@ class DifferenceSteps {
   static constexpr std::uint64_t kMostFirstRepeats = 8;
   static constexpr std::uint64_t kMostRepeats = 3;
 
-  DifferenceSteps(ConstSpan start, const OwnStructure& structure, const Kinks& kinks);
+  DifferenceSteps(ConstSpan start, const OwnStructure& structure, const Bounds& bounds);
 
   /// Two places for each parameter, within the bounds. Unless `central`, the second is not used.
   ConstBuffer places(ConstSpan point, bool central) const;

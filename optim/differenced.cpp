@@ -11,12 +11,12 @@ constexpr double kStartFading = 0.8;
 
 class Differenced final : public Proposer {
  public:
-  Differenced(std::unique_ptr<Proposer> method, const OwnStructure& structure, const Kinks& kinks)
+  Differenced(std::unique_ptr<Proposer> method, const OwnStructure& structure, const Bounds& bounds)
       : inner_(std::move(method)),
         epsilon_(epsilon_of(iterate().point.type)),
-        box_(kinks),
-        has_l1_(!kinks.l1.empty()),
-        steps_(iterate().point, structure, kinks) {}
+        box_(bounds),
+        has_l1_(!bounds.l1.empty()),
+        steps_(iterate().point, structure, bounds) {}
 
   Query query() override {
     const ConstBuffer point = inner_->query().point;
@@ -141,8 +141,8 @@ class Differenced final : public Proposer {
 }  // namespace
 
 std::unique_ptr<Proposer> make_differenced(std::unique_ptr<Proposer> method,
-                                           const OwnStructure& structure, const Kinks& kinks) {
-  return std::make_unique<Differenced>(std::move(method), structure, kinks);
+                                           const OwnStructure& structure, const Bounds& bounds) {
+  return std::make_unique<Differenced>(std::move(method), structure, bounds);
 }
 
 }  // namespace wolfepack

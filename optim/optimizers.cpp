@@ -33,27 +33,27 @@ std::uint64_t quasi_newton_values(const StageOptions& stage, const Objective& ob
 }  // namespace
 
 verify::Problem problem_to_verify(Backend& host, const StageOptions& stage, const OwnStructure& own,
-                                  const Kinks& kinks) {
-  const auto make = [&host, own](const ConstBuffer& start, const Kinks& within,
+                                  const Bounds& bounds) {
+  const auto make = [&host, own](const ConstBuffer& start, const Bounds& within,
                                  const StageOptions& options) {
     if (own.is_squares) return make_levenberg_marquardt(host, options, start, own, within);
     auto method = make_quasi_newton(host, options, start, {{}, ScalingUse::always, within, own});
     return own.has_derivatives ? std::move(method)
                                : make_differenced(std::move(method), own, within);
   };
-  return {host, stage, own, kinks, make};
+  return {host, stage, own, bounds, make};
 }
 
 std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& stage,
                                           const ObjectiveParts& parts, const Setup& setup,
                                           const ConstBuffer& start) {
-  const Kinks kinks = parts.kinks_at(setup.start.constants);
+  const Bounds bounds = parts.bounds_at(setup.start.constants);
   QuasiNewtonProblem problem{setup.scaling,
                              ScalingUse::always,
-                             {on_device(backend, kinks.lower), on_device(backend, kinks.upper),
-                              on_device(backend, kinks.l1)}};
+                             {on_device(backend, bounds.lower), on_device(backend, bounds.upper),
+                              on_device(backend, bounds.l1)}};
   if (parts.own)
-    return verify::make_verified(problem_to_verify(backend, stage, *parts.own, kinks), start);
+    return verify::make_verified(problem_to_verify(backend, stage, *parts.own, bounds), start);
   // A plain norm would call a run converged once its largest columns are fitted.
   if (!setup.scaling.empty() && !stage.precondition) problem.use = ScalingUse::after_a_stall;
   const auto quasi_newton = [&backend, stage,
@@ -62,7 +62,7 @@ std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& 
   };
   if (!parts.convex) return quasi_newton(start);
   return make_checked(backend, stage,
-                      {*parts.convex, setup.scaling, problem.kinks.l1, setup.baseline_loss},
+                      {*parts.convex, setup.scaling, problem.bounds.l1, setup.baseline_loss},
                       {quasi_newton, first_iterations(stage, *parts.convex)}, start);
 }
 

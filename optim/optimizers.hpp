@@ -14,7 +14,7 @@ std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& 
 
 /// An objective of the user's own, with the method that a stage takes for it.
 verify::Problem problem_to_verify(Backend& host, const StageOptions& stage, const OwnStructure& own,
-                                  const Kinks& kinks);
+                                  const Bounds& bounds);
 
 /// How a full-batch stage solves a convex linear model, in a few words.
 std::string describe_solver(const StageOptions& stage, const ConvexStructure& structure);

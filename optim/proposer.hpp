@@ -42,6 +42,6 @@ class Proposer : public Optimizer {
 };
 
 using ProposerMaker = std::function<std::unique_ptr<Proposer>(const ConstBuffer& start,
-                                                              const Kinks&, const StageOptions&)>;
+                                                              const Bounds&, const StageOptions&)>;
 
 }  // namespace wolfepack

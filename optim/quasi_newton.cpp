@@ -37,7 +37,7 @@ std::unique_ptr<Curvature> make_curvature(Backend& backend, const StageOptions& 
 
 Scaling scaling_of_steps(const QuasiNewtonProblem& problem) {
   if (problem.use != ScalingUse::always) return {};
-  return problem.kinks.empty() ? problem.scaling : problem.scaling.diagonal();
+  return problem.bounds.empty() ? problem.scaling : problem.scaling.diagonal();
 }
 
 class QuasiNewton final : public Proposer {
@@ -56,7 +56,7 @@ class QuasiNewton final : public Proposer {
         iterate_{std::move(start)},
         curvature_(backend, scaling_of_steps(problem),
                    [&backend, options] { return make_curvature(backend, options); }),
-        kinks_(std::move(problem.kinks)),
+        bounds_(std::move(problem.bounds)),
         convergence_(options, epsilon_, is_own_) {}
 
   Query query() override { return {RequestKind::gradient, trial_point()}; }
@@ -66,8 +66,8 @@ class QuasiNewton final : public Proposer {
     if (unchecked_slope_ && !check_slope()) return false;
     // All is asked for before anything is read, so that a GPU is waited for once.
     Later<double> l1_term;
-    if (!kinks_.l1.empty())
-      l1_term = dot_later(backend_, trial, at_kinks(KinkStep::penalty_slope, trial, {}));
+    if (!bounds_.l1.empty())
+      l1_term = dot_later(backend_, trial, project(Projection::penalty_slope, trial, {}));
     const auto with_l1 = [&] {
       Evaluation whole = smooth;
       whole.objective += l1_term ? l1_term() : 0;
@@ -78,9 +78,9 @@ class QuasiNewton final : public Proposer {
     trial_ = {};
 
     Later<double> moving_slope;
-    if (!kinks_.empty())
-      moving_slope =
-          dot_later(backend_, direction_, at_kinks(KinkStep::moving_slope, trial, smooth.gradient));
+    if (!bounds_.empty())
+      moving_slope = dot_later(backend_, direction_,
+                               project(Projection::moving_slope, trial, smooth.gradient));
     const auto products = backend_.dots(std::array<ConstSpan, 2>{direction_, smooth.gradient},
                                         std::array<ConstSpan, 1>{smooth.gradient});
     const Evaluation result = with_l1();
@@ -189,8 +189,8 @@ class QuasiNewton final : public Proposer {
     if (!restart_.empty()) return restart_;
     if (direction_.empty()) begin_search();
     if (trial_.empty()) {
-      trial_ = at_kinks(KinkStep::stop, iterate_.point,
-                        combination(backend_, {{1, iterate_.point}, {search_.step(), direction_}}));
+      trial_ = project(Projection::stop, iterate_.point,
+                       combination(backend_, {{1, iterate_.point}, {search_.step(), direction_}}));
     }
     return trial_;
   }
@@ -244,17 +244,17 @@ class QuasiNewton final : public Proposer {
     if (std::isnormal(length)) first_length_ = length;
   }
 
-  /// With no kinks, every KinkStep leaves `a` as it is.
-  ConstBuffer at_kinks(KinkStep step, ConstSpan x, const ConstBuffer& a, ConstSpan b = {}) {
-    if (kinks_.empty()) return a;
+  /// With no bounds, every Projection leaves `a` as it is.
+  ConstBuffer project(Projection step, ConstSpan x, const ConstBuffer& a, ConstSpan b = {}) {
+    if (bounds_.empty()) return a;
     const Buffer out = backend_.allocate(x.type, x.size);
-    backend_.at_kinks({step, x, a, b, kinks_.lower, kinks_.upper, kinks_.l1, out});
+    backend_.project({step, x, a, b, bounds_.lower, bounds_.upper, bounds_.l1, out});
     return out;
   }
 
   void take_gradient(const ConstBuffer& gradient) {
     gradient_ = gradient;
-    steepest_ = at_kinks(KinkStep::steepest, iterate_.point, gradient);
+    steepest_ = project(Projection::steepest, iterate_.point, gradient);
   }
 
   void confirm_precision_limit() {
@@ -273,7 +273,7 @@ class QuasiNewton final : public Proposer {
     const bool scaled = curvature_.inverse_curvature() > 0;
     // With no curvature known, the first step has length 1, whatever the objective's units.
     direction_ =
-        scaled ? at_kinks(KinkStep::release, iterate_.point, curvature_.direction(), steepest_)
+        scaled ? project(Projection::release, iterate_.point, curvature_.direction(), steepest_)
                : curvature_.unit_descent();
     slope_ = NAN;
     search_ = {};
@@ -319,8 +319,8 @@ class QuasiNewton final : public Proposer {
   void accept(const ConstBuffer& point, const Evaluation& result, double gradient_square) {
     const ConstBuffer s = combination(backend_, {{1, point}, {-1, iterate_.point}});
     const ConstBuffer y =
-        at_kinks(KinkStep::moved_only, point,
-                 combination(backend_, {{1, result.gradient}, {-1, gradient_}}), s);
+        project(Projection::moved_only, point,
+                combination(backend_, {{1, result.gradient}, {-1, gradient_}}), s);
     iterate_.point = point;
     last_decrease_ = iterate_.objective - result.objective;
     iterate_.step = search_.step();
@@ -343,7 +343,7 @@ class QuasiNewton final : public Proposer {
   Later<double> ask_norm_square(double gradient_square) {
     if (!norm_scaler_.is_identity()) return scaled_square(steepest_);
     if (!curvature_.is_identity()) return [this] { return curvature_.gradient_square(); };
-    if (!kinks_.empty()) return dot_later(backend_, steepest_, steepest_);
+    if (!bounds_.empty()) return dot_later(backend_, steepest_, steepest_);
     return [=] { return gradient_square; };
   }
 
@@ -384,7 +384,7 @@ class QuasiNewton final : public Proposer {
   double last_decrease_ = 0;
   bool stuck_ = false;
   ScaledCurvature curvature_;
-  Kinks kinks_;
+  Bounds bounds_;
   LineSearch search_;
   Convergence convergence_;
 };

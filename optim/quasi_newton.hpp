@@ -11,7 +11,7 @@ enum class ScalingUse : std::uint8_t {
   /// Every step and the stop rules use the scaling.
   always,
   /// The stop rules use it. Steps use it only once unscaled ones have reached the precision's
-  /// limit, where a stiff parameter can leave the others no step above rounding.
+  /// limit, where a large curvature in one parameter can leave the others no step above rounding.
   after_a_stall,
 };
 
@@ -21,7 +21,7 @@ struct QuasiNewtonProblem {
   ScalingUse use = ScalingUse::always;
   /// With these the method is OWL-QN, which treats a bound as it does the L1 term's kink at 0. The
   /// iterate's objective includes that term. They are on the backend's device.
-  Kinks kinks = {};
+  Bounds bounds = {};
   /// Set for an objective of the user's own, whose units are chosen and whose steps are kept
   /// modest.
   std::optional<OwnStructure> own = std::nullopt;

@@ -29,7 +29,7 @@ void ScaledCurvature::update(Move move, const ConstBuffer& gradient, double leas
     move.s = scaler_.scaled_step(move.s);
     move.y = scaler_.scaled_gradient(move.y);
   } else {
-    // A triangle is never used with kinks, so the move was straight, and needs no product.
+    // A triangle is never used with bounds, so the move was straight, and needs no product.
     move.s = combination(backend_, {{move.length, std::exchange(direction_, {})}});
     move.y = combination(backend_, {{1, gradient_}, {-1, before}});
   }

@@ -48,10 +48,10 @@ std::vector<GradientError> check_gradient(const RowSum<T>& objective, const std:
     // Twice the step shows how large the truncation is.
     const double step = difference_step(x[i]);
     const double slope = slope_over(i, step);
-    const double doubt = 4 * std::abs(slope - slope_over(i, 2 * step)) +
-                         8 * kEpsilon * std::abs(value) / step +
-                         std::cbrt(kEpsilon) * std::abs(slope);
-    if (std::abs(gradient[i] - slope) > doubt || !std::isfinite(gradient[i]))
+    const double tolerance = 4 * std::abs(slope - slope_over(i, 2 * step)) +
+                             8 * kEpsilon * std::abs(value) / step +
+                             std::cbrt(kEpsilon) * std::abs(slope);
+    if (std::abs(gradient[i] - slope) > tolerance || !std::isfinite(gradient[i]))
       errors.push_back({i, gradient[i], slope});
   }
   std::ranges::stable_sort(errors, std::greater(), [](const GradientError& error) {

@@ -32,7 +32,7 @@ void check_squares(const LeastSquaresOptions& options, std::size_t parameters) {
 
 /// Parameters that are fixed take no degree of freedom.
 double residual_variance(const UserProblem& problem, double objective) {
-  const Box box(problem.kinks);
+  const Box box(problem.bounds);
   double freedom = static_cast<double>(problem.terms.rows * problem.terms.residuals_per_row);
   for (std::size_t i = 0; i < problem.start.size; ++i)
     freedom -= box.lower(i) < box.upper(i) ? 1 : 0;
@@ -48,7 +48,7 @@ SquaresEnd end_of(UserRun& run, const RunEnd& end) try {
   const ConstBuffer& x = end.setup.start.parameters;
   const Evaluation there = run.ask(
       *make_host_backend(), {RequestKind::information, x,
-                             saved_places(end.optimizer, x, problem.structure, problem.kinks)});
+                             saved_places(end.optimizer, x, problem.structure, problem.bounds)});
   found.triangle = there.linearization->triangle;
   found.whole = there.linearization->whole;
   return found;
@@ -73,7 +73,7 @@ Fit least_squares(const Residuals& residuals, const std::vector<double>& start,
   Fit fit{run.run<double>([&](const RunEnd& last, const Summary&) { end = end_of(run, last); })};
   if (end.triangle.empty()) return fit;
   fit.covariance = covariance_of_squares(
-      *make_host_backend(), end, span_of(fit.x), run.problem().kinks,
+      *make_host_backend(), end, span_of(fit.x), run.problem().bounds,
       options.absolute_errors ? 1 : residual_variance(run.problem(), fit.objective));
   run.warn_of(fit.covariance);
   // `whole` holds m residuals, and then their m x n Jacobian.

@@ -80,7 +80,7 @@ MemoryBudget budget_memory(const Objective& objective, const std::vector<StageOp
       elsewhere);
 }
 
-CrewOptions plan_crew(const Objective& objective, const std::vector<StageOptions>& stages,
+PoolOptions plan_pool(const Objective& objective, const std::vector<StageOptions>& stages,
                       const Placement& placement, std::uint64_t portions) {
   std::map<int, MemoryBudget> budgets;
   for (const auto& [device, free_bytes] : placement.free_bytes) {
@@ -89,19 +89,19 @@ CrewOptions plan_crew(const Objective& objective, const std::vector<StageOptions
         budget_memory(objective, device == placement.device ? stages : std::vector<StageOptions>{},
                       {free_bytes, device, static_cast<std::size_t>(evaluators), portions});
   }
-  CrewOptions crew;
-  crew.on_one_gpu = !placement.device.is_host() && placement.free_bytes.size() == 1;
+  PoolOptions pool;
+  pool.on_one_gpu = !placement.device.is_host() && placement.free_bytes.size() == 1;
   // A wait that spins is the quicker, but only if its thread has a core to itself.
   const bool sleeps = !placement.device.is_host() && usable_cores() <= placement.evaluators.size();
   for (const Device device : placement.evaluators) {
     const cuda::Options on_gpu{placement.tf32, budgets.at(device.gpu).resident_data_bytes, sleeps};
-    crew.evaluators.emplace_back([=] { return make_backend(device, on_gpu, {}); });
+    pool.evaluators.emplace_back([=] { return make_backend(device, on_gpu, {}); });
   }
   // Never TF32: it would round the optimiser's steps away.
-  crew.adding_backend =
+  pool.adding_backend =
       std::bind_front(make_backend, placement.device, cuda::Options{.sleeps = sleeps});
-  crew.budget = budgets.at(placement.device.gpu).sums;
-  return crew;
+  pool.budget = budgets.at(placement.device.gpu).sums;
+  return pool;
 }
 
 }  // namespace wolfepack

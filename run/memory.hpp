@@ -26,7 +26,7 @@ MemoryBudget budget_memory(const Objective& objective, const std::vector<StageOp
                            const MemoryFacts& facts);
 
 /// A process's backends, each within its device's budget. A node has no `stages`.
-CrewOptions plan_crew(const Objective& objective, const std::vector<StageOptions>& stages,
+PoolOptions plan_pool(const Objective& objective, const std::vector<StageOptions>& stages,
                       const Placement& placement, std::uint64_t portions);
 
 }  // namespace wolfepack

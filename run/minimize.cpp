@@ -44,7 +44,7 @@ Finding finding_at(UserRun& run, const RunEnd& end, double objective) {
   if (found.verdict != Verdict::none) return found;
   const auto host = make_host_backend();
   const verify::Problem problem =
-      problem_to_verify(*host, end.stage, run.problem().structure, run.problem().kinks);
+      problem_to_verify(*host, end.stage, run.problem().structure, run.problem().bounds);
   verify::Dialogue dialogue(false);
   auto verification = verify::verify(problem, dialogue, {end.setup.start.parameters, 0, objective},
                                      {end.optimizer.vectors.at("gradient").at(0)});

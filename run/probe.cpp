@@ -30,7 +30,7 @@ Fingerprint measure(const UserFunction& function, const UserTerms& terms, const 
 
 }  // namespace
 
-Probe probe_for(const UserObjective& objective, ConstSpan start, const Kinks& bounds) {
+Probe probe_for(const UserObjective& objective, ConstSpan start, const Bounds& bounds) {
   std::vector<double> point = to_doubles(start);
   for (std::size_t i = 0; i < point.size(); ++i) {
     point[i] += (point[i] == 0 ? 1 : std::abs(point[i])) * 0.005 * (1 + random_signed(0, i));

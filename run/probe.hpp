@@ -19,7 +19,7 @@ void fields(Archive& archive, Probe& probe) {
 }
 
 /// The first portion, a little off the start: many different functions agree at 0.
-Probe probe_for(const UserObjective& objective, ConstSpan start, const Kinks& bounds);
+Probe probe_for(const UserObjective& objective, ConstSpan start, const Bounds& bounds);
 
 /// Empty if the function fails there, or does not give the same twice.
 Fingerprint fingerprint_of(const UserFunction& function, const UserTerms& terms,

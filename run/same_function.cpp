@@ -48,7 +48,7 @@ Sizes sizes_of(const Reading& a, double factor, const Reading& b) {
 
 class Comparison {
  public:
-  Comparison(const KnownValue& saved, std::span<const KnownValue> all, const Kinks& bounds,
+  Comparison(const KnownValue& saved, std::span<const KnownValue> all, const Bounds& bounds,
              const std::function<Evaluation(const Pass&)>& ask)
       : saved_(saved),
         all_(all),
@@ -146,7 +146,7 @@ class Comparison {
 
 }  // namespace
 
-void check_same_function(std::span<const KnownValue> known, const Kinks& bounds,
+void check_same_function(std::span<const KnownValue> known, const Bounds& bounds,
                          const std::function<Evaluation(const Pass&)>& ask) {
   for (const KnownValue& saved : known) {
     Comparison comparison(saved, known, bounds, ask);

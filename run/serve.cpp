@@ -157,7 +157,7 @@ class Node {
     const Placement placement = place_run(options_.device, options_.evaluators, job.tf32,
                                           wants_gpu ? Automatic::gpu : Automatic::cpu);
     PreparedNode node{objective,
-                      plan_crew(*objective, {}, placement, job.portions.value_or(1)),
+                      plan_pool(*objective, {}, placement, job.portions.value_or(1)),
                       placement.kernel_paths,
                       shards,
                       found_shards,

@@ -135,7 +135,7 @@ bool Session::works_alone(const Task& task) const {
 EngineOptions Session::engine_options(const Task& task) {
   const bool is_solo = works_alone(task);
   if (is_solo) placement_.evaluators.resize(1);
-  EngineOptions options{plan_crew(task.objective, task.job.stages, placement_, *task.job.portions),
+  EngineOptions options{plan_pool(task.objective, task.job.stages, placement_, *task.job.portions),
                         {},
                         roster_,
                         admission_,
@@ -212,7 +212,7 @@ void Session::call_nodes(const std::shared_ptr<const Objective>& objective, std:
   shards_ = std::move(shards);
   // The run's roster starts from the checkpoint's, and counts only the passes of training.
   const auto roster = make_roster();
-  EngineOptions options{plan_crew(*objective, {}, placement_, 1), {}, roster, admission_, shards_};
+  EngineOptions options{plan_pool(*objective, {}, placement_, 1), {}, roster, admission_, shards_};
   options.admission->recipe = std::move(recipe);
   call_ = {objective, roster, std::make_unique<Engine>(*objective, options)};
   engine_ = call_->engine.get();

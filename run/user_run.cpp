@@ -27,7 +27,7 @@ std::vector<T> vector_of(ConstSpan values) {
 
 /// Bounds are rounded inward, and the start is moved within them.
 template <class T>
-Kinks kinks_for(const MinimizeOptions& options, std::vector<T>& start) {
+Bounds bounds_for(const MinimizeOptions& options, std::vector<T>& start) {
   const auto rounded = [&](const std::vector<double>& bounds, double inward) {
     if (!bounds.empty() && bounds.size() != start.size())
       reject("there are {} parameters, but {} bounds", start.size(), bounds.size());
@@ -40,7 +40,7 @@ Kinks kinks_for(const MinimizeOptions& options, std::vector<T>& start) {
     }
     return owning(std::move(values));
   };
-  Kinks kinks{
+  Bounds bounds{
       rounded(options.lower, 1), rounded(options.upper, -1),
       owning(std::vector<T>(options.l1 > 0 ? start.size() : 0, static_cast<T>(options.l1)))};
   for (std::size_t i = 0; i < start.size(); ++i) {
@@ -50,7 +50,7 @@ Kinks kinks_for(const MinimizeOptions& options, std::vector<T>& start) {
     }
     if (!std::isfinite(start[i])) reject("parameter {} starts at {}", i, start[i]);
   }
-  return kinks;
+  return bounds;
 }
 
 OwnStructure structure_for(const MinimizeOptions& options, const UserTerms& terms) {
@@ -115,7 +115,7 @@ Settings contents_of(const UserProblem& problem) {
       {"row_count", std::to_string(terms.rows)},
       {"parameter_count", std::to_string(terms.parameters)},
       {"gradient_length", std::to_string(terms.outputs)},
-      {"bounds_hash", hash_of(problem.kinks.lower) + hash_of(problem.kinks.upper)}};
+      {"bounds_hash", hash_of(problem.bounds.lower) + hash_of(problem.bounds.upper)}};
   if (terms.residuals_per_row == 0) return contents;
   contents["count_of_residuals_in_a_row"] = std::to_string(terms.residuals_per_row);
   contents["loss"] = fmt::format("{} at a scale of {}", name_of(terms.loss), terms.loss_scale);
@@ -138,7 +138,7 @@ UserRun::UserRun(UserProblem problem, const MinimizeOptions& options)
   if (problem_.start.empty()) reject("there must be at least one parameter");
   with_real(problem_.start.type, [&]<class T>(T) {
     std::vector<T> start = vector_of<T>(problem_.start);
-    problem_.kinks = kinks_for(options, start);
+    problem_.bounds = bounds_for(options, start);
     problem_.start = owning(std::move(start));
   });
   problem_.structure = structure_for(options, problem_.terms);
@@ -150,7 +150,7 @@ Task UserRun::make_task() const {
   const UserTerms& terms = problem_.terms;
   std::optional<Probe> probe;
   if (terms.id.empty() && options_.probes_nodes && !options_.listen.empty())
-    probe = probe_for(*objective_, problem_.start, problem_.kinks);
+    probe = probe_for(*objective_, problem_.start, problem_.bounds);
   Task task{*objective_,
             job_,
             {.contents = contents_of(problem_)},
@@ -192,7 +192,7 @@ Minimum<T> UserRun::run(const Examine& examine) {
   task.examine = [&](const RunEnd& last) { end = &last; };
   task.check_resumed = [&](const Progress& saved) {
     const auto host = make_host_backend();
-    check_same_function(saved.known_values, problem_.kinks,
+    check_same_function(saved.known_values, problem_.bounds,
                         [&](const Pass& pass) { return run_pass(*host, pass); });
   };
   std::uint64_t calls = 0;

@@ -14,7 +14,7 @@ inline constexpr std::size_t kMostWithCovariance = 2000;
 /// A run of an objective of the user's own.
 class UserRun {
  public:
-  /// Checks the options, which must outlive it. It fills in the problem's kinks and structure, and
+  /// Checks the options, which must outlive it. It fills in the problem's bounds and structure, and
   /// moves its start within the bounds.
   UserRun(UserProblem problem, const MinimizeOptions& options);
 

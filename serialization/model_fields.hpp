@@ -96,7 +96,7 @@ void fields(Archive& archive, Schema& schema) {
   archive.field("exposure", schema.exposure);
   archive.field("date_order", schema.date_order);
   archive.field("separator", schema.separator);
-  archive.field("doubts_groups", schema.doubts_groups);
+  archive.field("doubts_groups", schema.groups_are_ambiguous);
   archive.field("row_names", schema.row_names);
   archive.field("short_rows", schema.short_rows);
   archive.field("deep_pixels", schema.deep_pixels);

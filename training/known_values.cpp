@@ -60,7 +60,7 @@ void ValueLog::add(const Pass& pass, const Evaluation& result) {
 void ValueLog::add_iterate(const Iterate& iterate, const Objective& objective,
                            std::uint64_t portions) {
   // The optimiser adds the L1 term itself.
-  const ConstBuffer l1 = objective.parts().kinks_at({}).l1;
+  const ConstBuffer l1 = objective.parts().bounds_at({}).l1;
   double smooth = iterate.objective;
   for (std::size_t i = 0; i < l1.size; ++i)
     smooth -= value_at(l1, i) * std::abs(value_at(iterate.point, i));

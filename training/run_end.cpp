@@ -22,25 +22,25 @@ void RunEnd::check_fits(const Objective& objective) const {
 
 Buffer RunEnd::start_for(const Objective& objective, Backend& backend) const {
   Buffer start = combination(backend, {{1, on_device(backend, setup.start.parameters)}});
-  const Kinks kinks = objective.parts().kinks_at(setup.start.constants);
-  if (kinks.lower.empty() && kinks.upper.empty()) return start;
-  backend.at_kinks({KinkStep::stop,
-                    start,
-                    start,
-                    {},
-                    on_device(backend, kinks.lower),
-                    on_device(backend, kinks.upper),
-                    {},
-                    start});
+  const Bounds bounds = objective.parts().bounds_at(setup.start.constants);
+  if (bounds.lower.empty() && bounds.upper.empty()) return start;
+  backend.project({Projection::stop,
+                   start,
+                   start,
+                   {},
+                   on_device(backend, bounds.lower),
+                   on_device(backend, bounds.upper),
+                   {},
+                   start});
   return start;
 }
 
 bool RunEnd::curvature_suits(const Objective& objective, const StageOptions& next) const {
   const ObjectiveParts parts = objective.parts();
-  const bool next_has_kinks = !parts.kinks_at(setup.start.constants).empty();
+  const bool next_has_bounds = !parts.bounds_at(setup.start.constants).empty();
   // Curvature holds only in the coordinates in which it was learned.
   return next.optimizer == stage.optimizer && next.precondition == stage.precondition &&
-         next_has_kinks == has_kinks && !parts.global_step;
+         next_has_bounds == has_bounds && !parts.global_step;
 }
 
 }  // namespace wolfepack

@@ -23,7 +23,7 @@ struct RunEnd {
   /// Its start is the point at which the run ended.
   Setup setup;
   StageOptions stage;
-  bool has_kinks = false;
+  bool has_bounds = false;
   /// Empty if the stage updated an embedding table in place.
   OptimizerState optimizer;
   /// Null unless the run trained a network.

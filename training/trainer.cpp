@@ -76,8 +76,8 @@ void Trainer::continue_from(const RunEnd& earlier) {
 }
 
 std::shared_ptr<const RunEnd> Trainer::continuation(const Point& point) const {
-  const bool has_kinks = !objective_.parts().kinks_at(setup_.start.constants).empty();
-  RunEnd end{setup_, stage_->options(), has_kinks,
+  const bool has_bounds = !objective_.parts().bounds_at(setup_.start.constants).empty();
+  RunEnd end{setup_, stage_->options(), has_bounds,
              stage_->updates_in_place() ? OptimizerState() : stage_->save()};
   const ConstBuffer rounded =
       converted(backend_, on_device(backend_, point.parameters), objective_.type());

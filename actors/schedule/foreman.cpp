@@ -88,7 +88,7 @@ Foreman::Step Foreman::advance(double now) {
   if (share_.deliver) report.sums = reduction_.take();
   for (Subtree& subtree : report.sums) subtree.sum = moved_to(Device{}, backend_, subtree.sum);
   // The reducer must see a sum that it will have another worker repeat.
-  if (share_.route && !suspects_.is_doubtful(report)) relay_.hold(report);
+  if (share_.route && !suspects_.is_suspect(report)) relay_.hold(report);
   return answer(std::move(report));
 }
 

@@ -126,8 +126,8 @@ std::size_t Reduction::live_workers() const {
   return std::ranges::count(seats_, true, &Seat::alive);
 }
 
-bool Reduction::doubts(const Report& report, double now) {
-  if (suspects_.are_believed() || !suspects_.is_doubtful(report)) return false;
+bool Reduction::holds_back(const Report& report, double now) {
+  if (suspects_.are_believed() || !suspects_.is_suspect(report)) return false;
   const Seat& seat = seats_[report.worker];
   if (!seat.traits.remote || suspects_.count() + 1 == live_workers()) {
     suspects_.believe();
@@ -146,7 +146,7 @@ std::uint64_t Reduction::receive(const Report& report, double now) {
   seat.ticket = 0;
   backend_.follow(report.fence);
   scheduler_->finish(report.worker, now, report.seconds);
-  if (!pass_ || seat.round != rounds_ || doubts(report, now)) return 0;
+  if (!pass_ || seat.round != rounds_ || holds_back(report, now)) return 0;
   std::uint64_t portions = 0;
   for (const Subtree& subtree : report.sums) {
     tree_.insert(backend_, subtree);
@@ -181,50 +181,48 @@ std::vector<Abandon> Reduction::end(const Sum* total) {
   return busy;
 }
 
-std::vector<Assignment> Reduction::assign_errands(const std::function<Pass()>& next) {
+std::vector<Assignment> Reduction::assign_tasks(const std::function<Pass()>& next) {
   if (!cancel_ || *cancel_) cancel_ = std::make_shared<CancelFlag>(false);
   std::vector<Assignment> assignments;
-  const auto is_with_node = [](const Seat& seat) { return seat.errand && seat.traits.remote; };
+  const auto is_with_node = [](const Seat& seat) { return seat.task && seat.traits.remote; };
   auto with_nodes = static_cast<std::uint64_t>(std::ranges::count_if(seats_, is_with_node));
-  const std::uint64_t most =
-      std::max<std::uint64_t>(budget_.errand_bytes / budget_.sum_bytes / 2, 2);
+  const std::uint64_t most = std::max<std::uint64_t>(budget_.task_bytes / budget_.sum_bytes / 2, 2);
   const bool has_local = std::ranges::any_of(
       seats_, [](const Seat& seat) { return seat.alive && !seat.traits.remote; });
   for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
     Seat& seat = seats_[worker];
     if (!seat.alive || seat.ticket != 0 || (seat.traits.remote && with_nodes++ >= most)) continue;
-    auto repeat = seat.traits.remote && has_local ? std::nullopt : suspects_.errand_for(worker);
+    auto repeat = seat.traits.remote && has_local ? std::nullopt : suspects_.task_for(worker);
     Pass pass = repeat ? std::move(*repeat) : next();
     pass.request.round = ++rounds_;
     pass.portions = std::min(pass.portions, seat.traits.lanes);
     if (seat.traits.remote) pass.point = on_host(backend_, pass.point);
     seat.ticket = ++tickets_;
-    seat.errand = suspects_.are_sought() ? pass : Pass{pass.request, {}};
+    seat.task = suspects_.are_sought() ? pass : Pass{pass.request, {}};
     assignments.push_back(
         {worker, tickets_, pass, {0, pass.portions}, true, cancel_, backend_.fence()});
   }
   return assignments;
 }
 
-std::optional<Request> Reduction::end_errand(const Report& report) {
+std::optional<Request> Reduction::end_task(const Report& report) {
   if (report.worker >= seats_.size()) return std::nullopt;
   Seat& seat = seats_[report.worker];
-  if (!seat.errand || report.ticket != seat.ticket) return std::nullopt;
+  if (!seat.task || report.ticket != seat.ticket) return std::nullopt;
   seat.ticket = 0;
-  const Pass errand = *std::exchange(seat.errand, std::nullopt);
-  const bool is_doubtful = suspects_.is_doubtful(report);
-  const bool was_repeat = suspects_.end_errand(report.worker, !is_doubtful && !report.sums.empty());
-  if (!is_doubtful || was_repeat || !seat.traits.remote || live_workers() == 1)
-    return errand.request;
-  suspects_.add_errand(report.worker, errand);
+  const Pass task = *std::exchange(seat.task, std::nullopt);
+  const bool is_suspect = suspects_.is_suspect(report);
+  const bool was_repeat = suspects_.end_task(report.worker, !is_suspect && !report.sums.empty());
+  if (!is_suspect || was_repeat || !seat.traits.remote || live_workers() == 1) return task.request;
+  suspects_.add_task(report.worker, task);
   return std::nullopt;
 }
 
-// A node needs no word of it: its next assignment replaces the errand.
-void Reduction::drop_errands() {
-  suspects_.drop_errands();
+// A node needs no word of it: its next assignment replaces the task.
+void Reduction::drop_tasks() {
+  suspects_.drop_tasks();
   for (Seat& seat : seats_) {
-    if (!std::exchange(seat.errand, std::nullopt)) continue;
+    if (!std::exchange(seat.task, std::nullopt)) continue;
     seat.ticket = 0;
     *cancel_ = true;
   }

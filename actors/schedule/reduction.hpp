@@ -12,8 +12,8 @@ struct SumBudget {
   std::uint64_t bytes = UINT64_MAX;
   /// The size to expect of one sum.
   std::uint64_t sum_bytes = 1;
-  /// For the points and sums of errands that are out with nodes.
-  std::uint64_t errand_bytes = UINT64_MAX;
+  /// For the points and sums of tasks that are out with nodes.
+  std::uint64_t task_bytes = UINT64_MAX;
   RelayOptions relay = {};
 };
 
@@ -68,13 +68,13 @@ class Reduction {
   /// null unless the pass is whole.
   std::vector<Abandon> end(const Sum* total = nullptr);
 
-  // An errand is a small pass that one worker does alone, while no other pass is under way.
+  // A task is a small pass that one worker does alone, while no other pass is under way.
 
   /// Gives one to each worker that is idle.
-  std::vector<Assignment> assign_errands(const std::function<Pass()>& next);
-  /// If the report ends an errand, returns that errand's request.
-  std::optional<Request> end_errand(const Report& report);
-  void drop_errands();
+  std::vector<Assignment> assign_tasks(const std::function<Pass()>& next);
+  /// If the report ends a task, returns that task's request.
+  std::optional<Request> end_task(const Report& report);
+  void drop_tasks();
 
  private:
   struct Seat {
@@ -86,13 +86,13 @@ class Reduction {
     /// When it was first given work in that round.
     double began = 0;
     /// It has its point only if it may have to be repeated.
-    std::optional<Pass> errand = std::nullopt;
+    std::optional<Pass> task = std::nullopt;
   };
 
   void want_lost_sums();
   std::size_t live_workers() const;
   /// Returns whether the report's sums are left for other workers to compute again.
-  bool doubts(const Report& report, double now);
+  bool holds_back(const Report& report, double now);
 
   Backend& backend_;
   SumBudget budget_;

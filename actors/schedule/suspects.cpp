@@ -10,7 +10,7 @@ constexpr double kPatience = 10;
 
 }  // namespace
 
-bool Suspects::is_doubtful(const Report& report) const {
+bool Suspects::is_suspect(const Report& report) const {
   return is_finite_ && !std::ranges::all_of(report.sums, is_finite_, &Subtree::sum);
 }
 
@@ -44,11 +44,11 @@ void Suspects::end_pass(const Sum* total) {
   are_believed_ = false;
 }
 
-void Suspects::add_errand(std::size_t worker, const Pass& pass) {
+void Suspects::add_task(std::size_t worker, const Pass& pass) {
   retrials_.try_emplace(worker, Retrial{pass});
 }
 
-std::optional<Pass> Suspects::errand_for(std::size_t judge) {
+std::optional<Pass> Suspects::task_for(std::size_t judge) {
   for (auto& [suspect, retrial] : retrials_) {
     if (suspect == judge || retrial.judge) continue;
     retrial.judge = judge;
@@ -57,7 +57,7 @@ std::optional<Pass> Suspects::errand_for(std::size_t judge) {
   return std::nullopt;
 }
 
-bool Suspects::end_errand(std::size_t judge, bool is_finite) {
+bool Suspects::end_task(std::size_t judge, bool is_finite) {
   const auto found = std::ranges::find_if(
       retrials_, [&](const auto& entry) { return entry.second.judge == judge; });
   if (found == retrials_.end()) return false;

@@ -19,7 +19,7 @@ class Suspects {
       : is_finite_(std::move(is_finite)) {}
 
   bool are_sought() const { return is_finite_ != nullptr; }
-  bool is_doubtful(const Report& report) const;
+  bool is_suspect(const Report& report) const;
   void forget(std::size_t worker);
   /// The nodes whose work another has since done with a finite result.
   std::set<std::size_t> take_faulty() { return std::exchange(faulty_, {}); }
@@ -36,14 +36,14 @@ class Suspects {
   std::optional<double> deadline() const;
   void end_pass(const Sum* total);
 
-  // An errand is repeated as a whole, while its suspect goes on.
+  // A task is repeated as a whole, while its suspect goes on.
 
-  void add_errand(std::size_t worker, const Pass& pass);
-  /// An errand of another worker's that has yet to be repeated.
-  std::optional<Pass> errand_for(std::size_t judge);
-  /// Returns whether the worker's errand was such a repeat.
-  bool end_errand(std::size_t judge, bool is_finite);
-  void drop_errands() { retrials_.clear(); }
+  void add_task(std::size_t worker, const Pass& pass);
+  /// A task of another worker's that has yet to be repeated.
+  std::optional<Pass> task_for(std::size_t judge);
+  /// Returns whether the worker's task was such a repeat.
+  bool end_task(std::size_t judge, bool is_finite);
+  void drop_tasks() { retrials_.clear(); }
 
  private:
   struct Retrial {

@@ -72,7 +72,7 @@ NumberStyle find_number_style(Records records, const Layout& layout, const DataO
     const char mark = point ? '.' : ',';
     const bool groups =
         any(&MarkEvidence::groups) ||
-        (is_like_usual && usual.numbers.decimal == mark && !usual.numbers.doubts_groups);
+        (is_like_usual && usual.numbers.decimal == mark && !usual.numbers.groups_are_ambiguous);
     return {mark, true, false, is_third && !groups};
   }
   if (is_like_usual) return usual.numbers;

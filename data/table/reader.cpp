@@ -53,7 +53,7 @@ Expectations expectations_for(const Schema& schema, Purpose purpose, const DataO
       {},
       {{}, schema.date_order, schema.separator, schema.row_names, schema.short_rows}};
   if (!schema.decimal.empty())
-    expected.usual.numbers = {schema.decimal[0], true, false, schema.doubts_groups};
+    expected.usual.numbers = {schema.decimal[0], true, false, schema.groups_are_ambiguous};
   for (const std::string& label : schema.labels) {
     if (purpose != Purpose::predict || !schema.headerless) expected.names.push_back(label);
     if (LabelEncoder(schema).takes_numbers()) expected.numeric->push_back(label);

@@ -340,7 +340,7 @@ Inference infer_table(TableHead head, const std::function<TableSurvey(const Tabl
                 .exposure = options.exposure,
                 .date_order = date_order,
                 .separator = separator,
-                .doubts_groups = numbers.doubts_groups,
+                .groups_are_ambiguous = numbers.groups_are_ambiguous,
                 .row_names = row_names,
                 .short_rows = short_rows,
                 .rows_in_quotes = options.rows_in_quotes};

@@ -195,7 +195,7 @@ class TableFile final : public Table {
   /// Between commas, 1.250 is taken for a fraction.
   bool are_points_open() const {
     const NumberStyle& style = facts_.layout.style.numbers;
-    return facts_.rules >= ReadingRules::third && !style.certain && !style.doubtful &&
+    return facts_.rules >= ReadingRules::third && !style.certain && !style.is_ambiguous &&
            facts_.layout.dialect.separator != ',';
   }
 

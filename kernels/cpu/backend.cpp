@@ -97,11 +97,11 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void at_kinks(const KinkTile& tile) override {
+  void project(const ProjectionTile& tile) override {
     with_real(tile.out.type, [&]<class T>(T) {
       with_enumerator(tile.step, [&](auto step) {
         for_each_slice(tile.out.size, 8, [&](Range slice) {
-          const auto values = KinkValues<T>::of(tile);
+          const auto values = ProjectionValues<T>::of(tile);
           for (auto i = slice.begin; i < slice.end; ++i) values.apply(step, i);
         });
       });

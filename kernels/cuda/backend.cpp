@@ -132,7 +132,7 @@ class CudaBackend final : public Backend {
     cuda::multiply(stream_.use(), a, b, out);
   }
 
-  void at_kinks(const KinkTile& tile) override { cuda::at_kinks(stream_.use(), tile); }
+  void project(const ProjectionTile& tile) override { cuda::project(stream_.use(), tile); }
 
   void descend(const DescentRule& rule, const DescentTile& tile) override {
     cuda::descend(stream_.use(), rule, tile, uploader_.upload(tile.rows));

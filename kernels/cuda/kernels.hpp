@@ -5,8 +5,8 @@
 #include <span>
 
 #include "core/random.hpp"
-#include "kernels/kinks.hpp"
 #include "kernels/operations.hpp"
+#include "kernels/projection.hpp"
 
 // The kernels' launchers. Backend documents what each computes. A launch's shape depends on the
 // sizes alone and sums are added in two fixed stages, so equal GPUs give equal bits.
@@ -30,7 +30,7 @@ void dots(Reducing on, std::span<const ConstSpan> left, std::span<const ConstSpa
 /// `carry` is null, or doubles to add to the terms.
 void combine(cudaStream_t stream, std::span<const Term> terms, const double* carry, Span out);
 void multiply(cudaStream_t stream, ConstMatrix a, ConstMatrix b, Matrix out);
-void at_kinks(cudaStream_t stream, const KinkTile& tile);
+void project(cudaStream_t stream, const ProjectionTile& tile);
 
 /// Row targets[i] of the result takes the sum of values[k] times row sources[k] of the operand, for
 /// k from starts[i] to starts[i + 1]. A list that is empty counts 0, 1, 2 and so on.

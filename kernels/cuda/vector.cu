@@ -64,7 +64,7 @@ __global__ void multiply_kernel(View<const T> a, View<const T> b, View<T> out, s
 }
 
 template <class T>
-__global__ void kinks_kernel(KinkStep step, KinkValues<T> values, std::size_t size) {
+__global__ void projection_kernel(Projection step, ProjectionValues<T> values, std::size_t size) {
   for (std::size_t at = first_col(); at < size; at += col_step()) values.apply(step, at);
 }
 
@@ -117,10 +117,10 @@ void combine(cudaStream_t stream, std::span<const Term> terms, const double* car
   });
 }
 
-void at_kinks(cudaStream_t stream, const KinkTile& tile) {
+void project(cudaStream_t stream, const ProjectionTile& tile) {
   with_real(tile.out.type, [&]<class T>(T) {
-    launch(kinks_kernel<T>, {dim3(blocks_for(tile.out.size, kThreads, 1 << 16))}, stream, tile.step,
-           KinkValues<T>::of(tile), tile.out.size);
+    launch(projection_kernel<T>, {dim3(blocks_for(tile.out.size, kThreads, 1 << 16))}, stream,
+           tile.step, ProjectionValues<T>::of(tile), tile.out.size);
   });
 }
 

@@ -89,7 +89,7 @@ class ScalarObjective final : public UserObjective {
     // A copy, since the optimiser keeps it and a node may have only lent it.
     const Buffer gradient =
         l2 == 0 ? combination(backend, {of_loss}) : combination(backend, {of_loss, of_penalty});
-    if (!kinks().lower.empty() || !kinks().upper.empty()) drop_idle_slopes(point, gradient);
+    if (!bounds().lower.empty() || !bounds().upper.empty()) drop_idle_slopes(point, gradient);
     return {objective, gradient};
   }
 
@@ -122,8 +122,8 @@ class ScalarObjective final : public UserObjective {
         T& slope = gradient.as<T>()[i];
         if (std::isfinite(slope)) continue;
         const T x = point.parameters.as<T>()[i];
-        const bool at_lower = !kinks().lower.empty() && x <= kinks().lower.as<T>()[i];
-        const bool at_upper = !kinks().upper.empty() && x >= kinks().upper.as<T>()[i];
+        const bool at_lower = !bounds().lower.empty() && x <= bounds().lower.as<T>()[i];
+        const bool at_upper = !bounds().upper.empty() && x >= bounds().upper.as<T>()[i];
         if ((at_lower && at_upper) || (at_lower && slope > 0) || (at_upper && slope < 0)) slope = 0;
       }
     });

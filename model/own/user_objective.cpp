@@ -48,7 +48,7 @@ WorkPlan UserObjective::work_plan(Device /*device*/) const {
 }
 
 ObjectiveParts UserObjective::parts() const {
-  return {.kinks = [this](const ConstBuffer&) { return problem_.kinks; },
+  return {.bounds = [this](const ConstBuffer&) { return problem_.bounds; },
           .global_step = problem_.step,
           .own = problem_.structure,
           .is_finite = is_finite,

@@ -43,7 +43,7 @@ struct UserProblem {
   UserTerms terms;
   UserFunction function;
   ConstBuffer start = {};
-  Kinks kinks = {};
+  Bounds bounds = {};
   GlobalStep step = {};
   OwnStructure structure = {};
 };
@@ -103,7 +103,7 @@ class UserObjective : public Objective, public std::enable_shared_from_this<User
  protected:
   /// The answer to such a request, with the L2 penalty.
   Evaluation finish_losses(Backend& backend, const Point& point, const Sum& total) const;
-  const Kinks& kinks() const { return problem_.kinks; }
+  const Bounds& bounds() const { return problem_.bounds; }
 
  private:
   UserProblem problem_;

@@ -78,16 +78,16 @@ void ConjugateGradients::observe(ConstBuffer product) {
 
 void ConjugateGradients::check_bounds() {
   unchecked_ = 0;
-  const auto at_bounds = [&](KinkStep step, ConstSpan x, ConstSpan a) {
+  const auto at_bounds = [&](Projection step, ConstSpan x, ConstSpan a) {
     Buffer out = backend_.allocate(x.type, x.size);
-    backend_.at_kinks({step, x, a, {}, problem_.lower, problem_.upper, {}, out});
+    backend_.project({step, x, a, {}, problem_.lower, problem_.upper, {}, out});
     return out;
   };
-  const ConstBuffer within = at_bounds(KinkStep::stop, solution_, solution_);
+  const ConstBuffer within = at_bounds(Projection::stop, solution_, solution_);
   const ConstBuffer back = combination(backend_, {{1, within}, {-1, solution_}});
   if (dot(backend_, back, back) == 0) return;
   met_bound_ = true;
-  problem_.inverse = at_bounds(KinkStep::moving_slope, within, problem_.inverse);
+  problem_.inverse = at_bounds(Projection::moving_slope, within, problem_.inverse);
   solution_ = within;
   direction_ = back;
   corrects_ = products_ < goal_.most_products;

@@ -106,7 +106,7 @@ class Newton final : public Optimizer {
         "newton");
     move_to_type(point_, point_.type);
     diagonal_ = on_host(backend_, diagonal_);
-    if (is_evaluated) steepest_ = at_kinks(KinkStep::steepest, point_, gradient_);
+    if (is_evaluated) steepest_ = project(Projection::steepest, point_, gradient_);
     show_point(is_evaluated);
     products_.restore(state, size, phase_ == Phase::solving);
   }
@@ -165,11 +165,11 @@ class Newton final : public Optimizer {
                  diagonal_, on_host(backend_, l1_)});
   }
 
-  /// With no L1 term, every KinkStep leaves `a` as it is.
-  ConstBuffer at_kinks(KinkStep step, ConstSpan x, const ConstBuffer& a) {
+  /// With no L1 term, every Projection leaves `a` as it is.
+  ConstBuffer project(Projection step, ConstSpan x, const ConstBuffer& a) {
     if (l1_.empty()) return a;
     const Buffer out = backend_.allocate(x.type, x.size);
-    backend_.at_kinks({step, x, a, {}, {}, {}, l1_, out});
+    backend_.project({step, x, a, {}, {}, {}, l1_, out});
     return out;
   }
 
@@ -179,7 +179,7 @@ class Newton final : public Optimizer {
         !is_finite(result.diagonal))
       return NAN;
     return result.objective +
-           (l1_.empty() ? 0 : dot(backend_, x, at_kinks(KinkStep::penalty_slope, x, {})));
+           (l1_.empty() ? 0 : dot(backend_, x, project(Projection::penalty_slope, x, {})));
   }
 
   void evaluate_again() {
@@ -219,7 +219,7 @@ class Newton final : public Optimizer {
     GapMeasures measures{.smoothing = smoothing_,
                          .changing = largest_changing(diagonal_, result.diagonal)};
     gradient_ = result.gradient;
-    steepest_ = at_kinks(KinkStep::steepest, point_, gradient_);
+    steepest_ = project(Projection::steepest, point_, gradient_);
     diagonal_ = result.diagonal;
     direction_ = trial_ = {};
     MatrixStep step;
@@ -286,7 +286,7 @@ class Newton final : public Optimizer {
   ConstBuffer trial_point() {
     if (trial_.empty()) {
       trial_ = combination(backend_, {{1, point_}, {step_, direction_}});
-      if (!uses_matrix_) trial_ = at_kinks(KinkStep::stop, point_, trial_);
+      if (!uses_matrix_) trial_ = project(Projection::stop, point_, trial_);
     }
     return trial_;
   }

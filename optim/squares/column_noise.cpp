@@ -23,15 +23,15 @@ double ColumnNoise::bend_of(std::size_t parameter) const {
                                                                                : 0;
 }
 
-std::vector<double> ColumnNoise::doubts() const {
-  std::vector<double> doubts(norms_.size(), 1e-13);
-  for (std::size_t i = 0; i < doubts.size() && !places_.empty(); ++i) {
+std::vector<double> ColumnNoise::column_errors() const {
+  std::vector<double> column_errors(norms_.size(), 1e-13);
+  for (std::size_t i = 0; i < column_errors.size() && !places_.empty(); ++i) {
     const double step = step_of(i);
     const double error =
         rounding_ / (norms_[i] * step) + std::pow(bend_of(i) * step / norms_[i], 2) / 6;
-    doubts[i] = error < 0.1 ? std::max(doubts[i], 10 * error) : 1;
+    column_errors[i] = error < 0.1 ? std::max(column_errors[i], 10 * error) : 1;
   }
-  return doubts;
+  return column_errors;
 }
 
 /// A step should change the residuals by 1e9 times their rounding, and their slope by 1e-4 at most.

@@ -16,7 +16,7 @@ class ColumnNoise {
   /// follows from the model's size, which is judged by the largest effect of any parameter.
   double rounding() const { return rounding_; }
   /// For each column, a share of its norm that is well above its error.
-  std::vector<double> doubts() const;
+  std::vector<double> column_errors() const;
   StepBand band_for(std::size_t parameter) const;
 
  private:

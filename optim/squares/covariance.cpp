@@ -11,9 +11,9 @@ namespace {
 
 /// Returns the parameters that are free and have an effect, and lists the others in `found`. Every
 /// variance there starts as infinite.
-std::vector<std::size_t> estimated_parameters(ConstSpan point, const Kinks& kinks,
+std::vector<std::size_t> estimated_parameters(ConstSpan point, const Bounds& bounds,
                                               std::span<const double> effects, Covariance& found) {
-  const Box box(kinks);
+  const Box box(bounds);
   std::vector<std::size_t> free;
   for (std::size_t i = 0; i < point.size; ++i) {
     const bool has_effect = effects[i] > 0 && std::isfinite(effects[i]);
@@ -64,14 +64,14 @@ DeterminedInverse determined_inverse(Backend& host, const Triangle& factor,
 }  // namespace
 
 Covariance covariance_of_squares(Backend& host, const SquaresEnd& end, ConstSpan point,
-                                 const Kinks& kinks, double variance) {
+                                 const Bounds& bounds, double variance) {
   const ResidualModel model(host, end.triangle);
   Covariance found;
-  const auto free = estimated_parameters(point, kinks, model.norms(), found);
+  const auto free = estimated_parameters(point, bounds, model.norms(), found);
   if (free.empty()) return found;
   std::vector<double> noise;
   noise.reserve(free.size());
-  for (const std::size_t i : free) noise.push_back(end.doubts[i] * model.norms()[i]);
+  for (const std::size_t i : free) noise.push_back(end.column_errors[i] * model.norms()[i]);
   const auto [inverse, determined] =
       determined_inverse(host, model.triangle().of_columns(host, free), std::move(noise));
   for (std::size_t k = 0; k < free.size(); ++k) {

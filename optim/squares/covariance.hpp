@@ -9,6 +9,6 @@ namespace wolfepack {
 
 /// The inverse of J^T J, times `variance`.
 Covariance covariance_of_squares(Backend& host, const SquaresEnd& end, ConstSpan point,
-                                 const Kinks& kinks, double variance);
+                                 const Bounds& bounds, double variance);
 
 }  // namespace wolfepack

@@ -18,15 +18,15 @@ constexpr std::size_t kMostHeldToSize = 50;
 class LevenbergMarquardt final : public Proposer {
  public:
   LevenbergMarquardt(Backend& backend, const StageOptions& options, const ConstBuffer& start,
-                     const OwnStructure& structure, const Kinks& kinks)
+                     const OwnStructure& structure, const Bounds& bounds)
       : backend_(backend),
         takes_differences_(!structure.has_derivatives),
         gradient_share_(
             std::pow(options.gradient_tolerance.value_or(kSquaresLimits.gradient_tolerance), 2)),
         objective_share_(options.objective_tolerance),
         absolute_tolerance_(structure.absolute_tolerance),
-        box_(kinks),
-        steps_(start, structure, kinks),
+        box_(bounds),
+        steps_(start, structure, bounds),
         sizes_(structure.sizes.empty() ? to_doubles(start) : structure.sizes),
         iterate_{start},
         trial_(start),
@@ -102,7 +102,7 @@ class LevenbergMarquardt final : public Proposer {
             (doubled_ < size || ask_ != Ask::model_with_one_doubled) &&
             (triangle.empty()
                  ? ask_ == Ask::model_of_iterate
-                 : triangle.size() == (size + 1) * (size + 1) && doubts_.size() == size),
+                 : triangle.size() == (size + 1) * (size + 1) && column_errors_.size() == size),
         "squares.triangle");
     if (!triangle.empty()) model_.emplace(backend_, std::move(triangle));
   }
@@ -128,7 +128,7 @@ class LevenbergMarquardt final : public Proposer {
     visit.number("step", self.iterate_.step);
     visit.vector("squares.trial", self.trial_);
     visit.number("squares.ask", self.ask_);
-    visit.list("squares.doubts", self.doubts_);
+    visit.list("squares.doubts", self.column_errors_);
     visit.list("squares.whole", self.whole_);
     visit.list("squares.largest_norms", self.largest_norms_);
     visit.number("squares.first_objective", self.first_objective_);
@@ -186,7 +186,7 @@ class LevenbergMarquardt final : public Proposer {
     const bool is_first = !model_ || ask_ == Ask::model_of_restart;
     const bool has_moved = ask_ != Ask::model_of_iterate;
     if (is_first) largest_norms_.assign(trial_.size, 0);
-    doubts_ = noise.doubts();
+    column_errors_ = noise.column_errors();
     rounding_ = noise.rounding();
     whole_ = result.linearization->whole;
     model_ = std::move(model);
@@ -238,7 +238,8 @@ class LevenbergMarquardt final : public Proposer {
     for (std::size_t i = 0; i < damping.size(); ++i) {
       const double norm = model_->norms()[i];
       const bool is_held = box_.holds(i, value_at(iterate_.point, i), model_->gradient()[i]);
-      damping[i] = is_held || norm == 0 || doubts_[i] == 1 ? INFINITY : doubts_[i] * norm;
+      damping[i] =
+          is_held || norm == 0 || column_errors_[i] == 1 ? INFINITY : column_errors_[i] * norm;
     }
     return damping;
   }
@@ -362,7 +363,7 @@ class LevenbergMarquardt final : public Proposer {
   Iterate iterate_;
   /// These are of the iterate. `best_gain_` is that of the undamped step.
   std::optional<ResidualModel> model_;
-  std::vector<double> doubts_;
+  std::vector<double> column_errors_;
   std::vector<double> whole_;
   double rounding_ = 0;
   double best_gain_ = 0;
@@ -390,8 +391,8 @@ class LevenbergMarquardt final : public Proposer {
 std::unique_ptr<Proposer> make_levenberg_marquardt(Backend& backend, const StageOptions& options,
                                                    const ConstBuffer& start,
                                                    const OwnStructure& structure,
-                                                   const Kinks& kinks) {
-  return std::make_unique<LevenbergMarquardt>(backend, options, start, structure, kinks);
+                                                   const Bounds& bounds) {
+  return std::make_unique<LevenbergMarquardt>(backend, options, start, structure, bounds);
 }
 
 SquaresEnd SquaresEnd::of(const OptimizerState& state) {
@@ -400,9 +401,9 @@ SquaresEnd SquaresEnd::of(const OptimizerState& state) {
 }
 
 ConstBuffer saved_places(const OptimizerState& state, ConstSpan point,
-                         const OwnStructure& structure, const Kinks& kinks) {
+                         const OwnStructure& structure, const Bounds& bounds) {
   if (structure.has_derivatives) return {};
-  DifferenceSteps steps(point, structure, kinks);
+  DifferenceSteps steps(point, structure, bounds);
   bool is_central = true;
   NumberReader reader(state);
   DifferenceSteps::fields(steps, reader);

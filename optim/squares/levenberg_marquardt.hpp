@@ -9,13 +9,13 @@ namespace wolfepack {
 std::unique_ptr<Proposer> make_levenberg_marquardt(Backend& backend, const StageOptions& options,
                                                    const ConstBuffer& start,
                                                    const OwnStructure& structure,
-                                                   const Kinks& kinks);
+                                                   const Bounds& bounds);
 
 /// What its saved state knows of the iterate.
 struct SquaresEnd {
   std::vector<double> triangle;
-  /// See ColumnNoise::doubts().
-  std::vector<double> doubts;
+  /// See ColumnNoise::column_errors().
+  std::vector<double> column_errors;
   /// See Linearization::whole.
   std::vector<double> whole;
 
@@ -24,6 +24,6 @@ struct SquaresEnd {
 
 /// The Point::direction with which the saved state's Jacobian was taken.
 ConstBuffer saved_places(const OptimizerState& state, ConstSpan point,
-                         const OwnStructure& structure, const Kinks& kinks);
+                         const OwnStructure& structure, const Bounds& bounds);
 
 }  // namespace wolfepack

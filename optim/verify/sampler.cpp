@@ -65,8 +65,8 @@ Sampler::Sampler(const Problem& of, Dialogue& through, const Iterate& at, const 
       noise(rounding_of(f)),
       least_gain(kFewRoundings * noise),
       lowest{x, f},
-      l1_(vector_of(of.kinks.l1)) {
-  const Box box(of.kinks);
+      l1_(vector_of(of.bounds.l1)) {
+  const Box box(of.bounds);
   for (Index i = 0; i < x.size(); ++i) {
     lower[i] = box.lower(i);
     upper[i] = box.upper(i);

@@ -192,7 +192,7 @@ Async<Sample> fit(Sampler& sampler, Vector start, std::optional<Index> held, dou
   Vector upper = sampler.upper;
   if (held) lower[*held] = upper[*held] = reached.point[*held];
   Problem problem = sampler.problem;
-  problem.kinks = {sampler.buffer_of(lower), sampler.buffer_of(upper), problem.kinks.l1};
+  problem.bounds = {sampler.buffer_of(lower), sampler.buffer_of(upper), problem.bounds.l1};
   problem.options.gradient_tolerance = kUserLimits.gradient_tolerance;
   problem.options.objective_tolerance = 0;
   problem.own.wants_covariance = problem.own.is_saved = problem.follows_flat_lines = false;

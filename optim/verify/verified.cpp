@@ -20,7 +20,7 @@ class Verified final : public Optimizer {
  public:
   Verified(Problem problem, const ConstBuffer& start)
       : problem_(std::move(problem)),
-        method_(problem_.make(start, problem_.kinks, problem_.options)) {}
+        method_(problem_.make(start, problem_.bounds, problem_.options)) {}
 
   Query query() override { return verification_ ? dialogue_.query() : method_->query(); }
 

@@ -18,7 +18,7 @@ struct Problem {
   Backend& host;
   StageOptions options;
   OwnStructure own;
-  Kinks kinks;
+  Bounds bounds;
   ProposerMaker make;
   /// Where the run began, if it has few parameters. That can only deny a minimum.
   ConstBuffer start = {};

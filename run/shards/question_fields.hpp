@@ -20,8 +20,8 @@ void fields(Archive& archive, Field& field) {
 
 template <class Archive>
 void fields(Archive& archive, CellStyle& style) {
-  archive(style.numbers.decimal, style.numbers.certain, style.numbers.doubtful,
-          style.numbers.doubts_groups, style.date_order, style.separator, style.row_names,
+  archive(style.numbers.decimal, style.numbers.certain, style.numbers.is_ambiguous,
+          style.numbers.groups_are_ambiguous, style.date_order, style.separator, style.row_names,
           style.short_rows);
 }
 

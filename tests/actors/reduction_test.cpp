@@ -220,16 +220,16 @@ TEST(Reduction, ATightBudgetHoldsWorkersBack) {
   EXPECT_EQ(simulation.worker(2).portions + simulation.worker(3).portions, 0);
 }
 
-TEST(Reduction, ErrandsOutWithNodesKeepToTheirBudget) {
+TEST(Reduction, TasksOutWithNodesKeepToTheirBudget) {
   const auto backend = make_host_backend();
-  Reduction reduction(*backend, {.sum_bytes = 100, .errand_bytes = 1000});
+  Reduction reduction(*backend, {.sum_bytes = 100, .task_bytes = 1000});
   for (int i = 0; i < 20; ++i) reduction.add_worker({1, i > 0});
   const auto next = [] { return Pass{}; };
-  const std::vector<Assignment> out = reduction.assign_errands(next);
+  const std::vector<Assignment> out = reduction.assign_tasks(next);
   ASSERT_EQ(out.size(), 1 + 5);
-  EXPECT_TRUE(reduction.assign_errands(next).empty());
-  EXPECT_TRUE(reduction.end_errand({out[3].worker, out[3].ticket, 1, {}, {}}));
-  EXPECT_EQ(reduction.assign_errands(next).size(), 1);
+  EXPECT_TRUE(reduction.assign_tasks(next).empty());
+  EXPECT_TRUE(reduction.end_task({out[3].worker, out[3].ticket, 1, {}, {}}));
+  EXPECT_EQ(reduction.assign_tasks(next).size(), 1);
 }
 
 TEST(MergePlan, TheTrainerSendsItsOwnSumOutIfThatSavesPulls) {

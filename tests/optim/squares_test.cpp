@@ -48,8 +48,8 @@ std::vector<Values> valley_rows(const Values& x) {
 
 class SquaresTest : public testing::Test {
  protected:
-  std::unique_ptr<Proposer> method(const Values& start, const Kinks& kinks = {}) const {
-    return make_levenberg_marquardt(*host, options, owning(start), own, kinks);
+  std::unique_ptr<Proposer> method(const Values& start, const Bounds& bounds = {}) const {
+    return make_levenberg_marquardt(*host, options, owning(start), own, bounds);
   }
 
   /// Returns the evaluations that it took.

@@ -56,7 +56,7 @@ Finished run(const Function& function, const std::vector<StageOptions>& stages,
   const FunctionObjective objective(function, {-1.2, 1});
   std::optional<Checkpoint> saved;
   EngineOptions options;
-  options.crew = {{[] { return make_host_backend(); }}, make_host_backend, {}};
+  options.pool = {{[] { return make_host_backend(); }}, make_host_backend, {}};
   options.save = [&](const Checkpoint& checkpoint) { saved = checkpoint; };
   Engine engine(objective, options);
   EventQueue events;

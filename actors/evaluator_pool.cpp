@@ -1,4 +1,4 @@
-#include "actors/crew.hpp"
+#include "actors/evaluator_pool.hpp"
 
 #include <caf/all.hpp>
 
@@ -6,8 +6,8 @@
 
 namespace wolfepack {
 
-Crew::Crew(caf::actor_system& system, const Objective& objective, const CrewOptions& options,
-           bool linger)
+EvaluatorPool::EvaluatorPool(caf::actor_system& system, const Objective& objective,
+                             const PoolOptions& options, bool linger)
     : evaluators_(options.evaluators.size()),
       backend_(options.adding_backend([this](std::size_t count, const auto& body) {
         const auto loop = std::make_shared<SharedLoop>(count, body);
@@ -27,7 +27,8 @@ Crew::Crew(caf::actor_system& system, const Objective& objective, const CrewOpti
   }
 }
 
-RunAssignment Crew::make_worker(const Objective& objective, const BackendMaker& make_backend) {
+RunAssignment EvaluatorPool::make_worker(const Objective& objective,
+                                         const BackendMaker& make_backend) {
   if (!objective.parts().keeper) {
     return std::bind_front(&PortionWorker::run,
                            std::make_shared<PortionWorker>(objective, make_backend));
@@ -40,12 +41,12 @@ RunAssignment Crew::make_worker(const Objective& objective, const BackendMaker& 
   return std::bind_front(&DetachableWorker::run, detachable_.back());
 }
 
-Crew::~Crew() {
+EvaluatorPool::~EvaluatorPool() {
   for (const auto& worker : detachable_) worker->close();
   for (const auto& actor : threads_) caf::anon_send_exit(actor, caf::exit_reason::user_shutdown);
 }
 
-std::vector<Evaluator> Crew::evaluators() const {
+std::vector<Evaluator> EvaluatorPool::evaluators() const {
   return {threads_.begin(), threads_.begin() + static_cast<std::ptrdiff_t>(evaluators_)};
 }
 

@@ -7,7 +7,7 @@
 
 namespace wolfepack {
 
-enum class KinkStep : std::uint8_t {
+enum class Projection : std::uint8_t {
   /// a: the gradient. Gives the slope on the side that descends, or 0 if neither does.
   steepest,
   /// a: a direction; b: the steepest slope. A parameter leaves a kink only downhill.
@@ -22,12 +22,12 @@ enum class KinkStep : std::uint8_t {
   moved_only,
 };
 
-constexpr auto names_of(KinkStep /*tag*/) {
+constexpr auto names_of(Projection /*tag*/) {
   return words("steepest", "release", "stop", "moving_slope", "penalty_slope", "moved_only");
 }
 
-struct KinkTile {
-  KinkStep step = KinkStep::steepest;
+struct ProjectionTile {
+  Projection step = Projection::steepest;
   ConstSpan x;
   /// These five may be empty.
   ConstSpan a;
@@ -39,7 +39,7 @@ struct KinkTile {
 };
 
 template <class T>
-struct KinkValues {
+struct ProjectionValues {
   const T* x;
   const T* a;
   const T* b;
@@ -48,29 +48,29 @@ struct KinkValues {
   const T* l1;
   T* out;
 
-  static KinkValues of(const KinkTile& tile) {
+  static ProjectionValues of(const ProjectionTile& tile) {
     const auto values = [](ConstSpan span) { return span.empty() ? nullptr : span.as<T>(); };
     return {values(tile.x),     values(tile.a),  values(tile.b),  values(tile.lower),
             values(tile.upper), values(tile.l1), tile.out.as<T>()};
   }
 
-  [[gnu::always_inline]] constexpr void apply(KinkStep step, std::size_t i) const {
+  [[gnu::always_inline]] constexpr void apply(Projection step, std::size_t i) const {
     const T penalty = l1 != nullptr ? l1[i] : 0;
     const bool at_lower = lower != nullptr && x[i] <= lower[i];
     const bool at_upper = upper != nullptr && x[i] >= upper[i];
     const bool at_kink = at_lower || at_upper || (penalty > 0 && x[i] == 0);
     const T pull = x[i] > 0 ? penalty : -penalty;
     switch (step) {
-      case KinkStep::steepest:
+      case Projection::steepest:
         out[i] = steepest(a[i] + (x[i] == 0 ? penalty : pull), a[i] + pull, at_lower, at_upper);
         break;
-      case KinkStep::release:
+      case Projection::release:
         out[i] = at_kink && (b[i] == 0 || (a[i] > 0) == (b[i] > 0)) ? 0 : a[i];
         break;
-      case KinkStep::stop: out[i] = stopped(i, penalty > 0); break;
-      case KinkStep::moving_slope: out[i] = at_kink ? 0 : a[i] + pull; break;
-      case KinkStep::penalty_slope: out[i] = pull; break;
-      case KinkStep::moved_only: out[i] = at_kink && b[i] == 0 ? 0 : a[i]; break;
+      case Projection::stop: out[i] = stopped(i, penalty > 0); break;
+      case Projection::moving_slope: out[i] = at_kink ? 0 : a[i] + pull; break;
+      case Projection::penalty_slope: out[i] = pull; break;
+      case Projection::moved_only: out[i] = at_kink && b[i] == 0 ? 0 : a[i]; break;
     }
   }
 

@@ -7,14 +7,14 @@ namespace wolfepack {
 
 /// A process's evaluators, and the backend that adds their sums. They end with this object, and
 /// the actor system then waits for them.
-class Crew {
+class EvaluatorPool {
  public:
   /// With `linger`, evaluators that have a core each stay awake between messages.
-  Crew(caf::actor_system& system, const Objective& objective, const CrewOptions& options,
-       bool linger);
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew();
+  EvaluatorPool(caf::actor_system& system, const Objective& objective, const PoolOptions& options,
+                bool linger);
+  EvaluatorPool(const EvaluatorPool&) = delete;
+  EvaluatorPool& operator=(const EvaluatorPool&) = delete;
+  ~EvaluatorPool();
 
   /// The backend spreads long operations over the evaluators' threads.
   Backend& backend() { return *backend_; }
