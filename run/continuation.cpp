@@ -15,7 +15,7 @@ void fields(Archive& archive, RunEnd& end) {
   archive.field("point", end.setup.start.parameters);
   archive.field("method", end.stage.optimizer);
   archive.field("precondition", end.stage.precondition);
-  archive.field("has_bounds", end.has_bounds);
+  archive.field("has_kinks", end.has_bounds);
   archive.field("optimizer", end.optimizer);
   archive.field("constants", end.setup.start.constants);
   archive.field("baseline_loss", end.setup.baseline_loss);
