@@ -4,8 +4,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ._objective import Objective
-
 _Path = str | PathLike[str]
 
 version: str
@@ -57,14 +55,14 @@ def train_path(
 ) -> list[dict[str, Any]]: ...
 def make_certificates(folder: _Path, /) -> None: ...
 def minimize(
-    objective: Objective, start: NDArray[Any], keys: list[str], options: dict[str, Any], /
+    objective: object, start: NDArray[Any], keys: list[str], options: dict[str, Any], /
 ) -> dict[str, Any]: ...
 def least_squares(
-    objective: Objective, start: list[float], keys: list[str], options: dict[str, Any], /
+    objective: object, start: list[float], keys: list[str], options: dict[str, Any], /
 ) -> dict[str, Any]: ...
 def is_probing() -> bool: ...
 def serve(
-    objective: Objective | None,
+    objective: object,
     join: str,
     retry_seconds: float,
     objective_id: str | None,

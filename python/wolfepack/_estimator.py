@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -19,11 +18,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import _core
 from ._arguments import check_arguments, check_unmasked, keyword_of
 from ._messages import Message, keywords, report, warn
+from ._objective import Array as Array
 from ._options import RUN_OPTIONS, PathLike, assignments, thread_limit, view_of
 from ._progress import progress_options
 from ._signals import saving_on_termination
 
-Array = NDArray[Any]
 INPUT_CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -109,6 +108,9 @@ class Estimator(BaseEstimator):
         return self
 
     def _fit(self, rows: Rows) -> None:
+        raise NotImplementedError
+
+    def _outputs(self, X: Any) -> Array:
         raise NotImplementedError
 
     def _keyword_of(self, key: str) -> str | None:
@@ -239,9 +241,6 @@ class Regressor(RegressorMixin, Estimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
-    def _logits(self, X: Any) -> Array:
-        raise NotImplementedError
-
     def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Array]:
         X, y = validate_data(self, X, y, **INPUT_CHECKS, **checks)
         # With counts, NumPy sorts rather than hashes, which is several times as quick.
@@ -263,11 +262,11 @@ class Classifier(ClassifierMixin, Estimator):
         return super()._data_of(rows) | {"class_names": names}
 
     def predict(self, X: Any) -> Array:
-        guesses = best_classes(self._logits(X))
+        guesses = best_classes(self._outputs(X))
         return np.asarray(self.classes_[guesses])
 
     def predict_proba(self, X: Any) -> Array:
-        logits = self._logits(X)
+        logits = self._outputs(X)
         return np.asarray(
             expit(np.hstack([-logits, logits])) if logits.shape[1] == 1 else softmax(logits, axis=1)
         )

@@ -246,8 +246,6 @@ def curve_fit(
     `least_squares`.
     """
     check_choice("nan_policy", nan_policy, (None, "raise", "omit"))
-    if not (jac is None or callable(jac) or (isinstance(jac, str) and jac in DIFFERENCES)):
-        raise ValueError("jac must be a function, or '2-point' for differences")
     curve = Curve(f, jac, xdata, ydata, sigma)
     if rows is not None:
         curve.check_can_be_cut()
@@ -263,7 +261,7 @@ def curve_fit(
     fit = least_squares(
         curve.residuals if rows is None else curve.residuals_of_rows,
         start,
-        curve.jacobian if callable(jac) else jac or "2-point",
+        curve.jacobian if callable(jac) else "2-point" if jac is None else jac,
         bounds,
         method or "trf",
         absolute_errors=absolute_sigma,

@@ -1,86 +1,18 @@
 """Linear regressions and generalised linear models, with scikit-learn's objectives."""
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import MultiOutputMixin
 from sklearn.metrics import d2_tweedie_score
-from sklearn.utils.extmath import safe_sparse_dot
 
 from ._arguments import check_unmasked
-from ._estimator import Array, Estimator, Regressor, Rows, log
+from ._estimator import Array, Regressor, Rows
+from ._linear_model import LinearModel
+from ._logistic import LogisticRegression  # noqa: F401 (pickles of release 0.1 look for it here)
 from ._options import check_choice
-from ._shortest import shortest
-
-WEIGHT, BIAS = "layers.0.weight", "layers.0.bias"
-
-
-def _is_unpenalised(model: dict[str, Any], run: dict[str, Any]) -> bool:
-    """Whether the penalty is 0, or is lost in the rounding of the loss that the run began with."""
-    if model["l1"] or not model["l2"]:
-        return not model["l1"]
-    penalty = model["l2"] * np.square(run["weights"][WEIGHT], dtype=float).sum()
-    return bool(run["records"] and 0 < penalty < 1e-10 * abs(run["records"][0]["objective"]))
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class LinearModel(Estimator):
-    fit_intercept: bool = True
-    standard_errors: bool | None = None
-
-    def _keys(self, model: dict[str, Any], tol: float) -> dict[str, Any]:
-        if self.standard_errors and self.out is None:
-            raise ValueError("standard_errors needs out, since only the saved model shows them")
-        errors = None if self.standard_errors is None else bool(self.standard_errors)
-        # An unpenalised model that is saved is left to the library, which gives them where cheap.
-        if errors is None and (self.out is None or model.get("l2") or model.get("l1")):
-            errors = False
-        return {
-            "model": {"intercept": bool(self.fit_intercept), "l1": 0.0} | model,
-            "model.standard_errors": errors,
-            "stage": [{"max_iterations": self.max_iter or 0, "gradient_tolerance": min(tol, 1)}],
-        }
-
-    def _warm_start(self, outputs: slice = slice(None)) -> dict[str, Array]:
-        if not self.warm_start or not hasattr(self, "coef_"):
-            return {}
-        self.coef_: Any
-        self.intercept_: Any
-        coef = self.coef_.toarray() if scipy.sparse.issparse(self.coef_) else self.coef_
-        weights = np.atleast_2d(coef)
-        biases = np.resize(getattr(self, "intercept_", 0.0), len(weights)) * self.fit_intercept
-        return {WEIGHT: weights[outputs], BIAS: biases[outputs]}
-
-    def _fit_weights(
-        self, rows: Rows, keys: dict[str, Any], start: dict[str, Array]
-    ) -> tuple[Array, Array, int]:
-        """Returns a row of weights and a bias for each output, and the iterations."""
-        run = self._train(rows, keys, start)
-        found, model = run["weights"], keys["model"]
-        # A run that a limit cut short is left as it is, to be resumed.
-        if (run["success"] or run["stop_reason"] == "stalled") and _is_unpenalised(model, run):
-            X = rows.X if rows.weights is None or rows.weights.all() else rows.X[rows.weights > 0]
-            if shorter := shortest(X, found[WEIGHT], found[BIAS], model["intercept"]):
-                found = {WEIGHT: shorter[0].astype(found[WEIGHT].dtype), BIAS: shorter[1]}
-                found = self._in_precision(found, rows.X.dtype)
-                if self.out is not None:
-                    # The saved model must predict new rows as this one does.
-                    alone = {"resume": False, "overwrite": True, "listen": None, "wait_for": 0}
-                    self._run(rows, keys, start=found, on_note=log, **alone)
-        return found[WEIGHT], found[BIAS], run["iterations"]
-
-    def _in_precision(self, weights: dict[str, Array], dtype: Any) -> dict[str, Array]:
-        """Keeps float64 if the fit needed it, or if the intercept cancels large products."""
-        narrow = super()._in_precision(weights, dtype)
-        exact = np.array_equal(narrow[WEIGHT], weights[WEIGHT])
-        return narrow if exact and np.abs(weights[BIAS]).max() < 1e3 else weights
-
-    def _outputs(self, X: Any) -> Array:
-        products = safe_sparse_dot(self._new_rows(X), self.coef_.T, dense_output=True)
-        return np.asarray(products + self.intercept_)
 
 
 def _differ_in_units(targets: Array) -> bool:
@@ -266,10 +198,3 @@ class TweedieRegressor(_Generalised):
 
     def _family(self) -> tuple[float, bool]:
         return self.power, self.link == "log" or (self.link == "auto" and self.power > 0)
-
-
-def __getattr__(name: str) -> Any:
-    """Pickles of release 0.1 look for LogisticRegression here."""
-    if name != "LogisticRegression":
-        raise AttributeError(name)
-    return import_module("._logistic", __package__).LogisticRegression

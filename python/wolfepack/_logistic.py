@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _core
 from ._arguments import check_unmasked
 from ._estimator import Array, Classifier, Rows, best_classes, log, weights_of
-from ._linear import BIAS, WEIGHT, LinearModel
+from ._linear_model import BIAS, WEIGHT, LinearModel
 from ._messages import report, warn
 from ._options import check_choice, check_known
 from ._progress import progress_options
@@ -117,9 +117,6 @@ class _Logistic(Classifier, LinearModel):
         self.coef_, self.intercept_ = self._coefficients(weights, biases, l1)
         return iterations
 
-    def _logits(self, X: Any) -> Array:
-        return self._outputs(X)
-
     def sparsify(self) -> Self:
         """Stores `coef_` as a sparse matrix."""
         check_is_fitted(self)
@@ -133,7 +130,7 @@ class _Logistic(Classifier, LinearModel):
         return self
 
     def decision_function(self, X: Any) -> Array:
-        logits = self._logits(X)
+        logits = self._outputs(X)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
 

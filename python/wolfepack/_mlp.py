@@ -88,12 +88,12 @@ class MLPClassifier(SteppedNetwork, Classifier):
         return float(np.average(best_classes(outputs) == rows.labels, weights=rows.weights))
 
     def predict(self, X: Any) -> Array:
-        return (self._logits(X) > 0).astype(int) if self._is_multilabel else super().predict(X)
+        return (self._outputs(X) > 0).astype(int) if self._is_multilabel else super().predict(X)
 
     def predict_proba(self, X: Any) -> Array:
         if not self._is_multilabel:
             return super().predict_proba(X)
-        shares = expit(self._logits(X))
+        shares = expit(self._outputs(X))
         # Rounding must not make a label certain, or its log loss could be infinite.
         limits = np.finfo(shares.dtype)
         return np.asarray(shares.clip(limits.tiny, 1 - limits.eps))
@@ -130,4 +130,4 @@ class MLPRegressor(MultiOutputMixin, SteppedNetwork, Regressor):
         return float(r2_score(rows.labels, self._values(outputs), sample_weight=rows.weights))
 
     def predict(self, X: Any) -> Array:
-        return self._values(self._logits(X))
+        return self._values(self._outputs(X))

@@ -206,5 +206,5 @@ class Network(Estimator):
             values = _ACTIVATIONS[self.activation][1](values) @ coef + intercept
         return np.asarray(values)
 
-    def _logits(self, X: Any) -> Array:
+    def _outputs(self, X: Any) -> Array:
         return self._forward(self._new_rows(X))
