@@ -195,9 +195,9 @@ def minimize(
     found = launch.run(
         lambda keys, given: _core.minimize(objective, start, keys, given), start.size
     )
-    if "lower" in own and not has_gradient and found["gradient"] is not None:
+    if box and not has_gradient and found["gradient"] is not None:
         # Differences cannot measure the slope of a parameter that is fixed.
-        found["gradient"][np.equal(own["lower"], own["upper"])] = np.nan
+        found["gradient"][np.equal(box["lower"], box["upper"])] = np.nan
     result = _finished(found, optimizer)
     if not errors:
         del result["covariance"], result["at_bound"], result["undetermined"]
