@@ -18,16 +18,16 @@ include(cmake/settings.cmake)
 include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
 
-foreach(folder core losses kernels data optim model job serialization actors training report run cli)
+foreach(folder core losses kernels data optim model linear job serialization actors training report api cli)
   add_subdirectory(${folder})
 endforeach()
 
 # Shared, so that its users need none of its dependencies' headers or CMake files.
-add_library(wolfepack SHARED $<TARGET_OBJECTS:wolfepack_run>)
+add_library(wolfepack SHARED $<TARGET_OBJECTS:wolfepack_api>)
 add_library(wolfepack::wolfepack ALIAS wolfepack)
 target_include_directories(wolfepack INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(wolfepack INTERFACE cxx_std_20)
-target_link_libraries(wolfepack PRIVATE wolfepack_run)
+target_link_libraries(wolfepack PRIVATE wolfepack_api)
 target_link_options(wolfepack PRIVATE
   LINKER:--no-undefined,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(wolfepack PROPERTIES

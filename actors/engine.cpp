@@ -42,7 +42,7 @@ void Admission::expect_back(const std::vector<WorkerSummary>& workers) {
 }
 
 struct Engine::Actors {
-  Actors(const Objective& objective, const EngineOptions& all)
+  Actors(const Summand& objective, const EngineOptions& all)
       : options(all),
         parts(objective.parts()),
         config(Threads::own, all.admission.has_value()),
@@ -94,7 +94,7 @@ struct Engine::Actors {
   std::optional<Reception> reception;
 };
 
-Engine::Engine(const Objective& objective, const EngineOptions& options)
+Engine::Engine(const Summand& objective, const EngineOptions& options)
     : actors_(options.is_solo ? nullptr : std::make_unique<Actors>(objective, options)),
       solo_(options.is_solo ? std::make_unique<Solo>(objective, options) : nullptr) {}
 

@@ -69,7 +69,7 @@ class Solo;
 /// The actors of one run. With node.hpp, this is all that other folders see of CAF.
 class Engine {
  public:
-  Engine(const Objective& objective, const EngineOptions& options);
+  Engine(const Summand& objective, const EngineOptions& options);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();

@@ -6,7 +6,7 @@
 
 namespace wolfepack {
 
-EvaluatorPool::EvaluatorPool(caf::actor_system& system, const Objective& objective,
+EvaluatorPool::EvaluatorPool(caf::actor_system& system, const Summand& objective,
                              const PoolOptions& options, bool linger)
     : evaluators_(options.evaluators.size()),
       backend_(options.adding_backend([this](std::size_t count, const auto& body) {
@@ -27,7 +27,7 @@ EvaluatorPool::EvaluatorPool(caf::actor_system& system, const Objective& objecti
   }
 }
 
-RunAssignment EvaluatorPool::make_worker(const Objective& objective,
+RunAssignment EvaluatorPool::make_worker(const Summand& objective,
                                          const BackendMaker& make_backend) {
   if (!objective.parts().keeper) {
     return std::bind_front(&PortionWorker::run,

@@ -10,7 +10,7 @@ namespace wolfepack {
 class EvaluatorPool {
  public:
   /// With `linger`, evaluators that have a core each stay awake between messages.
-  EvaluatorPool(caf::actor_system& system, const Objective& objective, const PoolOptions& options,
+  EvaluatorPool(caf::actor_system& system, const Summand& objective, const PoolOptions& options,
                 bool linger);
   EvaluatorPool(const EvaluatorPool&) = delete;
   EvaluatorPool& operator=(const EvaluatorPool&) = delete;
@@ -21,7 +21,7 @@ class EvaluatorPool {
   std::vector<Evaluator> evaluators() const;
 
  private:
-  RunAssignment make_worker(const Objective& objective, const BackendMaker& make_backend);
+  RunAssignment make_worker(const Summand& objective, const BackendMaker& make_backend);
 
   std::size_t evaluators_;
   /// The evaluators, or in a process that has none, actors that only help with vector work.

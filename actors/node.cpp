@@ -187,11 +187,12 @@ class TrainerConnection {
     }
     if (const auto* order = std::get_if<Abandon>(&letter)) return foreman.abandon(order->ticket);
     if (!std::holds_alternative<Work>(letter)) fail("the trainer sent a letter out of turn");
-    auto [assignment, same_parameters, same_constants] = std::get<Work>(letter);
-    Point& point = assignment.pass.point;
-    if (same_parameters) point.parameters = point_.parameters;
-    if (same_constants) point.constants = point_.constants;
-    point_ = point;
+    auto [assignment, is_same] = std::get<Work>(letter);
+    for (std::size_t i = 0; i < kPassBuffers; ++i) {
+      ConstBuffer& buffer = *buffers_of(assignment.pass).at(i);
+      if (!is_same.at(i)) received_.at(i) = buffer;
+      buffer = received_.at(i);
+    }
     return foreman.take(assignment, clock_.seconds());
   }
 
@@ -206,7 +207,7 @@ class TrainerConnection {
   Link link_;
   bool shares_memory_ = false;
   /// The last point that was sent, whose unchanged vectors the trainer does not send again.
-  Point point_;
+  std::array<ConstBuffer, kPassBuffers> received_;
   Stopwatch clock_;
 };
 

@@ -15,7 +15,7 @@ struct TrainerLine {
 };
 
 struct PreparedNode {
-  std::shared_ptr<const Objective> objective;
+  std::shared_ptr<const Summand> objective;
   PoolOptions pool;
   std::vector<std::string> kernel_paths;
   /// See Ready.

@@ -150,7 +150,8 @@ class ReducerState {
   }
 
   void finish_pass() {
-    const Request request = reduction_.request();
+    Request request = reduction_.request();
+    request.kind.buffers = {};  // The program may then overwrite them in place.
     Sum total = std::move(reduction_.take().at(0).sum);
     end_pass(&total);
     observe(request, std::move(total));

@@ -4,7 +4,7 @@
 
 namespace wolfepack {
 
-Solo::Solo(const Objective& objective, const EngineOptions& options)
+Solo::Solo(const Summand& objective, const EngineOptions& options)
     : save_(options.save),
       roster_(options.roster),
       roster_entry_(roster_->enrol("trainer", 1, kNoLink)),

@@ -9,7 +9,7 @@ namespace wolfepack {
 /// actors and passing messages would cost a small run more than its work does.
 class Solo {
  public:
-  Solo(const Objective& objective, const EngineOptions& options);
+  Solo(const Summand& objective, const EngineOptions& options);
 
   Backend& backend() { return *backend_; }
   /// As Engine::run(), but it returns the failure.

@@ -2,7 +2,7 @@ add_executable(bench_rounds rounds.cpp)
 target_link_libraries(bench_rounds PRIVATE wolfepack_actors benchmark::benchmark_main)
 
 add_executable(bench_step step.cpp)
-target_link_libraries(bench_step PRIVATE wolfepack_run)
+target_link_libraries(bench_step PRIVATE wolfepack_api)
 
 add_executable(bench_transfer transfer.cpp)
 target_link_libraries(bench_transfer PRIVATE wolfepack_actors)
@@ -12,4 +12,4 @@ target_link_libraries(bench_gemm
   PRIVATE wolfepack_kernels benchmark::benchmark_main OpenBLAS::openblas oneDNN::dnnl)
 
 add_executable(bench_fit fit.cpp)
-target_link_libraries(bench_fit PRIVATE wolfepack_run Ceres::ceres)
+target_link_libraries(bench_fit PRIVATE wolfepack_api Ceres::ceres)

@@ -22,9 +22,9 @@ class EmptyObjective final : public Objective {
   std::unique_ptr<Preparation> prepare() const override { return start_at(make_vector()); }
   double loss(const Sum& total) const override { return total.scalar(0); }
 
-  Evaluation finish(Backend& /*backend*/, RequestKind /*kind*/, const Point& /*point*/,
-                    const Sum& total) const override {
-    return {loss(total), {}};
+  Answer finish(Backend& /*backend*/, const RequestKind& /*kind*/, const Point& /*point*/,
+                const Sum& total) const override {
+    return Answer(loss(total));
   }
 
   std::unique_ptr<Replica> make_replica(Backend& /*backend*/) const override {

@@ -12,7 +12,7 @@
 #include "bench/empty_objective.hpp"
 #include "core/host.hpp"
 #include "optim/quasi_newton.hpp"
-#include "run/devices.hpp"
+#include "placement/devices.hpp"
 
 namespace wolfepack {
 namespace {
@@ -40,7 +40,7 @@ double median_step_seconds(Backend& backend, std::size_t size, std::uint64_t his
     const double objective = dot(backend, point, gradient) / 2;
 
     const Stopwatch observing;
-    const bool accepted = optimizer->observe({objective, gradient});
+    const bool accepted = optimizer->observe(Answer::to<GradientRequest>(objective, gradient));
     backend.wait();
     seconds += observing.seconds();
     if (accepted) steps.push_back(std::exchange(seconds, 0));

@@ -4,5 +4,5 @@ add_executable(wolfepack_cli
   train.cpp)
 set_target_properties(wolfepack_cli PROPERTIES OUTPUT_NAME wolfepack)
 
-target_link_libraries(wolfepack_cli PRIVATE wolfepack_run CLI11::CLI11)
+target_link_libraries(wolfepack_cli PRIVATE wolfepack_api CLI11::CLI11)
 set_source_files_properties(last_resort.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -6,8 +6,8 @@
 #include "cli/commands.hpp"
 #include "cli/csv.hpp"
 #include "cli/output.hpp"
-#include "model/linear/coefficients.hpp"
-#include "run/run_folder.hpp"
+#include "linear/inference/coefficients.hpp"
+#include "run_folder/run_folder.hpp"
 #include "serialization/model_file.hpp"
 
 namespace wolfepack::cli {

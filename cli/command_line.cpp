@@ -8,7 +8,7 @@
 #include "cli/output.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "run/devices.hpp"
+#include "placement/devices.hpp"
 #include "wolfepack/version.hpp"
 
 namespace wolfepack::cli {

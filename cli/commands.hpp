@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "run/data_access.hpp"
+#include "loading/data_access.hpp"
 #include "wolfepack/node.hpp"
 #include "wolfepack/train.hpp"
 

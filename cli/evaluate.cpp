@@ -1,8 +1,8 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "placement/devices.hpp"
 #include "report/json.hpp"
-#include "run/devices.hpp"
-#include "run/run_folder.hpp"
+#include "run_folder/run_folder.hpp"
 #include "serialization/model_file.hpp"
 
 namespace wolfepack::cli {

@@ -6,7 +6,7 @@
 #include "core/hash.hpp"
 #include "data/array/array.hpp"
 #include "report/json.hpp"
-#include "run/run_folder.hpp"
+#include "run_folder/run_folder.hpp"
 #include "serialization/export/exports.hpp"
 #include "serialization/model_file.hpp"
 #include "serialization/sealed_file.hpp"

@@ -7,8 +7,8 @@
 #include "cli/output.hpp"
 #include "core/errors.hpp"
 #include "model/predictor.hpp"
-#include "run/devices.hpp"
-#include "run/run_folder.hpp"
+#include "placement/devices.hpp"
+#include "run_folder/run_folder.hpp"
 #include "serialization/model_file.hpp"
 
 namespace wolfepack::cli {

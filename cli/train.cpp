@@ -11,7 +11,7 @@
 #include "core/text.hpp"
 #include "job/file.hpp"
 #include "losses/loss.hpp"
-#include "run/run_folder.hpp"
+#include "run_folder/run_folder.hpp"
 
 namespace wolfepack::cli {
 namespace {

@@ -23,7 +23,7 @@ std::unique_ptr<Preparation> start_at(ConstBuffer parameters) {
   return std::make_unique<FixedStart>(std::move(parameters));
 }
 
-Request Objective::portion_of(const Pass& pass, std::uint64_t portion) const {
+Request Summand::portion_of(const Pass& pass, std::uint64_t portion) const {
   Request request = pass.request;
   request.positions = request.positions.part(portion, pass.portions);
   return request;

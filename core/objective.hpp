@@ -7,7 +7,6 @@
 #include <string>
 
 #include "core/embedding_table.hpp"
-#include "core/hessian.hpp"
 #include "core/request.hpp"
 #include "core/scaling.hpp"
 #include "core/sum.hpp"
@@ -17,6 +16,7 @@
 namespace wolfepack {
 
 class Backend;
+class Solver;
 
 /// Set when nobody wants the answer any more.
 using CancelFlag = std::atomic<bool>;
@@ -26,60 +26,10 @@ class Replica {
  public:
   virtual ~Replica() = default;
 
-  /// Sums the request's rows. The bits depend only on the point, the request's rows and step, and
+  /// Sums the request's rows. The bits depend only on the point, the request's kind and rows, and
   /// the kernel path. Returns nothing if it saw `cancel`, which it checks between tiles.
   virtual std::optional<Sum> sum(const Request& request, const Point& point,
                                  const CancelFlag& cancel) = 0;
-};
-
-/// A sum of squares near a point, where its residuals are about r + J s for a step s.
-struct Linearization {
-  /// R of [J r] = Q R, row by row. Its side is one more than the number of parameters.
-  std::vector<double> triangle;
-  /// From central differences: the norm of the residuals' second derivative in each parameter.
-  std::vector<double> bends;
-  /// If all the residuals come at once: r, and then J row by row.
-  std::vector<double> whole;
-};
-
-/// The answer to an optimiser's query. Which members are set follows from the query's kind.
-struct Evaluation {
-  double objective = 0;
-  ConstBuffer gradient;
-  /// Set if the point had Point::embedding_rows. `objective` and `gradient` then leave the
-  /// embedding table out, and its gradient is `embedding_scale` times these rows, with no penalty.
-  SparseRows embedding_rows = {};
-  double embedding_scale = 1;
-  /// How many rows of data the request covered.
-  std::uint64_t batch_rows = 0;
-  /// How many steps the optimiser has taken since it asked for this batch.
-  std::uint64_t staleness = 0;
-  /// - For RequestKind::step_statistics: what the GlobalStep takes.
-  /// - For RequestKind::information: each output's weighted sum of the squares of Pearson's
-  ///   residuals, on the host.
-  /// - For a batch, if some parameters are running statistics: a vector that lines up with the last
-  ///   parameters. At each running statistic's place is the batch's own value, times its rows.
-  ConstBuffer statistics = {};
-
-  // The curvature includes the L2 penalty's. A parameter that is held fixed has a gradient of 0,
-  // and is cut off from the others.
-
-  /// For RequestKind::curvature_matrix and RequestKind::information.
-  std::shared_ptr<const Hessian> hessian = nullptr;
-  /// The Hessian's diagonal: for RequestKind::curvature_matrix and RequestKind::curvature_diagonal.
-  ConstBuffer diagonal = {};
-  /// For RequestKind::curvature_diagonal: how far above its minimum the objective can be at most,
-  /// by the strength of its penalties. It is infinite if they prove nothing.
-  std::function<double()> gap_bound = {};
-  /// For RequestKind::curvature_product.
-  ConstBuffer product = {};
-
-  /// For RequestKind::neighbours and RequestKind::losses: the objective at each place.
-  std::vector<double> neighbours = {};
-  /// For RequestKind::linearization.
-  std::shared_ptr<const Linearization> linearization = nullptr;
-  /// At how many points the objective was computed.
-  std::uint64_t calls = 1;
 };
 
 /// What an objective derives from its data before training. Its buffers are on the host.
@@ -134,42 +84,8 @@ struct Bounds {
   bool empty() const { return lower.empty() && upper.empty() && l1.empty(); }
 };
 
-/// Turns the total of a RequestKind::step_statistics pass into the next parameters, as in EM.
+/// Turns the total of a StepStatisticsRequest into the next parameters, as in EM.
 using GlobalStep = std::function<void(ConstSpan statistics, Span parameters)>;
-
-/// What a convex linear model tells its solver. Such an objective answers requests for curvature.
-struct ConvexStructure {
-  /// The parameters end with this many biases.
-  std::uint64_t outputs = 1;
-  /// If the input is sparse, the parameters start with a row of `outputs` weights for each feature.
-  std::uint64_t sparse_features = 0;
-  /// Whether the whole Hessian is cheap enough to form and factor.
-  bool forms_matrix = false;
-  /// The iterations of L-BFGS that are worth trying before Newton's method.
-  std::uint64_t quasi_newton_iterations = 0;
-  /// Whether products in f32 are the faster, since the data needs no converting.
-  bool has_narrow_products = false;
-  /// Whether adding one number to all the biases changes nothing, as under a softmax.
-  bool biases_shift_freely = false;
-  /// Whether a row's curvature can fade without limit as its output moves, as an exponential does.
-  bool curvature_fades = false;
-  /// Whether the loss heeds Request::smoothing.
-  bool takes_smoothing = false;
-  /// Whether the objective can fall below 0, as under the Poisson loss.
-  bool can_be_negative = false;
-  double l2 = 0;
-  /// The usual size of a sparse value, or 0.
-  double typical_value = 0;
-  /// Says which form of Newton's method follows from all this, in a few words.
-  std::string description;
-  /// The most portions for RequestKind::information, or 0 if its matrix is too large to hold.
-  std::uint64_t information_portions = 0;
-  /// Whether standard errors cost so little that they are computed unasked.
-  bool information_is_cheap = false;
-  /// Whether it is one of several runs that differ only in their penalties, each from where the
-  /// last ended. The sums for one's last Hessian then serve for the next one's first.
-  bool shares_passes = false;
-};
 
 /// What an objective of the user's own tells its optimiser. It computes on the host.
 struct OwnStructure {
@@ -182,7 +98,7 @@ struct OwnStructure {
   std::vector<double> least_steps = {};
   /// The same, as a share of the parameter's size wherever it is.
   std::vector<double> least_relative_steps = {};
-  /// Whether it is a sum of squares, and so answers RequestKind::linearization.
+  /// Whether it is a sum of squares, and so serves a LinearizationRequest.
   bool is_squares = false;
   /// Whether the whole Hessian must be measured at the minimum, however large it is.
   bool wants_covariance = false;
@@ -194,7 +110,7 @@ enum class ParameterRole : std::uint8_t {
   weight,
   /// Such as a bias or a frozen weight, which weight decay leaves alone.
   other,
-  /// A running statistic. It has no gradient, and follows Evaluation::statistics.
+  /// A running statistic. It has no gradient, and follows BatchRequest::Result::running.
   running,
 };
 
@@ -209,7 +125,8 @@ struct ObjectiveParts {
   std::function<Bounds(const ConstBuffer& constants)> bounds = {};
   EmbeddingTable embedding = {};
   GlobalStep global_step = {};
-  std::optional<ConvexStructure> convex = std::nullopt;
+  /// It lasts as long as the objective.
+  const Solver* solver = nullptr;
   /// They cover the parameters in order, and an embedding table has one to itself. With none, all
   /// are weights.
   std::vector<ParameterRun> roles = {};
@@ -233,12 +150,18 @@ struct Dimensions {
   /// If not 0, the rows lie in this many shards, and a worker may have only some of those. Each
   /// pass then has the same number of portions for each shard, shard after shard.
   std::uint64_t shards = 0;
+
+  /// About as many portions as are wanted, in a number that suits the shards.
+  std::uint64_t portions_near(std::uint64_t wanted) const {
+    return shards == 0 ? wanted : std::max<std::uint64_t>(wanted / shards, 1) * shards;
+  }
 };
 
-/// A sum over rows. An objective never changes, so all threads share one.
-class Objective {
+/// What workers add up over rows, which is all that the actors know of an objective. It never
+/// changes during a run, so all threads share one.
+class Summand {
  public:
-  virtual ~Objective() = default;
+  virtual ~Summand() = default;
 
   DType type() const { return dimensions().type; }
   std::uint64_t parameter_count() const { return dimensions().parameters; }
@@ -253,14 +176,24 @@ class Objective {
   /// What one portion of a pass asks of a replica. By default it is a near-equal part of the rows.
   virtual Request portion_of(const Pass& pass, std::uint64_t portion) const;
 
-  /// These two may refer to the objective, which must outlive them.
-  virtual std::unique_ptr<Preparation> prepare() const = 0;
+  /// It may refer to this object, which must outlive it.
   virtual std::unique_ptr<Replica> make_replica(Backend& backend) const = 0;
+};
+
+/// A sum over rows, with what the trainer needs to minimise it.
+class Objective : public Summand {
+ public:
+  /// It may refer to the objective, which must outlive it.
+  virtual std::unique_ptr<Preparation> prepare() const = 0;
 
   /// Turns the total of a request into its answer: takes the mean, and adds the penalty. The point
   /// and the total are on the backend's device, but the total's scalars may be on the host.
-  virtual Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
-                            const Sum& total) const = 0;
+  virtual Answer finish(Backend& backend, const RequestKind& kind, const Point& point,
+                        const Sum& total) const = 0;
+  /// The total that a pass would give, bit for bit, if it is left from an earlier one.
+  virtual std::optional<Sum> known_total(Backend& /*backend*/, const Pass& /*pass*/) const {
+    return std::nullopt;
+  }
 
   /// The mean loss, with no penalty, from the total of a loss or gradient request, on the host.
   virtual double loss(const Sum& total) const = 0;

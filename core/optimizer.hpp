@@ -51,17 +51,13 @@ struct Iterate {
 
 /// What an optimiser needs to know next.
 struct Query {
-  RequestKind kind = RequestKind::gradient;
+  RequestKind kind;
   /// Without the embedding table, if the optimiser owns one.
   ConstBuffer point;
-  /// See Point::direction, Point::working_set and Request::smoothing.
-  ConstBuffer direction = {};
-  ConstBuffer working_set = {};
-  double smoothing = 0;
   /// If not empty, a batch is computed here instead: where `point` is expected to have gone by the
   /// time that the answer comes.
   ConstBuffer forecast = {};
-  /// See Request::is_probe.
+  /// See Point::is_probe.
   bool is_probe = false;
 };
 
@@ -75,7 +71,7 @@ class Optimizer {
   /// It may be called only while stop() is empty, and stays the same until observe().
   virtual Query query() = 0;
   /// Takes the answer to query(). Returns true if there is a new iterate.
-  virtual bool observe(const Evaluation& result) = 0;
+  virtual bool observe(const Answer& answer) = 0;
   virtual const Iterate& iterate() const = 0;
   /// Why it goes no further. It depends only on the saved state and the options.
   virtual std::optional<Stop> stop() const = 0;
@@ -90,6 +86,28 @@ class Optimizer {
 
   /// Null unless it updates the objective's embedding table in place.
   virtual EmbeddingOwner* embedding_owner() { return nullptr; }
+};
+
+/// Where a Solver starts. Its buffers are on the backend's device.
+struct SolverStart {
+  Backend& backend;
+  const StageOptions& stage;
+  const Setup& setup;
+  ConstBuffer point;
+  /// See Bounds::l1.
+  ConstBuffer l1;
+  /// Makes the general method that the stage names.
+  std::function<std::unique_ptr<Optimizer>(const ConstBuffer& point)> make_general;
+};
+
+/// A full-batch method that an objective brings along, since it suits it better than a general one.
+class Solver {
+ public:
+  virtual ~Solver() = default;
+
+  virtual std::unique_ptr<Optimizer> make_optimizer(const SolverStart& start) const = 0;
+  /// The most values of the objective's type that it holds at once, given the general method's.
+  virtual std::uint64_t values_held(const StageOptions& stage, std::uint64_t of_general) const = 0;
 };
 
 }  // namespace wolfepack

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <any>
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <tuple>
 
 #include "core/buffer.hpp"
 #include "core/names.hpp"
@@ -10,30 +15,145 @@
 
 namespace wolfepack {
 
-enum class RequestKind : std::uint8_t {
-  /// The loss and its gradient.
-  gradient,
-  loss,
-  /// Moments of the data, which a Preparation asks for. They need no parameters.
-  data_statistics,
-  /// The loss, and what a GlobalStep makes the next parameters from.
-  step_statistics,
-  /// The loss, its gradient and the whole Hessian.
-  curvature_matrix,
-  /// The loss, its gradient and the Hessian's diagonal.
-  curvature_diagonal,
-  /// The Hessian times Point::direction.
-  curvature_product,
-  /// The expected Hessian and the squares of Pearson's residuals, which give standard errors.
-  information,
-  /// The loss at the point, and with each parameter in turn moved to two places that
-  /// Point::direction lists. A place that is the parameter's own is skipped.
-  neighbours,
-  /// A sum of squares, with the triangular factor of its Jacobian and residuals. If the Jacobian
-  /// comes from differences, their places are given as for `neighbours`.
-  linearization,
-  /// The loss at each of the whole points that Point::direction lists, one after another.
-  losses,
+/// What a pass computes, in a form that can be scheduled and sent without being understood.
+///
+/// It is made from a struct that lies beside the code that serves it. Such a struct has a `kName`,
+/// may have a `Result` for its Answer, and lists any members in `members()`. Those are numbers and
+/// buffers.
+struct RequestKind {
+  template <class Kind>
+  requires requires { Kind::kName; }
+  RequestKind(Kind kind) : name(Kind::kName) {  // NOLINT(google-explicit-constructor)
+    pair_up(kind, *this, []<class T, class Slot>(T& member, Slot& slot) {
+      if constexpr (std::same_as<T, double>) {
+        slot = std::bit_cast<Slot>(member);
+      } else {
+        slot = static_cast<Slot>(member);
+      }
+    });
+  }
+
+  template <class Kind>
+  bool is() const {
+    return name == Kind::kName;
+  }
+
+  /// Empty if it is of another kind.
+  template <class Kind>
+  std::optional<Kind> as() const {
+    if (!is<Kind>()) return std::nullopt;
+    Kind kind;
+    pair_up(kind, *this, []<class T>(T& member, const auto& slot) {
+      if constexpr (std::same_as<T, double>) {
+        member = std::bit_cast<T>(slot);
+      } else {
+        member = static_cast<T>(slot);
+      }
+    });
+    return kind;
+  }
+
+  std::string name;
+  std::array<std::uint64_t, 8> numbers = {};
+  std::array<ConstBuffer, 2> buffers = {};
+
+ private:
+  /// Calls `visit` with each member of the kind, and the slot that holds it.
+  template <class Kind, class Self, class Visitor>
+  static void pair_up(Kind& kind, Self& self, const Visitor& visit) {
+    if constexpr (!std::is_empty_v<Kind>) {
+      std::size_t number = 0;
+      std::size_t buffer = 0;
+      const auto next = [&]<class T>(T& member) {
+        if constexpr (std::same_as<T, ConstBuffer>) {
+          visit(member, self.buffers.at(buffer++));
+        } else {
+          visit(member, self.numbers.at(number++));
+        }
+      };
+      std::apply([&](auto&... members) { (next(members), ...); }, kind.members());
+    }
+  }
+};
+
+/// The objective at a request's point, and the `Result` of its kind.
+class Answer {
+ public:
+  explicit Answer(double value) : objective(value) {}
+
+  template <class Kind>
+  static Answer to(double objective, typename Kind::Result result, std::uint64_t calls = 1) {
+    Answer answer(objective);
+    answer.calls = calls;
+    answer.result_ = std::move(result);
+    return answer;
+  }
+
+  template <class Kind>
+  const typename Kind::Result& of() const {
+    return std::any_cast<const typename Kind::Result&>(result_);
+  }
+  template <class Kind>
+  typename Kind::Result& of() {
+    return std::any_cast<typename Kind::Result&>(result_);
+  }
+
+  double objective;
+  /// At how many points the objective was computed.
+  std::uint64_t calls = 1;
+
+ private:
+  std::any result_;
+};
+
+// Every objective serves the next three kinds, if it has a gradient.
+
+struct LossRequest {
+  static constexpr std::string_view kName = "loss";
+};
+
+struct GradientRequest {
+  static constexpr std::string_view kName = "gradient";
+  using Result = ConstBuffer;
+};
+
+/// The gradient of a stochastic stage's batch.
+struct BatchRequest {
+  static constexpr std::string_view kName = "batch";
+
+  struct Result {
+    ConstBuffer gradient;
+    /// Set if the point had Point::embedding_rows. The objective and `gradient` then leave the
+    /// embedding table out, and its gradient is `embedding_scale` times these rows, with no
+    /// penalty.
+    SparseRows embedding_rows = {};
+    double embedding_scale = 1;
+    std::uint64_t rows = 0;
+    /// How many steps the optimiser has taken since it asked for this batch.
+    std::uint64_t staleness = 0;
+    /// If some parameters are running statistics, this lines up with the last parameters. At each
+    /// running statistic's place is the batch's own value, times its rows.
+    ConstBuffer running = {};
+  };
+
+  /// How many batches of the epoch had been applied when this one was asked for.
+  std::uint64_t step = 0;
+  /// Keys the random numbers, with each row's position. 0 turns dropout off.
+  std::uint64_t noise = 0;
+  /// How many steps of SGD the worker takes by itself, and their rate; see model/local_steps.hpp.
+  std::uint64_t local_steps = 1;
+  double local_rate = 0;
+  /// In a portion: batch norm takes its statistics over groups of this many rows, from the first
+  /// position on. With 0 it uses its running statistics.
+  std::uint64_t group_rows = 0;
+  /// For an objective that sums only runs of rows: the rows of a whole batch, and how many runs it
+  /// is drawn in. With 0 the positions are the rows themselves.
+  std::uint64_t whole_rows = 0;
+  std::uint64_t runs = 0;
+
+  auto members() {
+    return std::tie(step, noise, local_steps, local_rate, group_rows, whole_rows, runs);
+  }
 };
 
 enum class Split : std::uint8_t {
@@ -43,79 +163,35 @@ enum class Split : std::uint8_t {
   train_without_outliers,
 };
 
-constexpr auto names_of(RequestKind /*tag*/) {
-  return words("gradient", "loss", "data_statistics", "step_statistics", "curvature_matrix",
-               "curvature_diagonal", "curvature_product", "information", "neighbours",
-               "linearization", "losses");
-}
-
 constexpr auto names_of(Split /*tag*/) {
   return words("train", "validation", "train_without_outliers");
 }
 
-/// These may be asked at a point in f64, whatever the objective's type.
-constexpr bool is_curvature(RequestKind kind) {
-  return kind >= RequestKind::curvature_matrix && kind <= RequestKind::information;
-}
-constexpr bool forms_hessian(RequestKind kind) {
-  return kind == RequestKind::curvature_matrix || kind == RequestKind::information;
-}
-
-/// Asks for a sum over rows. Full passes, mini-batches, validation and the inputs' statistics are
-/// all requests.
+/// Asks for a sum over some rows.
 struct Request {
-  RequestKind kind = RequestKind::gradient;
-  /// For RequestKind::data_statistics, which of the objective's statistics.
-  std::uint32_t topic = 0;
+  RequestKind kind = GradientRequest{};
   Split split = Split::train;
-  /// Counts this process's passes, so that a late answer can be recognised.
-  std::uint64_t round = 0;
-  /// How many batches of the epoch had been applied when this one was asked for.
-  std::uint64_t step = 0;
-  /// Names the Point. A replica that has seen this version may keep what it derived from it.
-  std::uint64_t version = 0;
-  RowOrder order;
-  Range positions;
-  /// Keys the random numbers, with each row's position. 0 turns dropout off.
-  std::uint64_t noise = 0;
-  /// How many steps of SGD the worker takes by itself, and their rate; see optim/local_steps.hpp.
-  std::uint64_t local_steps = 1;
-  double local_rate = 0;
-  /// See LossTile::smoothing.
-  double smoothing = 0;
-  /// Requests for curvature that have the same number are about the same Hessian, so a replica may
-  /// keep its rows' curvatures from one to the next.
-  std::uint64_t matrix_number = 0;
+  RowOrder order = {};
+  Range positions = {};
   /// In a portion's request: the shard within which its positions count.
   std::uint64_t shard = 0;
-  /// In a batch's portion: batch norm takes its statistics over groups of this many rows, from the
-  /// first position on. With 0 it uses its running statistics.
-  std::uint64_t group_rows = 0;
-  /// For a batch of an objective that sums only runs of rows: the rows of a whole batch, and how
-  /// many runs it is drawn in. With 0 the positions are the rows themselves.
-  std::uint64_t batch_rows = 0;
-  std::uint64_t batch_runs = 0;
-  /// Whether the verifier is looking far from any point that an optimiser has asked for. A user's
-  /// function that throws there is taken to be undefined.
-  bool is_probe = false;
+  /// Counts this process's passes, so that a late answer can be recognised. A replica may keep what
+  /// it has derived from a round's point.
+  std::uint64_t round = 0;
 };
 
 /// Where a request is evaluated.
 struct Point {
-  /// All of them, unless `embedding_rows` is set.
+  /// All of them, unless `embedding_rows` is set. Empty if the request is about the data alone.
   ConstBuffer parameters;
   /// What the objective needs but does not train, such as the inputs' centres. In f64.
   ConstBuffer constants;
   /// If set, the rows of the embedding table that the request touches. `parameters` then holds
   /// only what follows that table.
   std::optional<SparseRows> embedding_rows = std::nullopt;
-  /// The vector of a RequestKind::curvature_product. The product has its type and size. For
-  /// RequestKind::neighbours it has two places for each parameter, and for RequestKind::losses it
-  /// has whole points.
-  ConstBuffer direction = {};
-  /// If not empty, the direction and the product have weights for only these sparse features, and
-  /// then the biases. They are u32, ascending and on the host.
-  ConstBuffer working_set = {};
+  /// Whether the verifier is looking far from any point that an optimiser has asked for. A user's
+  /// function that throws there is taken to be undefined.
+  bool is_probe = false;
 };
 
 inline constexpr std::uint64_t kMostPortions = 65536;
@@ -128,6 +204,16 @@ struct Pass {
   Request request;
   Point point;
   std::uint64_t portions = 1;
+  /// Whether its total is used on the device, so that the host may run ahead of a GPU.
+  bool is_pipelined = false;
 };
+
+/// The buffers of a pass that may be large, and so are worth relaying or not sending twice.
+template <class AnyPass>
+auto buffers_of(AnyPass& pass) {
+  auto& own = pass.request.kind.buffers;
+  return std::array{&pass.point.parameters, &pass.point.constants, &own.front(), &own.back()};
+}
+inline constexpr std::size_t kPassBuffers = 4;
 
 }  // namespace wolfepack

@@ -5,7 +5,6 @@
 #include <map>
 #include <utility>
 
-#include "model/linear/coefficients.hpp"
 #include "model/predictor.hpp"
 #include "model/row_values.hpp"
 
@@ -197,29 +196,6 @@ Diagnostics diagnose(const TrainedModel& model, const std::vector<SampledOutputs
       examiner.add(labels, row, std::span(sample.outputs).subspan(row * width, width));
   }
   return examiner.finish();
-}
-
-std::vector<ShownCoefficient> largest_coefficients(const TrainedModel& model) {
-  constexpr std::size_t kMostShown = 20;
-  if (!model.architecture.hidden.empty()) return {};
-  const auto& columns = model.schema.columns;
-  const auto step_of = [&](const Estimate& each) {
-    return each.feature && *each.feature < columns.size() ? 1 / columns[*each.feature].scale : 1;
-  };
-  const auto effect = [&](const Estimate& each) {
-    return each.feature ? std::abs(each.value) * step_of(each) : INFINITY;
-  };
-  std::vector<Estimate> largest;
-  for_each_estimate(model, [&](const Estimate& each) {
-    if (effect(each) == 0 || (!each.feature && model.architecture.outputs > 1)) return;
-    largest.insert(std::ranges::upper_bound(largest, effect(each), std::greater(), effect), each);
-    if (largest.size() > kMostShown) largest.pop_back();
-  });
-  const FeatureNames names(model.schema);
-  std::vector<ShownCoefficient> shown;
-  for (const Estimate& each : largest)
-    shown.push_back({named(each, model.schema, names), each.feature ? step_of(each) : 0});
-  return shown;
 }
 
 }  // namespace wolfepack

@@ -60,14 +60,4 @@ SampledOutputs sample_outputs(const TrainedModel& model, const Examples& example
                               std::uint64_t rows);
 Diagnostics diagnose(const TrainedModel& model, const std::vector<SampledOutputs>& samples);
 
-struct ShownCoefficient : Coefficient {
-  /// A usual change in its feature: about a standard deviation of a number, 1 for any other, and 0
-  /// for the intercept.
-  double step = 1;
-};
-
-/// The intercept if there is one output, and those whose usual effects are largest. Empty unless
-/// the model is linear.
-std::vector<ShownCoefficient> largest_coefficients(const TrainedModel& model);
-
 }  // namespace wolfepack

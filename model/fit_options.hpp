@@ -20,8 +20,7 @@ struct FitOptions {
   std::uint64_t exclusive = 0;
   /// Whether any optimiser will use the scales of sparse features.
   bool needs_scales = true;
-  /// See ConvexStructure::shares_passes. Only the trainer needs to know.
-  bool shares_passes = false;
+
   /// If false, dense inputs keep their means. Only the trainer needs to know.
   bool centre_inputs = true;
   /// For the hidden layers, if it is not `l2`. Only the trainer needs to know.

@@ -6,40 +6,13 @@
 #include "core/errors.hpp"
 #include "kernels/sort.hpp"
 #include "model/baseline.hpp"
-#include "model/linear/curvature_replica.hpp"
-#include "model/linear/curvature_totals.hpp"
+#include "model/local_steps.hpp"
 #include "model/penalty.hpp"
 #include "model/preparation.hpp"
 #include "model/workspace.hpp"
 
 namespace wolfepack {
 namespace {
-
-std::uint64_t full_pass_portions(const Network& network, const RowFacts& facts, std::uint64_t tile,
-                                 const std::optional<LinearShape>& linear) {
-  const std::uint64_t rows = facts.rows(Split::train);
-  // Each portion zeroes a gradient and adds it to another, which a full tile makes negligible.
-  const std::uint64_t least_rows = std::max<std::uint64_t>(tile, network.is_spatial() ? 64 : 256);
-  // One host needs no more than 64 portions. A cluster can use more, and gets them if each is
-  // still large enough not to slow one host down.
-  std::uint64_t most = std::clamp<std::uint64_t>(
-      rows / std::max<std::uint64_t>(16 * tile, network.is_spatial() ? 1024 : 16384), 64,
-      kMostUsualPortions);
-  if (linear && linear->sparse) {
-    most = std::min(most, most_portions(*linear, forms_matrix(*linear)));
-  } else if (network.architecture().sparse) {
-    // Sparse sums overlap, and more of them cost more, unless each meets every feature many times.
-    most = std::clamp<std::uint64_t>(facts.entries / (4 * network.inputs()), 8, most);
-  }
-  return std::bit_floor(std::clamp<std::uint64_t>(rows / least_rows, 1, most));
-}
-
-std::optional<LinearShape> linear_shape_of(const Network& network, const RowFacts& facts,
-                                           const FitOptions& options) {
-  const Architecture& own = network.architecture();
-  if (!own.hidden.empty() || !network.loss().is_convex(own.loss_parameter())) return std::nullopt;
-  return LinearShape(network, facts, options.exclusive);
-}
 
 std::uint64_t row_multiplies(const Network& network, const RowFacts& facts) {
   // A product with a sparse entry waits on memory.
@@ -111,8 +84,7 @@ NetworkObjective::NetworkObjective(Architecture architecture, const Examples& tr
           std::make_shared<ShardRows>(network_.architecture(), train, validation, options.numbers)),
       facts_(*whole_),
       source_([rows = whole_](std::uint64_t, const CancelFlag&) { return rows; }),
-      options_(options),
-      linear_(linear_shape_of(network_, facts_, options)) {}
+      options_(options) {}
 
 NetworkObjective::NetworkObjective(Architecture architecture, RowFacts facts, ShardSource source,
                                    FitOptions options, std::vector<double> biases)
@@ -120,23 +92,32 @@ NetworkObjective::NetworkObjective(Architecture architecture, RowFacts facts, Sh
       facts_(std::move(facts)),
       source_(std::move(source)),
       options_(options),
-      biases_(std::move(biases)),
-      linear_(linear_shape_of(network_, facts_, options)) {}
+      biases_(std::move(biases)) {}
+
+// More cost little if each still meets every feature many times.
+std::uint64_t NetworkObjective::most_sparse_portions() const {
+  return std::max<std::uint64_t>(facts_.entries / (4 * network_.inputs()), 8);
+}
+
+std::uint64_t NetworkObjective::full_pass_portions(std::uint64_t tile) const {
+  const std::uint64_t rows = facts_.rows(Split::train);
+  // Each portion zeroes a gradient and adds it to another, which a full tile makes negligible.
+  const std::uint64_t least_rows = std::max<std::uint64_t>(tile, network_.is_spatial() ? 64 : 256);
+  // One host needs no more than 64 portions. A cluster can use more, and gets them if each is
+  // still large enough not to slow one host down.
+  std::uint64_t most = std::clamp<std::uint64_t>(
+      rows / std::max<std::uint64_t>(16 * tile, network_.is_spatial() ? 1024 : 16384), 64,
+      kMostUsualPortions);
+  if (network_.architecture().sparse) most = std::min(most, most_sparse_portions());
+  return std::bit_floor(std::clamp<std::uint64_t>(rows / least_rows, 1, most));
+}
 
 WorkPlan NetworkObjective::work_plan(Device device) const {
   const std::uint64_t tile = tile_rows(network_, device, row_count(Split::train), facts_.entries);
   const std::uint64_t dense = network_.dense_count();
-  WorkPlan plan{.portions = full_pass_portions(network_, facts_, tile, linear_),
+  WorkPlan plan{.portions = full_pass_portions(tile),
                 .replica_bytes = tile * Workspace::bytes_per_row(network_, device)};
   plan.row_multiplies = row_multiplies(network_, facts_);
-  if (linear_) {
-    const bool matrix = forms_matrix(*linear_);
-    plan.sum_bytes =
-        sizeof(double) * curvature_sum_size(*linear_, matrix ? RequestKind::curvature_matrix
-                                                             : RequestKind::curvature_diagonal);
-    plan.replica_bytes +=
-        matrix ? 0 : std::min(kKeptCurvatureBytes, 16 * linear_->rows * linear_->outputs);
-  }
   if (device.is_host()) {
     // Winograd's transformed filters and their gradient, with a block of squares.
     const auto size = [](const ParameterBlock& block) { return block.slice.size(); };
@@ -176,8 +157,6 @@ ObjectiveParts NetworkObjective::parts() const {
                 return Bounds{{}, {}, l1_factors(network_, options_, constants)};
               },
           .embedding = embedding,
-          .convex = linear_ ? std::optional(structure_of(*linear_, network_.loss(), options_))
-                            : std::nullopt,
           .roles = roles_of(network_)};
 }
 
@@ -188,17 +167,21 @@ Request NetworkObjective::portion_of(const Pass& pass, std::uint64_t portion) co
     portions /= dimensions().shards;
     request.shard = portion / portions;
     request.positions = facts_.positions_in(request.shard, request.split, request.positions);
-    if (request.noise != 0) request.noise = random_bits(request.noise, request.shard) | 1;
   }
   const Range all = request.positions;
   request.positions = all.part(portion % portions, portions);
-  // Only a batch has noise. Its groups do not depend on its portions, which take whole ones.
-  if (request.noise == 0 || network_.most_group_rows() == 0 || all.empty()) return request;
-  request.group_rows = divide_up(all.size(), divide_up(all.size(), network_.most_group_rows()));
-  const Range groups =
-      Range{0, divide_up(all.size(), request.group_rows)}.part(portion % portions, portions);
-  request.positions = {std::min(all.end, all.begin + groups.begin * request.group_rows),
-                       std::min(all.end, all.begin + groups.end * request.group_rows)};
+  auto batch = request.kind.as<BatchRequest>();
+  if (!batch) return request;
+  if (!whole_) batch->noise = random_bits(batch->noise, request.shard) | 1;
+  if (network_.most_group_rows() > 0 && !all.empty()) {
+    // A batch's groups do not depend on its portions, which take whole ones.
+    const std::uint64_t rows = batch->group_rows =
+        divide_up(all.size(), divide_up(all.size(), network_.most_group_rows()));
+    const Range groups = Range{0, divide_up(all.size(), rows)}.part(portion % portions, portions);
+    request.positions = {std::min(all.end, all.begin + groups.begin * rows),
+                         std::min(all.end, all.begin + groups.end * rows)};
+  }
+  request.kind = *batch;
   return request;
 }
 
@@ -211,7 +194,7 @@ std::unique_ptr<Preparation> NetworkObjective::prepare() const {
 }
 
 std::unique_ptr<Replica> NetworkObjective::make_replica(Backend& backend) const {
-  return make_network_replica(backend, network_, linear_ ? &*linear_ : nullptr, facts_, source_);
+  return with_local_steps(*this, backend, make_network_replica(backend, network_, facts_, source_));
 }
 
 double NetworkObjective::loss(const Sum& total) const {
@@ -230,15 +213,8 @@ void NetworkObjective::check_fits(const Sum& total) const {
   }
 }
 
-Evaluation NetworkObjective::finish(Backend& backend, RequestKind kind, const Point& point,
-                                    const Sum& total) const {
-  if (!linear_ || !is_curvature(kind)) return finish_loss(backend, kind, point, total);
-  return finish_curvature(backend, {network_, *linear_, options_, facts_.weight}, kind, point,
-                          total);
-}
-
-Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, const Point& point,
-                                         const Sum& total) const {
+Answer NetworkObjective::finish(Backend& backend, const RequestKind& kind, const Point& point,
+                                const Sum& total) const {
   check_fits(total);
   const auto scalars = backend.read_later(total.scalars);
   const MatrixSlice table = network_.embedding_table();
@@ -253,7 +229,7 @@ Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, con
     (penalty.l2 == options_.l2 ? squares : hidden_squares) += penalty.square();
   const double objective = loss(losses) + options_.l2 / 2 * squares +
                            options_.hidden_l2.value_or(0) / 2 * hidden_squares;
-  if (kind != RequestKind::gradient) return {objective, {}};
+  if (kind.is<LossRequest>()) return Answer(objective);
 
   const Buffer gradient = backend.allocate(type(), point.parameters.size);
   const bool has_whole_table = total.sparse.values.size == table.size();
@@ -269,17 +245,15 @@ Evaluation NetworkObjective::finish_loss(Backend& backend, RequestKind kind, con
   }
   const std::uint64_t outputs = network_.architecture().outputs;
   if (!options_.intercept) backend.zero(gradient.subspan(gradient.size - outputs, outputs));
-  Evaluation result{.objective = objective, .gradient = gradient};
-  if (network_.most_group_rows() > 0) result.statistics = total.dense;
-  if (point.embedding_rows) {
-    result.embedding_rows = total.sparse;
-    result.embedding_scale = inverse_weight;
-    return result;
-  }
-  if (!total.sparse.empty() && !has_whole_table)
+  if (!point.embedding_rows && !total.sparse.empty() && !has_whole_table)
     backend.scatter({{}, total.sparse.ids(), {}, inverse_weight}, total.sparse.matrix(),
                     table.of(gradient));
-  return result;
+  if (kind.is<GradientRequest>()) return Answer::to<GradientRequest>(objective, gradient);
+  return Answer::to<BatchRequest>(
+      objective, {.gradient = gradient,
+                  .embedding_rows = point.embedding_rows ? total.sparse : SparseRows{},
+                  .embedding_scale = inverse_weight,
+                  .running = network_.most_group_rows() > 0 ? total.dense : Buffer{}});
 }
 
 }  // namespace wolfepack

@@ -1,13 +1,12 @@
 #pragma once
 
 #include "model/fit_options.hpp"
-#include "model/linear/linear_shape.hpp"
 #include "model/network_replica.hpp"
 
 namespace wolfepack {
 
 /// The weighted mean of a network's loss on its data, plus l2 / 2 |weights|^2.
-class NetworkObjective final : public Objective {
+class NetworkObjective : public Objective {
  public:
   /// `validation` may have no rows.
   NetworkObjective(Architecture architecture, const Examples& train, const Examples& validation,
@@ -28,10 +27,6 @@ class NetworkObjective final : public Objective {
     options_.l2 = l2;
     options_.l1 = l1;
   }
-  /// Lets each run on a path of penalties reuse the last pass of the run before. A run in float32
-  /// cannot, since it starts from rounded weights. No run may be using the objective.
-  void begin_path() { options_.shares_passes = network_.type() == DType::f64; }
-
   Dimensions dimensions() const override {
     return {network_.type(), network_.parameter_count(), facts_.rows(Split::train),
             facts_.rows(Split::validation), whole_ ? 0 : facts_.train_starts.size() - 1};
@@ -41,13 +36,17 @@ class NetworkObjective final : public Objective {
   Request portion_of(const Pass& pass, std::uint64_t portion) const override;
   std::unique_ptr<Preparation> prepare() const override;
   std::unique_ptr<Replica> make_replica(Backend& backend) const override;
-  Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
-                    const Sum& total) const override;
+  Answer finish(Backend& backend, const RequestKind& kind, const Point& point,
+                const Sum& total) const override;
   double loss(const Sum& total) const override;
 
+ protected:
+  const ShardSource& source() const { return source_; }
+  /// Sums of sparse rows overlap, so more portions cost more.
+  virtual std::uint64_t most_sparse_portions() const;
+
  private:
-  Evaluation finish_loss(Backend& backend, RequestKind kind, const Point& point,
-                         const Sum& total) const;
+  std::uint64_t full_pass_portions(std::uint64_t tile) const;
   void check_fits(const Sum& total) const;
 
   Network network_;
@@ -57,8 +56,6 @@ class NetworkObjective final : public Objective {
   ShardSource source_;
   FitOptions options_;
   std::vector<double> biases_;
-  /// Set if the network has no hidden layer, and its loss is convex.
-  std::optional<LinearShape> linear_;
 };
 
 }  // namespace wolfepack

@@ -7,7 +7,6 @@
 #include "core/errors.hpp"
 #include "model/constants.hpp"
 #include "model/example_reader.hpp"
-#include "model/linear/curvature_replica.hpp"
 #include "model/statistics.hpp"
 #include "model/workspace.hpp"
 
@@ -16,11 +15,11 @@ namespace {
 
 class NetworkReplica final : public Replica {
  public:
-  NetworkReplica(Backend& backend, const Network& network, const LinearShape* linear,
-                 const RowFacts& facts, const ShardSource& source)
+  NetworkReplica(Backend& backend, const Network& network, const RowFacts& facts,
+                 const ShardSource& source)
       : backend_(backend),
         network_(network),
-        linear_(linear),
+
         source_(source),
         on_host_(backend.device().is_host()),
         workspace_(network, backend, facts.rows(Split::train), facts.entries),
@@ -37,28 +36,14 @@ class NetworkReplica final : public Replica {
     Shard& shard = shards_[request.shard];
     if (!shard.rows) shard.rows = source_(request.shard, cancel);
     if (!shard.rows) return std::nullopt;
-    switch (request.kind) {
-      case RequestKind::gradient:
-      case RequestKind::loss: return sum_losses(shard, request, point, cancel);
-      case RequestKind::data_statistics:
-        return sum_statistics(backend_, shard.rows->of(request.split), request,
-                              on_device(backend_, point.constants), cancel);
-      case RequestKind::curvature_matrix:
-      case RequestKind::information:
-      case RequestKind::curvature_diagonal:
-      case RequestKind::curvature_product:
-        if (linear_ == nullptr || request.split != Split::train) break;
-        if (!shard.curvature) {
-          shard.curvature = make_curvature_replica(
-              backend_, network_, *linear_, shard.rows->of(Split::train), kept_curvature_bytes_);
-        }
-        return shard.curvature->sum(request, point, cancel);
-      case RequestKind::step_statistics:
-      case RequestKind::neighbours:
-      case RequestKind::losses:
-      case RequestKind::linearization: break;
-    }
-    fail("this network has no {}", name_of(request.kind));
+    const RequestKind& kind = request.kind;
+    if (kind.is<StatisticsRequest>())
+      return sum_statistics(backend_, shard.rows->of(request.split), request, cancel);
+    if (!kind.is<GradientRequest>() && !kind.is<BatchRequest>() && !kind.is<LossRequest>())
+      fail("this network has no {}", kind.name);
+    if (point.parameters.empty() || point.parameters.type != network_.type())
+      fail("a point does not fit the network");
+    return sum_losses(shard, request, point, cancel);
   }
 
  private:
@@ -66,17 +51,17 @@ class NetworkReplica final : public Replica {
   struct Shard {
     std::shared_ptr<const ShardRows> rows;
     std::array<std::optional<ExampleReader>, names_of(Split{}).size()> readers;
-    std::unique_ptr<Replica> curvature;
   };
 
   std::optional<Sum> sum_losses(Shard& shard, const Request& request, const Point& point,
                                 const CancelFlag& cancel) {
-    const bool with_gradient = request.kind == RequestKind::gradient;
+    const bool with_gradient = !request.kind.is<LossRequest>();
+    const BatchRequest batch = request.kind.as<BatchRequest>().value_or(BatchRequest{});
     Sum sum{backend_.allocate(DType::f64, totals_.size),
             backend_.allocate(network_.type(), with_gradient ? network_.dense_count() : 0),
             {}};
     // A replay needs its memory to stay put, so a GPU works in the replica's own buffers.
-    const Point here = on_host_ ? point : own_copy(point, request.version);
+    const Point here = on_host_ ? point : own_copy(point, request.round);
     const Span gradient = on_host_ || !with_gradient ? sum.dense : gradient_;
     backend_.zero(gradient);
     backend_.zero(totals_);
@@ -85,22 +70,22 @@ class NetworkReplica final : public Replica {
     ExampleReader& reader = reader_of(shard, request.split);
     // A tile holds whole groups.
     const std::size_t tile = workspace_.capacity() -
-                             workspace_.capacity() % std::max<std::uint64_t>(request.group_rows, 1);
+                             workspace_.capacity() % std::max<std::uint64_t>(batch.group_rows, 1);
     const std::size_t window = window_ / workspace_.capacity() * tile;
     for (auto first = request.positions.begin; first < request.positions.end; first += window) {
       if (cancel) return std::nullopt;
       const std::size_t rows = std::min(window, request.positions.end - first);
       const auto add_window = [&] {
         for (std::size_t at = 0; at < rows; at += tile) {
-          add_tile(reader, {at, std::min(rows, at + tile)}, request.group_rows, here, gradient);
+          add_tile(reader, {at, std::min(rows, at + tile)}, batch.group_rows, here, gradient);
         }
       };
       reader.seek(request.order, {first, first + rows});
-      if (network_.has_random_layer()) backend_.set_noise({request.noise, first});
+      if (network_.has_random_layer()) backend_.set_noise({batch.noise, first});
       // Sparse tiles differ in their sizes and their memory, so they cannot be replayed.
       network_.architecture().sparse
           ? add_window()
-          : replayer_->run(replay_key(request, rows), std::cref(add_window));
+          : replayer_->run(replay_key(request, batch.group_rows, rows), std::cref(add_window));
     }
     if (!on_host_) backend_.copy(gradient, sum.dense);
     sum.sparse = touched_.take();
@@ -134,21 +119,22 @@ class NetworkReplica final : public Replica {
   }
 
   /// Windows with the same key launch the same operations on the same memory.
-  static std::uint64_t replay_key(const Request& request, std::uint64_t rows) {
-    return request.group_rows << 56 | request.shard << 40 | rows << 16 |
-           static_cast<std::uint64_t>(request.kind) << 8 |
+  static std::uint64_t replay_key(const Request& request, std::uint64_t group_rows,
+                                  std::uint64_t rows) {
+    return group_rows << 56 | request.shard << 40 | rows << 16 |
+           static_cast<std::uint64_t>(request.kind.is<LossRequest>()) << 8 |
            static_cast<std::uint64_t>(request.split);
   }
 
-  Point own_copy(const Point& point, std::uint64_t version) {
+  Point own_copy(const Point& point, std::uint64_t round) {
     if (parameters_.size != point.parameters.size) {
       parameters_ = backend_.allocate(point.parameters.type, point.parameters.size);
       constants_ = backend_.allocate(point.constants.type, point.constants.size);
     }
-    if (version_ != version) {
+    if (round_ != round) {
       backend_.copy(point.parameters, parameters_);
       backend_.copy(point.constants, constants_);
-      version_ = version;
+      round_ = round;
     }
     Point copy{parameters_, constants_, point.embedding_rows};
     if (auto& rows = copy.embedding_rows) rows->values = on_device(backend_, rows->values);
@@ -195,10 +181,10 @@ class NetworkReplica final : public Replica {
 
   Backend& backend_;
   const Network& network_;
-  const LinearShape* linear_;
+
   const ShardSource& source_;
   bool on_host_;
-  std::uint64_t kept_curvature_bytes_ = 0;
+
   std::map<std::uint64_t, Shard> shards_;
   Workspace workspace_;
   std::size_t window_;
@@ -210,16 +196,15 @@ class NetworkReplica final : public Replica {
   ConstBuffer every_row_;
   Buffer parameters_;
   Buffer constants_;
-  std::optional<std::uint64_t> version_;
+  std::optional<std::uint64_t> round_;
   std::unique_ptr<Replayer> replayer_;
 };
 
 }  // namespace
 
 std::unique_ptr<Replica> make_network_replica(Backend& backend, const Network& network,
-                                              const LinearShape* linear, const RowFacts& facts,
-                                              const ShardSource& source) {
-  return std::make_unique<NetworkReplica>(backend, network, linear, facts, source);
+                                              const RowFacts& facts, const ShardSource& source) {
+  return std::make_unique<NetworkReplica>(backend, network, facts, source);
 }
 
 }  // namespace wolfepack

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/objective.hpp"
-#include "model/linear/linear_shape.hpp"
+#include "model/row_facts.hpp"
 
 namespace wolfepack {
 
@@ -10,10 +10,8 @@ using ShardSource =
     std::function<std::shared_ptr<const ShardRows>(std::uint64_t shard, const CancelFlag& cancel)>;
 
 /// Its sums hold the weighted loss and the total weight as scalars, the embedding table's gradient
-/// as sparse rows, and the rest of it as the dense block. With `linear` it answers requests for
-/// curvature too. The arguments must outlive it.
+/// as sparse rows, and the rest of it as the dense block.  The arguments must outlive it.
 std::unique_ptr<Replica> make_network_replica(Backend& backend, const Network& network,
-                                              const LinearShape* linear, const RowFacts& facts,
-                                              const ShardSource& source);
+                                              const RowFacts& facts, const ShardSource& source);
 
 }  // namespace wolfepack

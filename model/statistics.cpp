@@ -12,8 +12,7 @@
 namespace wolfepack {
 namespace {
 
-/// What a request for statistics is about. kDenseMoments leaves sparse inputs out.
-enum Topic : std::uint8_t { kMoments, kDenseMoments, kCovariance };
+using Topic = StatisticsRequest::Topic;
 
 const std::vector<double>& reference_row(const RowFacts& facts, Split split) {
   return split == Split::train ? facts.first_row : facts.first_typical_row;
@@ -21,15 +20,9 @@ const std::vector<double>& reference_row(const RowFacts& facts, Split split) {
 
 Pass statistics_pass(Topic topic, Split split, RowOrder order, std::uint64_t rows,
                      const std::vector<double>& shifts, std::uint64_t most_portions) {
-  Pass pass;
-  pass.request.kind = RequestKind::data_statistics;
-  pass.request.topic = topic;
-  pass.request.split = split;
-  pass.request.order = order;
-  pass.request.positions = {0, rows};
-  pass.point.constants = host_buffer(DType::f64, shifts);
-  pass.portions = std::clamp<std::uint64_t>(rows / 1024, 1, most_portions);
-  return pass;
+  return {{StatisticsRequest{topic, host_buffer(DType::f64, shifts)}, split, order, {0, rows}},
+          {},
+          std::clamp<std::uint64_t>(rows / 1024, 1, most_portions)};
 }
 
 /// Adds the weighted sums of the values and of their squares to the two rows of `sums`.
@@ -52,8 +45,9 @@ double mean_of(const std::vector<double>& values) {
 }
 
 Pass moments_pass(const RowFacts& facts, Split split, bool with_sparse) {
-  return statistics_pass(with_sparse ? kMoments : kDenseMoments, split, {}, facts.rows(split),
-                         reference_row(facts, split), facts.form.dense_width == 0 ? 8 : 64);
+  return statistics_pass(with_sparse ? Topic::moments : Topic::dense_moments, split, {},
+                         facts.rows(split), reference_row(facts, split),
+                         facts.form.dense_width == 0 ? 8 : 64);
 }
 
 Moments moments_from(const RowFacts& facts, Split split, const Sum& total) {
@@ -88,16 +82,17 @@ std::optional<Pass> covariance_pass(const RowFacts& facts, Split split,
   const std::uint64_t sample =
       std::min(rows, std::max<std::uint64_t>({8192, 8 * width, 32 * rows / width}));
   const bool all = sample == rows || split == Split::train;
-  return statistics_pass(kCovariance, split, all ? RowOrder{} : RowOrder::shuffled(seed, 0),
+  return statistics_pass(Topic::covariance, split, all ? RowOrder{} : RowOrder::shuffled(seed, 0),
                          all ? rows : sample, centres, width > 512 ? 4 : 16);
 }
 
 std::optional<Sum> sum_statistics(Backend& backend, const Examples& examples,
-                                  const Request& request, ConstSpan constants,
-                                  const CancelFlag& cancel) {
+                                  const Request& request, const CancelFlag& cancel) {
+  const auto [topic, shifts] = request.kind.as<StatisticsRequest>().value();
+  const ConstBuffer constants = on_device(backend, shifts);
   const std::size_t width = examples.dense_width();
   const std::size_t target_width = examples.targets.width;
-  const bool moments = request.topic != kCovariance;
+  const bool moments = topic != Topic::covariance;
   // On the host the moments' tile stays in a cache. A GPU wants few launches.
   const std::size_t host_tile =
       moments ? std::clamp<std::size_t>((1 << 15) / (width + 1), 1, 1024) : 256;
@@ -119,7 +114,7 @@ std::optional<Sum> sum_statistics(Backend& backend, const Examples& examples,
     const Span read = reader.read_weights(0, rows);
     const Span weights = read.empty() ? ones.subspan(0, rows) : read;
     const Matrix inputs = tiles.matrix(rows, width);
-    if (width == 0 && request.topic == kMoments)
+    if (width == 0 && topic == Topic::moments)
       add_sparse_moments(reader.read_sparse(0, rows), weights, features);
     if (width > 0) {
       reader.read_inputs(0, {moments ? 1 : examples.input_scale, constants.subspan(0, width)},

@@ -10,6 +10,20 @@
 
 namespace wolfepack {
 
+/// The Preparation reads its total, so it has no answer.
+struct StatisticsRequest {
+  static constexpr std::string_view kName = "statistics";
+
+  /// `dense_moments` leaves sparse inputs out.
+  enum class Topic : std::uint8_t { moments, dense_moments, covariance };
+
+  Topic topic = Topic::moments;
+  /// Taken off the dense inputs and then the targets, in f64.
+  ConstBuffer shifts;
+
+  auto members() { return std::tie(topic, shifts); }
+};
+
 double mean_of(const std::vector<double>& values);
 
 struct ColumnMoments {
@@ -39,7 +53,6 @@ std::optional<Pass> covariance_pass(const RowFacts& facts, Split split,
 
 /// Answers either pass.
 std::optional<Sum> sum_statistics(Backend& backend, const Examples& examples,
-                                  const Request& request, ConstSpan constants,
-                                  const CancelFlag& cancel);
+                                  const Request& request, const CancelFlag& cancel);
 
 }  // namespace wolfepack

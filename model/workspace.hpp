@@ -33,7 +33,7 @@ class Workspace {
   void load(ExampleReader& reader, Range rows, ConstSpan centres, const Renumber& renumber = {});
   /// Returns the outputs: a matrix column per row of data. They lack Network::output_biases(),
   /// which a loss adds as it reads them.
-  /// `group_rows` is that of Request.
+  /// `group_rows` is that of BatchRequest.
   Matrix forward(const Weights& weights, std::uint64_t group_rows = 0);
   /// Adds to `gradient`, once the outputs have been replaced by the loss's derivatives.
   void backward(const Weights& weights, const Gradients& gradients);

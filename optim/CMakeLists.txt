@@ -1,10 +1,7 @@
 wolfepack_library(optim
   SOURCES alternation.cpp convergence.cpp dense_curvature.cpp descent.cpp embedding_store.cpp
-          history.cpp line_search.cpp local_steps.cpp optimizers.cpp quasi_newton.cpp
+          history.cpp line_search.cpp optimizers.cpp quasi_newton.cpp
           scaled_curvature.cpp scaler.cpp staleness.cpp state.cpp verdict.cpp
-          newton/checked.cpp newton/conjugate_gradients.cpp newton/gap_rules.cpp
-          newton/hessian_factor.cpp newton/matrix_step.cpp newton/newton.cpp newton/working_set.cpp
-          newton/diagonal.cpp newton/product_step.cpp
           difference_steps.cpp differenced.cpp inverse_hessian.cpp unit_choice.cpp
           squares/column_noise.cpp squares/covariance.cpp squares/levenberg_marquardt.cpp
           squares/residual_model.cpp verify/dialogue.cpp verify/verified.cpp

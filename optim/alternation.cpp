@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "core/own_requests.hpp"
 #include "optim/state.hpp"
 
 namespace wolfepack {
@@ -18,14 +19,14 @@ class Alternating final : public Optimizer {
         iterate_{start},
         next_(std::move(start)) {}
 
-  Query query() override { return {RequestKind::step_statistics, next_}; }
+  Query query() override { return {StepStatisticsRequest{}, next_}; }
 
-  bool observe(const Evaluation& result) override {
+  bool observe(const Answer& result) override {
     finite_ = std::isfinite(result.objective);
     if (!finite_) return false;
     if (started_) decrease_ = iterate_.objective - result.objective;
     const Buffer next = combination(backend_, {{1, next_}});
-    step_(result.statistics, next);
+    step_(result.of<StepStatisticsRequest>(), next);
     const Buffer move = combination(backend_, {{1, next}, {-1, next_}});
     iterate_ = {next_, iterate_.iteration + (started_ ? 1 : 0), result.objective,
                 std::sqrt(dot(backend_, move, move)), 1};

@@ -37,19 +37,20 @@ class Descent final : public Optimizer {
     iterate_ = {parameters(), 0, NAN, NAN, rate()};
   }
 
-  Query query() override { return {.point = rest_, .forecast = forecast_}; }
+  Query query() override { return {BatchRequest{}, rest_, forecast_}; }
   EmbeddingOwner* embedding_owner() override { return embedding_ ? &*embedding_ : nullptr; }
 
-  bool observe(const Evaluation& result) override {
+  bool observe(const Answer& answer) override {
+    const BatchRequest::Result& result = answer.of<BatchRequest>();
     const SparseRows& touched = result.embedding_rows;
     const double scale = result.embedding_scale;
     const Later<double> of_rest = dot_later(backend_, result.gradient, result.gradient);
     const double of_rows = touched.empty() ? 0 : dot(backend_, touched.values, touched.values);
     const double square = of_rest() + scale * scale * of_rows;
-    finite_ = std::isfinite(square) && std::isfinite(result.objective);
+    finite_ = std::isfinite(square) && std::isfinite(answer.objective);
     if (!finite_) return false;
 
-    const auto rows = static_cast<double>(result.batch_rows);
+    const auto rows = static_cast<double>(result.rows);
     const double batches = batches_in(result);
     const double kept = std::pow(1 - rate() * options_.weight_decay, batches);
     DescentRule rule = next_rule();
@@ -63,8 +64,8 @@ class Descent final : public Optimizer {
       embedding_->step(rule, roles_[0].role == ParameterRole::weight ? kept : 1, touched, scale,
                        rest_);
 
-    rows_seen_ += result.batch_rows;
-    objective_sum_ += rows * result.objective;
+    rows_seen_ += result.rows;
+    objective_sum_ += rows * answer.objective;
     square_sum_ += rows * square;
     const bool ends_epoch = rows_seen_ >= epoch_rows_;
     if (ends_epoch) end_epoch();
@@ -145,16 +146,16 @@ class Descent final : public Optimizer {
   }
 
   /// An update holds several batches if the worker took local steps.
-  double batches_in(const Evaluation& result) const {
+  double batches_in(const BatchRequest::Result& result) const {
     if (options_.local_steps == 1) return 1;
-    return static_cast<double>(result.batch_rows) / static_cast<double>(options_.batch_size);
+    return static_cast<double>(result.rows) / static_cast<double>(options_.batch_size);
   }
 
   /// The parameters before the step along the gradient: the weights have decayed to the share
   /// `kept`, and the running statistics have moved towards the batch's, by 0.1 for each batch.
-  Buffer before_step(const Evaluation& result, double kept) const {
+  Buffer before_step(const BatchRequest::Result& result, double kept) const {
     const double momentum = 1 - std::pow(0.9, batches_in(result));
-    if (kept == 1 && result.statistics.empty()) return combination(backend_, {{1, rest_}});
+    if (kept == 1 && result.running.empty()) return combination(backend_, {{1, rest_}});
     const Buffer next = backend_.allocate(rest_.type, rest_.size);
     const std::uint64_t all = roles_.back().places.end;
     for (const auto& [role, places] : roles_) {
@@ -166,14 +167,14 @@ class Descent final : public Optimizer {
       std::vector<Term> terms = {{role == ParameterRole::weight ? kept : 1, part(rest_)}};
       if (role == ParameterRole::running) {
         terms = {{1 - momentum, part(rest_)},
-                 {momentum / static_cast<double>(result.batch_rows), part(result.statistics)}};
+                 {momentum / static_cast<double>(result.rows), part(result.running)}};
       }
       backend_.combine(terms, part(next));
     }
     return next;
   }
 
-  void step_rest(DescentRule rule, const Evaluation& result, double kept) {
+  void step_rest(DescentRule rule, const BatchRequest::Result& result, double kept) {
     RunningAverages averages = averages_;
     if (allowance_.is_needed()) {
       rule = allowance_.adapted(rule);

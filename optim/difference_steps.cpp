@@ -15,11 +15,11 @@ std::vector<double> or_zeros(std::vector<double> values, std::size_t size) {
 
 }  // namespace
 
-Differences Differences::of(ConstSpan point, ConstSpan places, const Evaluation& result,
+Differences Differences::of(ConstSpan point, ConstSpan places, const Answer& result,
                             std::size_t parameter) {
   const Stencil stencil = Stencil::of(point, places, parameter);
-  const double first = result.neighbours.at(2 * parameter) - result.objective;
-  const double second = result.neighbours.at(2 * parameter + 1) - result.objective;
+  const double first = result.of<NeighboursRequest>().at(2 * parameter) - result.objective;
+  const double second = result.of<NeighboursRequest>().at(2 * parameter + 1) - result.objective;
   return {std::abs(stencil.first), stencil.slope(first, second), stencil.curvature(first, second),
           std::max(std::abs(first), std::abs(second))};
 }

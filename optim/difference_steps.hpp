@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/own_requests.hpp"
 #include "core/stencil.hpp"
 #include "optim/box.hpp"
 #include "optim/proposer.hpp"
@@ -24,7 +25,7 @@ struct Differences {
   double curvature;
   double largest_change;
 
-  static Differences of(ConstSpan point, ConstSpan places, const Evaluation& result,
+  static Differences of(ConstSpan point, ConstSpan places, const Answer& result,
                         std::size_t parameter);
 };
 

@@ -20,27 +20,28 @@ class Differenced final : public Proposer {
 
   Query query() override {
     const ConstBuffer point = inner_->query().point;
-    return {RequestKind::neighbours, point, steps_.places(point, true)};
+    return {NeighboursRequest{steps_.places(point, true)}, point};
   }
 
-  bool observe(const Evaluation& result) override {
-    const Query asked = query();
+  bool observe(const Answer& result) override {
+    const ConstBuffer point = inner_->query().point;
+    const ConstBuffer places = steps_.places(point, true);
     const double objective = result.objective;
     std::vector<Differences> all;
-    all.reserve(asked.point.size);
-    for (std::size_t i = 0; i < asked.point.size; ++i)
-      all.push_back(Differences::of(asked.point, asked.direction, result, i));
+    all.reserve(point.size);
+    for (std::size_t i = 0; i < point.size; ++i)
+      all.push_back(Differences::of(point, places, result, i));
     if (!first_size_known_) first_size_ = std::abs(objective);
     // A trial that is worse than the iterate says little about the steps that will be needed.
     const bool teaches = std::isfinite(objective) &&
                          (!first_size_known_ || has_l1_ || objective <= iterate().objective);
-    if (teaches && adapt(asked.point, objective, all) &&
+    if (teaches && adapt(point, objective, all) &&
         ++repeats_ < (first_size_known_ ? DifferenceSteps::kMostRepeats
                                         : DifferenceSteps::kMostFirstRepeats))
       return false;
     repeats_ = 0;
     first_size_known_ = true;
-    const bool iterated = inner_->observe(with_gradient(asked.point, objective, all));
+    const bool iterated = inner_->observe(with_gradient(point, objective, all));
     if (iterated) {
       first_size_ *= kStartFading;
       steps_.follow(objective);
@@ -110,8 +111,8 @@ class Differenced final : public Proposer {
   }
 
   /// If every slope that could move its parameter is within its noise, those are given as 0.
-  Evaluation with_gradient(ConstSpan point, double objective,
-                           const std::vector<Differences>& all) const {
+  Answer with_gradient(ConstSpan point, double objective,
+                       const std::vector<Differences>& all) const {
     std::vector<double> slopes;
     std::vector<double> held;
     bool is_noise = !has_l1_;
@@ -124,7 +125,8 @@ class Differenced final : public Proposer {
       slopes.push_back(slope);
       held.push_back(is_held ? slope : 0);
     }
-    return {objective, host_buffer(point.type, is_noise ? held : slopes)};
+    return Answer::to<GradientRequest>(objective,
+                                       host_buffer(point.type, is_noise ? held : slopes));
   }
 
   std::unique_ptr<Proposer> inner_;

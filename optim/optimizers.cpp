@@ -5,7 +5,6 @@
 #include "kernels/backend.hpp"
 #include "optim/descent.hpp"
 #include "optim/differenced.hpp"
-#include "optim/newton/checked.hpp"
 #include "optim/quasi_newton.hpp"
 #include "optim/squares/levenberg_marquardt.hpp"
 #include "optim/verify/verified.hpp"
@@ -13,13 +12,7 @@
 namespace wolfepack {
 namespace {
 
-/// How many iterations the stage's own method gets before Newton's takes over.
-std::uint64_t first_iterations(const StageOptions& stage, const ConvexStructure& structure) {
-  const bool is_usual = stage.optimizer == Method::lbfgs && stage.precondition;
-  return is_usual ? structure.quasi_newton_iterations : UINT64_MAX;
-}
-
-std::uint64_t quasi_newton_values(const StageOptions& stage, const Objective& objective) {
+std::uint64_t quasi_newton_values(const StageOptions& stage, const Summand& objective) {
   const std::uint64_t all = objective.parameter_count();
   if (stage.optimizer != Method::lbfgs) {
     // The matrix and a checkpoint's copy of it, in double.
@@ -60,19 +53,12 @@ std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& 
                              problem](const ConstBuffer& from) -> std::unique_ptr<Optimizer> {
     return make_quasi_newton(backend, stage, from, problem);
   };
-  if (!parts.convex) return quasi_newton(start);
-  return make_checked(backend, stage,
-                      {*parts.convex, setup.scaling, problem.bounds.l1, setup.baseline_loss},
-                      {quasi_newton, first_iterations(stage, *parts.convex)}, start);
+  if (parts.solver == nullptr) return quasi_newton(start);
+  return parts.solver->make_optimizer(
+      {backend, stage, setup, start, problem.bounds.l1, quasi_newton});
 }
 
-std::string describe_solver(const StageOptions& stage, const ConvexStructure& structure) {
-  if (first_iterations(stage, structure) == 0) return structure.description;
-  return fmt::format("{}, checked and if need be finished by {}", name_of(stage.optimizer),
-                     structure.description);
-}
-
-std::uint64_t values_held(const StageOptions& stage, const Objective& objective) {
+std::uint64_t values_held(const StageOptions& stage, const Summand& objective) {
   const std::uint64_t all = objective.parameter_count();
   if (is_stochastic(stage.optimizer)) {
     const EmbeddingTable embedding = stage.lazy ? objective.parts().embedding : EmbeddingTable{};
@@ -80,13 +66,9 @@ std::uint64_t values_held(const StageOptions& stage, const Objective& objective)
     const auto [first, second] = average_sizes(stage, embedding.slice());
     return (stage.patience > 0 ? 2 : 1) * table + first + second + 8 * (all - table);
   }
-  const std::optional<ConvexStructure> convex = objective.parts().convex;
-  if (!convex) return quasi_newton_values(stage, objective);
-  // Newton's method has about a dozen vectors in double, and may have a Hessian and its factor.
-  const std::uint64_t bytes = 12 * all * sizeof(double) +
-                              (convex->forms_matrix ? 3 * objective.work_plan({}).sum_bytes : 0);
-  return bytes / size_of(objective.type()) +
-         (first_iterations(stage, *convex) > 0 ? quasi_newton_values(stage, objective) : 0);
+  const Solver* solver = objective.parts().solver;
+  const std::uint64_t general = quasi_newton_values(stage, objective);
+  return solver != nullptr ? solver->values_held(stage, general) : general;
 }
 
 }  // namespace wolfepack

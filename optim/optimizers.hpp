@@ -16,10 +16,7 @@ std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& 
 verify::Problem problem_to_verify(Backend& host, const StageOptions& stage, const OwnStructure& own,
                                   const Bounds& bounds);
 
-/// How a full-batch stage solves a convex linear model, in a few words.
-std::string describe_solver(const StageOptions& stage, const ConvexStructure& structure);
-
 /// The most values of the objective's type that a stage's optimiser holds at once.
-std::uint64_t values_held(const StageOptions& stage, const Objective& objective);
+std::uint64_t values_held(const StageOptions& stage, const Summand& objective);
 
 }  // namespace wolfepack

@@ -59,9 +59,10 @@ class QuasiNewton final : public Proposer {
         bounds_(std::move(problem.bounds)),
         convergence_(options, epsilon_, is_own_) {}
 
-  Query query() override { return {RequestKind::gradient, trial_point()}; }
+  Query query() override { return {GradientRequest{}, trial_point()}; }
 
-  bool observe(const Evaluation& smooth) override {
+  bool observe(const Answer& smooth) override {
+    const ConstBuffer& gradient = smooth.of<GradientRequest>();
     const ConstBuffer trial = trial_point();
     if (unchecked_slope_ && !check_slope()) return false;
     // All is asked for before anything is read, so that a GPU is waited for once.
@@ -69,9 +70,7 @@ class QuasiNewton final : public Proposer {
     if (!bounds_.l1.empty())
       l1_term = dot_later(backend_, trial, project(Projection::penalty_slope, trial, {}));
     const auto with_l1 = [&] {
-      Evaluation whole = smooth;
-      whole.objective += l1_term ? l1_term() : 0;
-      return whole;
+      return Evaluation{smooth.objective + (l1_term ? l1_term() : 0), gradient};
     };
     if (gradient_.empty()) return observe_start(with_l1());
     if (!restart_.empty()) return observe_restart(with_l1());
@@ -79,10 +78,10 @@ class QuasiNewton final : public Proposer {
 
     Later<double> moving_slope;
     if (!bounds_.empty())
-      moving_slope = dot_later(backend_, direction_,
-                               project(Projection::moving_slope, trial, smooth.gradient));
-    const auto products = backend_.dots(std::array<ConstSpan, 2>{direction_, smooth.gradient},
-                                        std::array<ConstSpan, 1>{smooth.gradient});
+      moving_slope =
+          dot_later(backend_, direction_, project(Projection::moving_slope, trial, gradient));
+    const auto products = backend_.dots(std::array<ConstSpan, 2>{direction_, gradient},
+                                        std::array<ConstSpan, 1>{gradient});
     const Evaluation result = with_l1();
     double slope = moving_slope ? moving_slope() : products[0];
     if (!std::isfinite(products[1])) slope = NAN;
@@ -166,6 +165,12 @@ class QuasiNewton final : public Proposer {
   }
 
  private:
+  /// The objective has its L1 term, and the gradient does not.
+  struct Evaluation {
+    double objective;
+    ConstBuffer gradient;
+  };
+
   template <class Self, class Visitor>
   static void fields(Self& self, Visitor& visit) {
     visit.vector("point", self.iterate_.point);

@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(CMAKE_UNITY_BUILD OFF)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp conversions.cpp frames.cpp messages.cpp own_objectives.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(_core PRIVATE wolfepack_run)
+target_link_libraries(_core PRIVATE wolfepack_api)
 # A RUNPATH would hide the interpreter's own libraries. Under conda the system's older libstdc++ and
 # OpenSSL would then be loaded, and break PyTorch and `ssl`.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--disable-new-dtags)

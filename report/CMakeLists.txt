@@ -1,3 +1,3 @@
 wolfepack_library(report
   SOURCES chart.cpp html.cpp json.cpp model_sections.cpp report.cpp
-  PUBLIC wolfepack_model nlohmann_json::nlohmann_json)
+  PUBLIC wolfepack_linear nlohmann_json::nlohmann_json)

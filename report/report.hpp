@@ -1,5 +1,6 @@
 #pragma once
 
+#include "linear/inference/coefficients.hpp"
 #include "model/diagnostics.hpp"
 #include "wolfepack/message.hpp"
 #include "wolfepack/summary.hpp"

@@ -49,7 +49,7 @@ Sizes sizes_of(const Reading& a, double factor, const Reading& b) {
 class Comparison {
  public:
   Comparison(const KnownValue& saved, std::span<const KnownValue> all, const Bounds& bounds,
-             const std::function<Evaluation(const Pass&)>& ask)
+             const std::function<Answer(const Pass&)>& ask)
       : saved_(saved),
         all_(all),
         box_(bounds),
@@ -75,13 +75,12 @@ class Comparison {
 
  private:
   Reading read(const ConstBuffer& point) const {
-    const Request request{.kind = saved_.slopes.empty() ? RequestKind::loss : RequestKind::gradient,
-                          .order = {saved_.order},
-                          .positions = {saved_.first_row, saved_.end_row},
-                          .batch_rows = saved_.batch_rows,
-                          .batch_runs = saved_.batch_runs};
-    const Evaluation result = ask_({request, {point, {}}, saved_.portions});
-    return reading_of(result.objective, projections_of(result.gradient));
+    Request request{.order = {saved_.order}, .positions = {saved_.first_row, saved_.end_row}};
+    if (saved_.slopes.empty()) request.kind = LossRequest{};
+    if (saved_.batch_rows > 0)
+      request.kind = BatchRequest{.whole_rows = saved_.batch_rows, .runs = saved_.batch_runs};
+    const Answer result = ask_({request, {point, {}}, saved_.portions});
+    return reading_of(result.objective, projections_of(gradient_in(request.kind, result)));
   }
 
   /// Moves each parameter that has room by about this share of its size in the run.
@@ -138,7 +137,7 @@ class Comparison {
   const KnownValue& saved_;
   std::span<const KnownValue> all_;
   Box box_;
-  const std::function<Evaluation(const Pass&)>& ask_;
+  const std::function<Answer(const Pass&)>& ask_;
   Reading then_;
   Reading now_;
   Sizes allowed_ = {};
@@ -147,7 +146,7 @@ class Comparison {
 }  // namespace
 
 void check_same_function(std::span<const KnownValue> known, const Bounds& bounds,
-                         const std::function<Evaluation(const Pass&)>& ask) {
+                         const std::function<Answer(const Pass&)>& ask) {
   for (const KnownValue& saved : known) {
     Comparison comparison(saved, known, bounds, ask);
     if (comparison.holds()) continue;

@@ -9,10 +9,10 @@
 #include "core/hash.hpp"
 #include "job/settings.hpp"
 #include "kernels/host_backend.hpp"
+#include "nodes/recipe.hpp"
+#include "nodes/serve.hpp"
 #include "optim/verdict.hpp"
-#include "run/recipe.hpp"
 #include "run/same_function.hpp"
-#include "run/serve.hpp"
 
 namespace wolfepack {
 namespace {
@@ -146,28 +146,28 @@ UserRun::UserRun(UserProblem problem, const MinimizeOptions& options)
   objective_ = make_user_objective(problem_);
 }
 
-Task UserRun::make_task() const {
+RunSpec UserRun::make_spec() const {
   const UserTerms& terms = problem_.terms;
   std::optional<Probe> probe;
   if (terms.id.empty() && options_.probes_nodes && !options_.listen.empty())
     probe = probe_for(*objective_, problem_.start, problem_.bounds);
-  Task task{*objective_,
-            job_,
-            {.contents = contents_of(problem_)},
-            std::bind_front(user_recipe, terms, probe),
-            options_.continue_from};
+  RunSpec spec{*objective_,
+               job_,
+               {.contents = contents_of(problem_)},
+               std::bind_front(user_recipe, terms, probe),
+               options_.continue_from};
   if (probe && options_.evaluators != 0)
-    task.fingerprint = fingerprint_of(problem_.function, terms, *probe);
-  if (!task.continue_from) return task;
-  if (!task.continue_from->setup.scaling.empty())
+    spec.fingerprint = fingerprint_of(problem_.function, terms, *probe);
+  if (!spec.continue_from) return spec;
+  if (!spec.continue_from->setup.scaling.empty())
     reject("an objective of your own cannot continue from a network's run");
   if (!options_.continues_point) {
-    task.continue_from->check_fits(*objective_);
-    const auto moved = std::make_shared<RunEnd>(*task.continue_from);
+    spec.continue_from->check_fits(*objective_);
+    const auto moved = std::make_shared<RunEnd>(*spec.continue_from);
     moved->setup.start.parameters = problem_.start;
-    task.continue_from = moved;
+    spec.continue_from = moved;
   }
-  return task;
+  return spec;
 }
 
 /// A script may draw its start at random, so another one is no reason to refuse a resume.
@@ -187,36 +187,31 @@ void UserRun::keep_first_start(Settings& contents) const {
 
 template <class T>
 Minimum<T> UserRun::run(const Examine& examine) {
-  Task task = make_task();
-  const RunEnd* end = nullptr;
-  task.examine = [&](const RunEnd& last) { end = &last; };
-  task.check_resumed = [&](const Progress& saved) {
+  RunSpec spec = make_spec();
+
+  spec.check_resumed = [&](const Progress& saved) {
     const auto host = make_host_backend();
     check_same_function(saved.known_values, problem_.bounds,
                         [&](const Pass& pass) { return run_pass(*host, pass); });
   };
-  std::uint64_t calls = 0;
-  task.review = [&](const Point&, const Progress& progress, Stop& stop) {
-    calls = progress.evaluations + progress.further_calls;
+  spec.deliver = [&](const RunResult& result, Summary& summary) {
     const bool is_cut_short =
-        yields_model(stop.reason) && !is_success(stop.reason) && stop.reason != StopReason::stalled;
-    if (is_cut_short && !problem_.step && !is_stochastic(job_.stages[progress.stage].optimizer))
-      stop.message += ", so the point is not verified as a minimum";
-  };
-  task.deliver = [&](const Point&, const std::optional<Evaluation>&, Summary& summary) {
+        !is_success(summary.stop_reason) && summary.stop_reason != StopReason::stalled;
+    if (is_cut_short && !problem_.step && !is_stochastic(result.end.stage.optimizer))
+      summary.message += ", so the point is not verified as a minimum";
     summary.rows = problem_.terms.rows;
-    if (examine) examine(*end, summary);
+    if (examine) examine(result.end, summary);
     return ModelStory{};
   };
   session_.emplace(job_, on_the_host<RunOptions>(options_));
-  if (session_->folder() != nullptr) keep_first_start(task.identity.contents);
-  Ending ending = session_->run(std::move(task));
+  if (session_->folder() != nullptr) keep_first_start(spec.identity.contents);
+  Ending ending = session_->run(std::move(spec));
   Minimum<T> result{std::move(ending.summary),
                     vector_of<T>(ending.parameters.empty() ? problem_.start : ending.parameters),
                     {},
                     ending.continuation,
                     {},
-                    calls};
+                    ending.calls};
   if (result.continuation && result.continuation->optimizer.vectors.contains("gradient"))
     result.gradient = vector_of<T>(result.continuation->optimizer.vectors.at("gradient")[0]);
   return result;
@@ -225,16 +220,16 @@ Minimum<T> UserRun::run(const Examine& examine) {
 template Minimum<float> UserRun::run(const Examine&);
 template Minimum<double> UserRun::run(const Examine&);
 
-Evaluation UserRun::ask(Backend& host, const Query& query) {
+Answer UserRun::ask(Backend& host, const Query& query) {
   const std::uint64_t rows = objective_->row_count(Split::train);
   return run_pass(host,
-                  {{.kind = query.kind, .positions = {0, rows}, .is_probe = query.is_probe},
-                   {.parameters = query.point, .direction = query.direction},
+                  {{.kind = query.kind, .positions = {0, rows}},
+                   {.parameters = query.point, .is_probe = query.is_probe},
                    std::min(rows, job_.portions.value_or(objective_->work_plan({}).portions))});
 }
 
-Evaluation UserRun::run_pass(Backend& host, const Pass& pass) {
-  return objective_->finish(host, pass.request.kind, pass.point, session_->ask_nodes(pass));
+Answer UserRun::run_pass(Backend& host, const Pass& pass) {
+  return objective_->finish(host, pass.request.kind, pass.point, session_->workers().ask(pass));
 }
 
 void UserRun::warn_of(const Covariance& covariance) const {

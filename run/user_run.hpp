@@ -26,14 +26,14 @@ class UserRun {
   Minimum<T> run(const Examine& examine = {});
 
   /// For use within Examine.
-  Evaluation ask(Backend& host, const Query& query);
+  Answer ask(Backend& host, const Query& query);
   /// Tells the user which parameters have no finite error.
   void warn_of(const Covariance& covariance) const;
 
  private:
-  Task make_task() const;
+  RunSpec make_spec() const;
   void keep_first_start(Settings& contents) const;
-  Evaluation run_pass(Backend& host, const Pass& pass);
+  Answer run_pass(Backend& host, const Pass& pass);
 
   const MinimizeOptions& options_;
   UserProblem problem_;

@@ -14,11 +14,18 @@ ROWS = [
     ["losses"],
     ["kernels", "data"],
     ["model", "optim"],
+    ["linear"],
     ["job"],
     ["serialization"],
     ["actors"],
     ["training", "report"],
+    ["loading", "placement", "run_folder"],
+    ["shards"],
+    ["problem"],
+    ["nodes"],
     ["run"],
+    ["selection"],
+    ["api"],
     ["cli", "examples", "python"],
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
@@ -32,7 +39,7 @@ CONFINED = {
     "hwy/": ["kernels/cpu"],
     "cuda": ["kernels/cuda"],
     "cublas": ["kernels/cuda"],
-    "kernels/cpu/": ["kernels/cpu", "run/devices.cpp"],
+    "kernels/cpu/": ["kernels/cpu", "placement/devices.cpp"],
 }
 # Folders that may include less than their row allows, and the headers that are barred to them.
 BARRED = {"actors/schedule": re.compile(r"caf/|actors/(?!schedule/)")}

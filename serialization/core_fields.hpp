@@ -29,17 +29,15 @@ void fields(Archive& archive, SparseRows& rows) {
 
 template <class Archive>
 void fields(Archive& archive, Request& request) {
-  // `shard` and `group_rows` are left out, since each worker sets them in Objective::portion_of().
-  archive(request.kind, request.topic, request.split, request.round, request.step, request.version,
-          request.order.key, request.positions, request.noise, request.local_steps,
-          request.local_rate, request.smoothing, request.matrix_number, request.batch_rows,
-          request.batch_runs, request.is_probe);
+  // The shard is left out, since each worker sets it in Summand::portion_of().
+  archive(request.kind.name, request.split, request.order.key, request.positions, request.round);
+  for (std::uint64_t& number : request.kind.numbers) archive(number);
+  for (ConstBuffer& buffer : request.kind.buffers) archive(buffer);
 }
 
 template <class Archive>
 void fields(Archive& archive, Point& point) {
-  archive(point.parameters, point.constants, point.embedding_rows, point.direction,
-          point.working_set);
+  archive(point.parameters, point.constants, point.embedding_rows, point.is_probe);
 }
 
 template <class Archive>

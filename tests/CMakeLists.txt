@@ -18,8 +18,8 @@ add_subdirectory(fuzz)
 add_library(backend_suite OBJECT
   kernels/activation_test.cpp kernels/gemm_test.cpp kernels/loss_test.cpp kernels/norm_test.cpp
   kernels/rows_test.cpp kernels/sparse_test.cpp kernels/vector_test.cpp kernels/window_test.cpp
-  model/curvature_test.cpp model/gradient_test.cpp optim/descent_test.cpp)
-target_link_libraries(backend_suite PUBLIC wolfepack_optim wolfepack_test_support)
+  linear/curvature_test.cpp model/gradient_test.cpp optim/descent_test.cpp)
+target_link_libraries(backend_suite PUBLIC wolfepack_linear wolfepack_test_support)
 
 # wolfepack_tests(NAME LABEL SOURCES ... [LIBRARIES ...])
 function(wolfepack_tests name label)
@@ -34,17 +34,17 @@ wolfepack_tests(cpu_tests cpu
   SOURCES kernels/cpu_test.cpp kernels/qr_test.cpp model/replica_test.cpp
   LIBRARIES backend_suite)
 
-file(GLOB sources CONFIGURE_DEPENDS actors/*.cpp core/*.cpp data/*.cpp job/*.cpp optim/*.cpp run/*.cpp
+file(GLOB sources CONFIGURE_DEPENDS actors/*.cpp core/*.cpp data/*.cpp job/*.cpp linear/*.cpp optim/*.cpp run/*.cpp
      serialization/*.cpp training/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/(descent|gpu_train)_test.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(curvature|descent|gpu_train)_test.cpp$")
 wolfepack_tests(unit_tests unit
   SOURCES ${sources}
-  LIBRARIES wolfepack_fuzz_support wolfepack_run CAF::core)
+  LIBRARIES wolfepack_fuzz_support wolfepack_api CAF::core)
 
 # These skip where there is no GPU. The same program then runs on the stand-in.
 wolfepack_tests(gpu_tests gpu
   SOURCES kernels/gpu_test.cpp run/gpu_train_test.cpp
-  LIBRARIES backend_suite wolfepack_run)
+  LIBRARIES backend_suite wolfepack_api)
 set(stand_in $<TARGET_FILE:wolfepack_cuda_host>)
 add_dependencies(gpu_tests wolfepack_cuda_host)
 gtest_discover_tests(gpu_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
@@ -54,7 +54,7 @@ gtest_discover_tests(gpu_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVER
 wolfepack_tests(stand_in_tests cuda-host
   SOURCES cuda_host/stand_in_test.cpp cuda_host/step_counts_test.cpp
           cuda_host/traffic_test.cpp
-  LIBRARIES wolfepack_cuda_host wolfepack_run)
+  LIBRARIES wolfepack_cuda_host wolfepack_api)
 target_compile_definitions(stand_in_tests PRIVATE WOLFEPACK_STAND_IN="${stand_in}")
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)

@@ -16,7 +16,7 @@ BatchFeed::BatchFeed(std::uint64_t rows, const StageOptions& stage, std::uint64_
       any_order_(any_order),
       shuffles_(stage.shuffle) {}
 
-Request BatchFeed::next(Request request) {
+Request BatchFeed::next() {
   if (next_row_ < rows_ && overdue_ == 0) {
     open_.push_back(any_order_ ? next_row_
                                : batch_rows_ * order().row(next_row_ / batch_rows_,
@@ -29,16 +29,16 @@ Request BatchFeed::next(Request request) {
     open_.pop_front();
     overdue_ -= overdue_ > 0 ? 1 : 0;
   }
-  request.step = steps_;
-  request.order = order();
-  request.noise = noise();
-  request.positions = {open_.back(), std::min(open_.back() + batch_rows_, rows_)};
-  return request;
+  return {BatchRequest{.step = steps_, .noise = noise()},
+          Split::train,
+          order(),
+          {open_.back(), std::min(open_.back() + batch_rows_, rows_)}};
 }
 
 bool BatchFeed::accept(const Request& request) {
   const auto batch = std::ranges::find(open_, request.positions.begin);
-  if (request.noise != noise() || batch == open_.end()) return false;
+  if (request.kind.as<BatchRequest>().value().noise != noise() || batch == open_.end())
+    return false;
   const std::uint64_t staleness = staleness_of(request);
   if (staleness > max_staleness_) {
     ++staleness_.dropped;

@@ -17,9 +17,11 @@ class BatchFeed {
             bool any_order = true);
 
   /// A new batch, or at the epoch's end the one that has gone unanswered for longest.
-  Request next(Request request);
+  Request next();
   /// The steps that have been taken since it gave out this batch of the present epoch.
-  std::uint64_t staleness_of(const Request& request) const { return steps_ - request.step; }
+  std::uint64_t staleness_of(const Request& request) const {
+    return steps_ - request.kind.as<BatchRequest>().value().step;
+  }
   /// Whether to apply the answer. One that is too stale is not, and its batch will be given again.
   bool accept(const Request& request);
   /// It is called once every batch has been accepted, and returns how stale the epoch's updates

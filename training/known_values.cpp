@@ -24,6 +24,11 @@ std::vector<double> projections_of(ConstSpan gradient) {
   return projections;
 }
 
+ConstBuffer gradient_in(const RequestKind& kind, const Answer& answer) {
+  if (kind.is<BatchRequest>()) return answer.of<BatchRequest>().gradient;
+  return kind.is<GradientRequest>() ? answer.of<GradientRequest>() : ConstBuffer();
+}
+
 void ValueLog::restore(std::vector<KnownValue> saved, const Objective& objective) {
   const auto fits = [&](const KnownValue& known) {
     return known.point.type == objective.type() &&
@@ -37,7 +42,7 @@ void ValueLog::restore(std::vector<KnownValue> saved, const Objective& objective
   values_ = std::move(saved);
 }
 
-void ValueLog::add(const Pass& pass, const Evaluation& result) {
+void ValueLog::add(const Pass& pass, const Answer& result) {
   if (!std::isfinite(result.objective)) return;
   if (values_.size() > 1) {
     values_.pop_back();
@@ -45,6 +50,7 @@ void ValueLog::add(const Pass& pass, const Evaluation& result) {
     project();
   }
   const Request& request = pass.request;
+  const BatchRequest batch = request.kind.as<BatchRequest>().value_or(BatchRequest{});
   values_.push_back({pass.point.parameters,
                      result.objective,
                      {},
@@ -52,9 +58,9 @@ void ValueLog::add(const Pass& pass, const Evaluation& result) {
                      request.positions.end,
                      pass.portions,
                      request.order.key,
-                     request.batch_rows,
-                     request.batch_runs});
-  gradient_ = request.kind == RequestKind::gradient ? result.gradient : ConstBuffer();
+                     batch.whole_rows,
+                     batch.runs});
+  gradient_ = gradient_in(request.kind, result);
 }
 
 void ValueLog::add_iterate(const Iterate& iterate, const Objective& objective,
@@ -64,8 +70,8 @@ void ValueLog::add_iterate(const Iterate& iterate, const Objective& objective,
   double smooth = iterate.objective;
   for (std::size_t i = 0; i < l1.size; ++i)
     smooth -= value_at(l1, i) * std::abs(value_at(iterate.point, i));
-  const Request all{.kind = RequestKind::loss, .positions = {0, objective.row_count(Split::train)}};
-  add({all, {iterate.point, {}}, portions}, {smooth, {}});
+  const Request all{.kind = LossRequest{}, .positions = {0, objective.row_count(Split::train)}};
+  add({all, {iterate.point, {}}, portions}, Answer(smooth));
 }
 
 void ValueLog::project() {

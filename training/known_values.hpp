@@ -9,6 +9,9 @@ namespace wolfepack {
 /// change.
 std::vector<double> projections_of(ConstSpan gradient);
 
+/// Empty if that kind of request has none.
+ConstBuffer gradient_in(const RequestKind& kind, const Answer& answer);
+
 /// Keeps the first and the latest answer of a user's function, for a resume to compare.
 class ValueLog {
  public:
@@ -17,7 +20,7 @@ class ValueLog {
   bool empty() const { return values_.empty(); }
 
   /// Passes over a result that is not finite.
-  void add(const Pass& pass, const Evaluation& result);
+  void add(const Pass& pass, const Answer& result);
   void add_iterate(const Iterate& iterate, const Objective& objective, std::uint64_t portions);
   const std::vector<KnownValue>& values();
 

@@ -6,12 +6,6 @@
 
 namespace wolfepack {
 
-bool KnownPass::answers(const Pass& pass, Backend& backend) const {
-  return pass.request.kind == RequestKind::curvature_matrix &&
-         pass.request.smoothing == smoothing &&
-         to_doubles(on_host(backend, pass.point.parameters)) == to_doubles(parameters);
-}
-
 void RunEnd::check_fits(const Objective& objective) const {
   const ConstBuffer& start = setup.start.parameters;
   if (start.size == objective.parameter_count() && start.type == objective.type()) return;

@@ -8,16 +8,6 @@
 
 namespace wolfepack {
 
-/// The total of a request for the whole Hessian, which no penalty is part of. It is on the host.
-struct KnownPass {
-  ConstBuffer parameters;
-  double smoothing = 0;
-  Sum total;
-
-  /// Whether that pass would give this total, bit for bit.
-  bool answers(const Pass& pass, Backend& backend) const;
-};
-
 /// A finished run's state, from which another run can start. A Continuation points to one.
 struct RunEnd {
   /// Its start is the point at which the run ended.
@@ -28,8 +18,6 @@ struct RunEnd {
   OptimizerState optimizer;
   /// Null unless the run trained a network.
   std::shared_ptr<const TrainedModel> model = nullptr;
-  /// See ConvexStructure::shares_passes.
-  std::optional<KnownPass> last_pass = std::nullopt;
 
   /// Throws InputError unless a run of this objective can start here.
   void check_fits(const Objective& objective) const;

@@ -59,32 +59,34 @@ Point Stage::point_for(const Request& request, const ConstBuffer& parameters) {
       embedding_->copy_rows(foreseen ? foreseen_rows_ : parts_.embedding.rows_touched(request))};
 }
 
-Pass Stage::next_pass() {
-  Pass pass{{}, {}, portions_};
+Pass Stage::next_pass(bool spreads_batches) {
   const Query query = optimizer_->query();
-  Request& request = pass.request;
-  request.kind = query.kind;
-  request.smoothing = query.smoothing;
-  request.is_probe = query.is_probe;
-  request.positions = {0, objective_.row_count(Split::train)};
+  Pass pass{{.kind = query.kind, .positions = {0, objective_.row_count(Split::train)}},
+            {},
+            portions_,
+            feed_ || query.kind.is<GradientRequest>()};
   if (feed_) {
-    request = feed_->next(request);
-    request.local_steps =
-        std::min(options_.local_steps, divide_up(request.positions.size(), options_.batch_size));
-    request.local_rate = optimizer_->iterate().step;
-    pass.portions =
-        std::min(portions_, work_.batch_portions(request.positions.size() / request.local_steps));
+    pass.request = feed_->next();
+    const std::uint64_t rows = pass.request.positions.size();
+    BatchRequest batch = pass.request.kind.as<BatchRequest>().value();
+    batch.local_steps = std::min(options_.local_steps, divide_up(rows, options_.batch_size));
+    batch.local_rate = optimizer_->iterate().step;
+    if (spreads_batches) {
+      batch.whole_rows = options_.batch_size * options_.local_steps;
+      batch.runs = std::min(portions_, work_.batch_portions(options_.batch_size));
+    }
+    pass.request.kind = batch;
+    pass.portions = std::min(portions_, work_.batch_portions(rows / batch.local_steps));
   }
-  pass.point = point_for(request, query.point);
+  pass.point = point_for(pass.request, query.point);
   if (!query.forecast.empty()) pass.point.parameters = query.forecast;
-  pass.point.direction = query.direction;
-  pass.point.working_set = query.working_set;
+  pass.point.is_probe = query.is_probe;
   return pass;
 }
 
 void Stage::look_ahead() {
   if (embedding_ == nullptr || feed_->is_between_epochs()) return;
-  foreseen_ = BatchFeed(*feed_).next({});
+  foreseen_ = BatchFeed(*feed_).next();
   foreseen_rows_ = parts_.embedding.rows_touched(foreseen_);
   // The batch that is out will change some of these, so this copy only warms the cache.
   if (backend_.device().is_host()) embedding_->copy_rows(foreseen_rows_);
@@ -93,7 +95,7 @@ void Stage::look_ahead() {
 Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
   if (embedding_ != nullptr && parameters.empty())
     rows.end = std::min(rows.end, rows.begin + kCopiedPassRows);
-  const Request request{.kind = RequestKind::loss, .split = split, .positions = rows};
+  const Request request{.kind = LossRequest{}, .split = split, .positions = rows};
   // Its portions are as long as training's.
   const std::uint64_t portion_rows = divide_up(objective_.row_count(Split::train), portions_);
   return {request,
@@ -102,19 +104,21 @@ Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
           std::min<std::uint64_t>(divide_up(rows.size(), portion_rows), 1024)};
 }
 
-std::optional<Evaluation> Stage::evaluate(const Request& request, const Sum& total) {
+std::optional<Answer> Stage::evaluate(const Request& request, const Sum& total) {
   const std::uint64_t staleness = feed_ ? feed_->staleness_of(request) : 0;
   if (feed_ && !feed_->accept(request)) return std::nullopt;
   const Query query = optimizer_->query();
-  Point point{query.point, constants_, std::nullopt, query.direction, query.working_set};
+  Point point{query.point, constants_};
   if (embedding_ != nullptr) point.embedding_rows.emplace();
-  Evaluation result = objective_.finish(backend_, request.kind, point, total);
-  result.batch_rows = request.positions.size();
-  result.staleness = staleness;
-  return result;
+  Answer answer = objective_.finish(backend_, query.kind, point, total);
+  if (feed_) {
+    answer.of<BatchRequest>().rows = request.positions.size();
+    answer.of<BatchRequest>().staleness = staleness;
+  }
+  return answer;
 }
 
-bool Stage::observe(const Evaluation& result) {
+bool Stage::observe(const Answer& result) {
   recent_objective_ =
       std::max(result.objective, std::lerp(recent_objective_, result.objective, 0.2));
   const bool iterated = optimizer_->observe(result);

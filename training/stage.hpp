@@ -30,9 +30,8 @@ class Stage {
   bool is_at_iterate() const { return !feed_ || feed_->is_between_epochs(); }
 
   /// The pass that answers the optimiser's query. Several batches may be out at once.
-  Pass next_pass();
-  /// Where that pass is, until it has been observed.
-  ConstBuffer query_point() { return optimizer_->query().point; }
+  /// See Progress::spreads_batches.
+  Pass next_pass(bool spreads_batches);
   /// Finds the embedding rows for the batch after those that are out, and brings them into a cache.
   void look_ahead();
   /// A pass for the loss of these rows, or of as many of the first as suit one pass. It is taken at
@@ -40,9 +39,9 @@ class Stage {
   Pass loss_pass(Split split, Range rows, const ConstBuffer& parameters = {});
 
   /// The answer to the optimiser's query. It is empty if the batch is no longer wanted.
-  std::optional<Evaluation> evaluate(const Request& request, const Sum& total);
+  std::optional<Answer> evaluate(const Request& request, const Sum& total);
   /// Returns whether that ended an iteration.
-  bool observe(const Evaluation& result);
+  bool observe(const Answer& result);
   /// How stale the updates were in the epoch that has just ended.
   const Staleness& staleness() const { return staleness_; }
 

@@ -23,8 +23,7 @@ Trainer::Trainer(const Objective& objective, Backend& backend, TrainingPlan plan
       plan_(std::move(plan)),
       events_(events),
       clock_(plan_.process_clock, plan_.time_limit),
-      preparation_(objective.prepare()),
-      shares_passes_(objective.parts().convex.value_or(ConvexStructure{}).shares_passes) {
+      preparation_(objective.prepare()) {
   if (plan_.continue_from) plan_.continue_from->check_fits(objective);
   progress_.spreads_batches = objective.parts().own.has_value();
   if (objective.parts().own && plan_.saves) values_.emplace();
@@ -82,7 +81,7 @@ std::shared_ptr<const RunEnd> Trainer::continuation(const Point& point) const {
   const ConstBuffer rounded =
       converted(backend_, on_device(backend_, point.parameters), objective_.type());
   end.setup.start = {on_host(backend_, rounded), point.constants};
-  end.last_pass = last_pass_;
+
   return std::make_shared<const RunEnd>(std::move(end));
 }
 
@@ -109,9 +108,11 @@ std::optional<Pass> Trainer::next_pass() {
     case Phase::validating: return loss_pass(Split::validation);
     case Phase::optimizing: {
       Pass pass = next_batch();
-      return answer_from_last_run(pass) ? next_pass() : pass;
+      const std::optional<Sum> known = objective_.known_total(backend_, pass);
+      if (!known) return pass;
+      observe_query(pass.request, *known);
+      return next_pass();
     }
-    case Phase::informing: return information_pass();
     case Phase::preparing:
     case Phase::optimizing_asynchronously:
     case Phase::ended: break;
@@ -149,12 +150,14 @@ Trainer::Phase Trainer::end_run(Stop stop) {
     stop =
         blow_up(stage_->options(), objective_.loss(*final_loss_), progress_, setup_).value_or(stop);
   }
-  const bool is_at_optimum = (stop.reason == StopReason::gradient_tolerance ||
-                              stop.reason == StopReason::precision_limit) &&
-                             !keeps_best(stage_->options(), progress_);
-  if (plan_.wants_information && is_at_optimum && !information_) return Phase::informing;
   stop_ = std::move(stop);
   return Phase::ended;
+}
+
+bool Trainer::is_at_optimum() const {
+  const StopReason reason = stop().reason;
+  return (reason == StopReason::gradient_tolerance || reason == StopReason::precision_limit) &&
+         !keeps_best(stage_->options(), progress_);
 }
 
 bool Trainer::callback_stops(bool has_new_iteration) const {
@@ -162,55 +165,19 @@ bool Trainer::callback_stops(bool has_new_iteration) const {
          plan_.callback(*progress_.last, on_host(backend_, stage_->optimizer().iterate().point));
 }
 
-Pass Trainer::next_batch() {
-  Pass pass = stage_->next_pass();
-  if (progress_.spreads_batches && stage_->uses_batches()) {
-    const StageOptions& options = stage_->options();
-    pass.request.batch_rows = options.batch_size * options.local_steps;
-    pass.request.batch_runs =
-        std::min(plan_.portions, objective_.work_plan({}).batch_portions(options.batch_size));
-  }
-  return issue(std::move(pass));
-}
-
-/// Skips the first pass if the run before this one has made it. The bits are the same either way.
-bool Trainer::answer_from_last_run(const Pass& pass) {
-  if (!shares_passes_ || !plan_.continue_from || progress_.evaluations > 0) return false;
-  const std::optional<KnownPass>& known = plan_.continue_from->last_pass;
-  if (!known || !known->answers(pass, backend_)) return false;
-  observe_query(pass.request, moved_to(backend_.device(), backend_, known->total));
-  return true;
-}
+Pass Trainer::next_batch() { return issue(stage_->next_pass(progress_.spreads_batches)); }
 
 Pass Trainer::loss_pass(Split split) {
   const bool at_best = split == Split::train && keeps_best(stage_->options(), progress_);
   Pass pass = stage_->loss_pass(split, {loss_.rows, objective_.row_count(split)},
                                 at_best ? progress_.best_parameters : ConstBuffer());
   // At a start of 0 a loss may be the same for any data, but its gradient is not.
-  if (values_) pass.request.kind = RequestKind::gradient;
+  if (values_) pass.request.kind = GradientRequest{};
   return issue(std::move(pass));
 }
 
-Point Trainer::point_in_double() {
-  const Point found = point();
-  return {converted(backend_, on_device(backend_, found.parameters), DType::f64),
-          on_device(backend_, found.constants)};
-}
-
-Pass Trainer::information_pass() {
-  return issue(
-      {{.kind = RequestKind::information, .positions = {0, objective_.row_count(Split::train)}},
-       point_in_double(),
-       std::min(plan_.portions, objective_.parts().convex.value().information_portions)});
-}
-
 Pass Trainer::issue(Pass pass) {
-  pass.request.version = ++version_;
-  if (const std::uint64_t shards = objective_.dimensions().shards; shards > 0)
-    pass.portions = std::max<std::uint64_t>(pass.portions / shards, 1) * shards;
-  // Products in a row are with one matrix: an optimiser asks something else before it moves on.
-  if (pass.request.kind != RequestKind::curvature_product) matrix_number_ = version_;
-  pass.request.matrix_number = matrix_number_;
+  pass.portions = objective_.dimensions().portions_near(pass.portions);
   clock_.begin_pass();
   if (values_) issued_ = pass;
   return pass;
@@ -264,9 +231,6 @@ void Trainer::observe(const Request& request, Sum total) {
       if (const auto all = add_loss(request, std::move(total))) observe_validation(*all);
       return;
     case Phase::measuring_end: final_loss_ = add_loss(request, std::move(total)); return;
-    case Phase::informing:
-      information_ = objective_.finish(backend_, request.kind, point_in_double(), total);
-      return hold(backend_, total);
     case Phase::ended: return;
   }
 }
@@ -284,7 +248,7 @@ std::optional<Sum> Trainer::add_loss(const Request& request, Sum part) {
 void Trainer::observe_start(const Sum& total) {
   const Iterate& iterate = stage_->optimizer().iterate();
   const Point start{iterate.point, on_device(backend_, setup_.start.constants)};
-  const double objective = objective_.finish(backend_, RequestKind::loss, start, total).objective;
+  const double objective = objective_.finish(backend_, LossRequest{}, start, total).objective;
   if (!progress_.first_objective) progress_.first_objective = objective;
   if (stage_->options().patience > 0)
     record({progress_.stage, 0, 0, clock_.seconds(), objective, NAN, iterate.step});
@@ -303,19 +267,16 @@ void Trainer::observe_validation(const Sum& total) {
 }
 
 void Trainer::observe_query(const Request& request, const Sum& total) {
-  if (shares_passes_ && request.kind == RequestKind::curvature_matrix) {
-    last_pass_ = {on_host(backend_, stage_->query_point()), request.smoothing,
-                  moved_to(Device{}, backend_, total)};
-  }
   // On a GPU the pass may still be running, until this has read its loss.
-  const std::optional<Evaluation> result = stage_->evaluate(request, total);
+  const std::optional<Answer> result = stage_->evaluate(request, total);
   const double pass_seconds = clock_.end_pass();
   record_kernel_paths();
   const bool iterated = result && stage_->observe(*result);
   hold(backend_, total);
   if (!result) return;
-  const bool is_one_point = !is_asynchronous() && request.local_steps == 1;
-  if (values_ && (stage_->uses_batches() ? is_one_point : iterated)) values_->add(issued_, *result);
+  const auto batch = request.kind.as<BatchRequest>();
+  if (values_ && (batch ? !is_asynchronous() && batch->local_steps == 1 : iterated))
+    values_->add(issued_, *result);
   unsaved_ = true;
   ++progress_.evaluations;
   progress_.further_calls += result->calls - 1;
@@ -406,7 +367,7 @@ ConstBuffer Trainer::chosen_parameters() {
 double Trainer::objective_at(const Point& point) const {
   if (!final_loss_) return stage_ && chosen_record() ? chosen_record()->objective : NAN;
   return objective_
-      .finish(backend_, RequestKind::loss,
+      .finish(backend_, LossRequest{},
               {on_device(backend_, point.parameters), on_device(backend_, point.constants)},
               *final_loss_)
       .objective;

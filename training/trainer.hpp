@@ -31,8 +31,6 @@ struct TrainingPlan {
   std::function<void(Setup&)> adjust_start = {};
   /// Is given each iteration and its parameters, on the host. Returns whether to stop.
   std::function<bool(const Iteration&, ConstSpan)> callback = {};
-  /// Whether a run that converges ends with a pass for RequestKind::information.
-  bool wants_information = false;
 };
 
 /// Takes an objective through its statistics and then through the stages. It knows no model,
@@ -69,8 +67,8 @@ class Trainer final : public Program {
   /// statistics are done. It is in f64 if the objective's own type cannot hold the optimum.
   Point point();
   double objective_at(const Point& point) const;
-  /// Empty unless the plan wants it and the run has converged.
-  const std::optional<Evaluation>& information() const { return information_; }
+  /// Whether that point is one at which the optimiser converged.
+  bool is_at_optimum() const;
   std::shared_ptr<const RunEnd> continuation(const Point& point) const;
 
  private:
@@ -87,8 +85,6 @@ class Trainer final : public Program {
     validating,
     /// The training loss after the last stage, if that took batches.
     measuring_end,
-    /// What standard errors need, at the optimum.
-    informing,
     ended,
   };
 
@@ -106,9 +102,6 @@ class Trainer final : public Program {
   void begin_stage(std::uint64_t stage, ConstBuffer start);
   Pass issue(Pass pass);
   Pass loss_pass(Split split);
-  Pass information_pass();
-  bool answer_from_last_run(const Pass& pass);
-  Point point_in_double();
   std::optional<Sum> add_loss(const Request& request, Sum part);
   void observe_start(const Sum& total);
   void observe_validation(const Sum& total);
@@ -139,15 +132,10 @@ class Trainer final : public Program {
   LossSoFar loss_;
   /// The total of Phase::measuring_end.
   std::optional<Sum> final_loss_;
-  std::optional<Evaluation> information_;
-  bool shares_passes_;
-  std::optional<KnownPass> last_pass_;
   /// Set for a user's function in a run that saves. The last pass that was issued is then kept too.
   std::optional<ValueLog> values_;
   Pass issued_;
   std::optional<Stop> stop_;
-  std::uint64_t version_ = 0;
-  std::uint64_t matrix_number_ = 0;
 
   Stopwatch since_saved_;
   std::uint64_t saved_iterations_ = 0;

@@ -85,11 +85,10 @@ struct PeerTraffic {
   std::uint64_t bytes = 0;
 };
 
-/// An assignment, less the parts of its point that the node has already.
+/// An assignment, less those of its buffers that the node has already.
 struct Work {
   Assignment assignment;
-  bool same_parameters = false;
-  bool same_constants = false;
+  std::array<bool, kPassBuffers> is_same = {};
 };
 
 using Letter = std::variant<Welcome, Hello, Terms, Want, Piece, Remark, Ready, Work, Abandon,
@@ -167,7 +166,8 @@ void fields(Archive& archive, PeerTraffic& traffic) {
 
 template <class Archive>
 void fields(Archive& archive, Work& work) {
-  archive(work.assignment, work.same_parameters, work.same_constants);
+  archive(work.assignment);
+  for (bool& is_same : work.is_same) archive(is_same);
 }
 
 template <class Archive>

@@ -67,12 +67,13 @@ class ProxyState {
   }
 
   void on(const Assignment& assignment) {
-    Work work{assignment, is_same(assignment.pass.point.parameters, sent_.parameters),
-              is_same(assignment.pass.point.constants, sent_.constants)};
-    sent_ = assignment.pass.point;
+    Work work{assignment};
+    for (std::size_t i = 0; i < kPassBuffers; ++i) {
+      ConstBuffer& buffer = *buffers_of(work.assignment.pass).at(i);
+      work.is_same.at(i) = is_same(buffer, std::exchange(sent_.at(i), buffer));
+      if (work.is_same.at(i)) buffer = {};
+    }
     worker_ = assignment.worker;
-    if (work.same_parameters) work.assignment.pass.point.parameters = {};
-    if (work.same_constants) work.assignment.pass.point.constants = {};
     send(std::move(work));
   }
 
@@ -211,7 +212,7 @@ class ProxyState {
   std::optional<std::size_t> entry_;
   std::optional<std::uint64_t> worker_;
   /// The last point that was sent. It is held so that no other buffer can get its addresses.
-  Point sent_;
+  std::array<ConstBuffer, kPassBuffers> sent_;
 };
 
 Proxy::behavior_type proxy(Proxy::pointer self, const std::shared_ptr<const ProxyContext>& context,

@@ -38,7 +38,7 @@ void fields(Archive& archive, Unreachable& complaint) {
 template <class Archive>
 void fields(Archive& archive, Route& route) {
   archive(route.source, route.vectors, route.least_held_bytes);
-  ArchiveReader::require(route.vectors.size() == kRelayedVectors.size(), "a route lacks a vector");
+  ArchiveReader::require(route.vectors.size() == kPassBuffers, "a route lacks a vector");
 }
 
 template <class Archive>

@@ -13,7 +13,7 @@ constexpr auto kGrace = std::chrono::seconds(1);
 
 /// All that the thread uses, since it may outlive the rest.
 struct DetachableWorker::Shared {
-  Shared(const Objective& objective, BackendMaker make_backend)
+  Shared(const Summand& objective, BackendMaker make_backend)
       : keeper(objective.parts().keeper), worker(objective, std::move(make_backend)) {}
 
   void serve() {
@@ -42,7 +42,7 @@ struct DetachableWorker::Shared {
   std::optional<std::chrono::steady_clock::time_point> deadline;
 };
 
-DetachableWorker::DetachableWorker(const Objective& objective, BackendMaker make_backend)
+DetachableWorker::DetachableWorker(const Summand& objective, BackendMaker make_backend)
     : shared_(std::make_shared<Shared>(objective, std::move(make_backend))),
       thread_(&Shared::serve, shared_) {}
 

@@ -11,7 +11,7 @@ namespace wolfepack {
 class DetachableWorker {
  public:
   /// Throws std::system_error if the thread cannot start.
-  DetachableWorker(const Objective& objective, BackendMaker make_backend);
+  DetachableWorker(const Summand& objective, BackendMaker make_backend);
   DetachableWorker(const DetachableWorker&) = delete;
   DetachableWorker& operator=(const DetachableWorker&) = delete;
   ~DetachableWorker();

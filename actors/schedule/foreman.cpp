@@ -7,27 +7,25 @@
 namespace wolfepack {
 namespace {
 
-void check_fits(const Assignment& assignment, const Objective& objective) {
-  const auto& [request, point, portions] = assignment.pass;
+void check_fits(const Assignment& assignment, const Summand& objective) {
+  const auto& [request, point, portions, is_pipelined] = assignment.pass;
   const EmbeddingTable table = objective.parts().embedding;
   const std::optional<SparseRows>& rows = point.embedding_rows;
   const bool has_parameters =
-      (point.parameters.type == objective.type() ||
-       (is_curvature(request.kind) && point.parameters.type == DType::f64)) &&
+
       point.parameters.size == objective.parameter_count() - (rows ? table.size() : 0) &&
       (!rows || rows->empty() ||
        (rows->values.type == objective.type() && rows->matrix().cols == table.cols));
   if (request.positions.end > objective.row_count(request.split) || portions > kMostPortions ||
       portions == 0 || portions % std::max<std::uint64_t>(objective.dimensions().shards, 1) != 0 ||
-      assignment.portions.end > portions ||
-      (request.kind != RequestKind::data_statistics && !has_parameters)) {
+      assignment.portions.end > portions || (!point.parameters.empty() && !has_parameters)) {
     fail("the trainer sent work that does not fit its own job");
   }
 }
 
 }  // namespace
 
-Foreman::Foreman(const Objective& objective, Backend& backend, SumBudget budget,
+Foreman::Foreman(const Summand& objective, Backend& backend, SumBudget budget,
                  std::size_t evaluators)
     : objective_(objective),
       backend_(backend),
@@ -54,11 +52,11 @@ Foreman::Step Foreman::receive(const Post& post, double now) {
 }
 
 Foreman::Step Foreman::start(double now) {
-  awaits_vectors_ = share_.route && !relay_.complete(share_.pass.point);
+  awaits_vectors_ = share_.route && !relay_.complete(share_.pass);
   if (awaits_vectors_) return {};
   check_fits(share_, objective_);
   if (!reduction_.under_way()) reduction_.begin(share_.pass);
-  share_.pass.point = {};
+  share_.pass = {{.round = share_.pass.request.round}};
   std::ranges::fill(seconds_, 0);
   reduction_.want(share_.portions);
   return advance(now);

@@ -16,7 +16,7 @@ class Foreman {
     std::optional<Report> report;
   };
 
-  Foreman(const Objective& objective, Backend& backend, SumBudget budget, std::size_t evaluators);
+  Foreman(const Summand& objective, Backend& backend, SumBudget budget, std::size_t evaluators);
   Foreman(const Foreman&) = delete;
   Foreman& operator=(const Foreman&) = delete;
   ~Foreman() { reduction_.end(); }
@@ -36,12 +36,12 @@ class Foreman {
   Step advance(double now);
   Step answer(Report report);
 
-  const Objective& objective_;
+  const Summand& objective_;
   Backend& backend_;
   Reduction reduction_;
   NodeRelay relay_;
   Suspects suspects_;
-  /// The reducer's latest assignment. It loses its point once work on it starts.
+  /// The reducer's latest assignment. Its pass keeps only the round once work on it starts.
   Assignment share_;
   /// Whether that assignment has yet to be answered.
   bool open_ = false;

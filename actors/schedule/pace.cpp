@@ -18,8 +18,13 @@ constexpr double kIdleDecay = 0.95;
 
 }  // namespace
 
-void Pace::record_computing(Workload work, std::uint64_t portions, double seconds) {
-  double& estimate = row_seconds_.at(index(work));
+double Pace::portion_seconds(const Workload& work) const {
+  const auto timed = row_seconds_.find(work.kind);
+  return timed == row_seconds_.end() ? 0 : work.rows * timed->second;
+}
+
+void Pace::record_computing(const Workload& work, std::uint64_t portions, double seconds) {
+  double& estimate = row_seconds_[work.kind];
   const auto in_turn = static_cast<double>(divide_up(portions, traits_.lanes));
   double sample = std::max(1e-9, seconds) / (in_turn * work.rows);
   if (traits_.remote && estimate > 0) sample = std::min(sample, kMostGrowth * estimate);
@@ -27,21 +32,21 @@ void Pace::record_computing(Workload work, std::uint64_t portions, double second
   worked_ = true;
 }
 
-void Pace::record(Workload work, std::uint64_t portions, double computing, double elapsed) {
+void Pace::record(const Workload& work, std::uint64_t portions, double computing, double elapsed) {
   if (portions > 0) record_computing(work, portions, computing);
   if (!traits_.remote) return;
   const double most = kMostGrowth * std::max(overhead_, kLeastOverhead);
   overhead_ = std::lerp(overhead_, std::min(std::max(0.0, elapsed - computing), most), kWeight);
 }
 
-void Pace::record_unfinished(Workload work, std::uint64_t portions, double elapsed,
+void Pace::record_unfinished(const Workload& work, std::uint64_t portions, double elapsed,
                              double expected) {
   if (portions > 0 && elapsed > expected) record_computing(work, portions, elapsed - overhead_);
 }
 
-void Pace::end_round(Workload work) {
+void Pace::end_round(const Workload& work) {
   if (std::exchange(worked_, false)) return;
-  row_seconds_.at(index(work)) *= kIdleDecay;
+  row_seconds_[work.kind] *= kIdleDecay;
   overhead_ *= kIdleDecay;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <map>
 
 #include "actors/schedule/relay/messages.hpp"
 
@@ -30,7 +30,8 @@ struct WorkerTraits {
 
 /// What each portion of a pass asks for.
 struct Workload {
-  RequestKind kind = RequestKind::gradient;
+  /// See RequestKind::name.
+  std::string kind;
   double rows = 1;
 };
 
@@ -41,22 +42,22 @@ class Pace {
 
   const WorkerTraits& traits() const { return traits_; }
   /// How long a portion takes on one lane, or 0 if it has not been timed.
-  double portion_seconds(Workload work) const { return work.rows * row_seconds_.at(index(work)); }
+  double portion_seconds(const Workload& work) const;
   /// What a share takes beyond its computing: messages, and the vectors in them.
   double overhead() const { return overhead_; }
 
-  void record(Workload work, std::uint64_t portions, double computing, double elapsed);
+  void record(const Workload& work, std::uint64_t portions, double computing, double elapsed);
   /// For a share that was abandoned, and so took at least this long.
-  void record_unfinished(Workload work, std::uint64_t portions, double elapsed, double expected);
+  void record_unfinished(const Workload& work, std::uint64_t portions, double elapsed,
+                         double expected);
   /// A worker that got nothing cannot show that it has sped up, so it is thought a little faster.
-  void end_round(Workload work);
+  void end_round(const Workload& work);
 
  private:
-  static std::size_t index(Workload work) { return static_cast<std::size_t>(work.kind); }
-  void record_computing(Workload work, std::uint64_t portions, double seconds);
+  void record_computing(const Workload& work, std::uint64_t portions, double seconds);
 
   WorkerTraits traits_;
-  std::array<double, names_of(RequestKind{}).size()> row_seconds_{};
+  std::map<std::string, double> row_seconds_;
   double overhead_ = 0;
   bool worked_ = false;
 };

@@ -1,14 +1,13 @@
 #include "actors/schedule/portion_worker.hpp"
 
 #include "core/host.hpp"
-#include "optim/local_steps.hpp"
 
 namespace wolfepack {
 
 Report PortionWorker::run(const Assignment& assignment) {
   Report report{assignment.worker, assignment.ticket, {}, {}, {}};
   try {
-    if (!replica_ || assignment.pass.request.round != last_.round) begin_round(assignment.pass);
+    if (!replica_ || assignment.pass.request.round != round_) begin_round(assignment.pass);
     const Stopwatch clock;
     backend_->follow(assignment.fence);
     const bool finished = sum_portions(assignment);
@@ -33,8 +32,8 @@ void PortionWorker::begin_round(const Pass& pass) {
   }
   kept_ = SumTree(pass.portions);
   // Statistics need large buffers, once.
-  if (last_.kind == RequestKind::data_statistics) backend_->trim();
-  last_ = pass.request;
+  if (std::exchange(was_about_data_, pass.point.parameters.empty())) backend_->trim();
+  round_ = pass.request.round;
 }
 
 bool PortionWorker::sum_portions(const Assignment& assignment) {
@@ -43,9 +42,7 @@ bool PortionWorker::sum_portions(const Assignment& assignment) {
   for (auto portion = assignment.portions.begin; portion < assignment.portions.end; ++portion) {
     const Request request = objective_.portion_of(pass, portion);
     if (cancel) return false;
-    auto sum = request.local_steps > 1 ? sum_with_local_steps(objective_, *replica_, *backend_,
-                                                              request, pass.point, cancel)
-                                       : replica_->sum(request, pass.point, cancel);
+    auto sum = replica_->sum(request, pass.point, cancel);
     if (!sum) return false;
     kept_.insert(*backend_, {{portion, portion + 1}, std::move(*sum)});
   }

@@ -15,7 +15,7 @@ using BackendMaker = std::function<std::unique_ptr<Backend>()>;
 /// on the thread that will use them.
 class PortionWorker {
  public:
-  PortionWorker(const Objective& objective, BackendMaker make_backend)
+  PortionWorker(const Summand& objective, BackendMaker make_backend)
       : objective_(objective), make_backend_(std::move(make_backend)) {}
 
   /// Never throws: a failure is part of the report.
@@ -26,12 +26,13 @@ class PortionWorker {
   /// Returns false if it was cancelled.
   bool sum_portions(const Assignment& assignment);
 
-  const Objective& objective_;
+  const Summand& objective_;
   BackendMaker make_backend_;
 
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Replica> replica_;
-  Request last_;
+  std::uint64_t round_ = 0;
+  bool was_about_data_ = false;
   SumTree kept_;
 };
 

@@ -11,11 +11,10 @@ namespace wolfepack {
 
 namespace {
 
-Point on_host(Backend& backend, const Point& point) {
-  Point copy{on_host(backend, point.parameters), on_host(backend, point.constants),
-             point.embedding_rows, on_host(backend, point.direction), point.working_set};
-  if (auto& rows = copy.embedding_rows) rows->values = on_host(backend, rows->values);
-  return copy;
+Pass on_host(Backend& backend, Pass pass) {
+  for (ConstBuffer* buffer : buffers_of(pass)) *buffer = on_host(backend, *buffer);
+  if (auto& rows = pass.point.embedding_rows) rows->values = on_host(backend, rows->values);
+  return pass;
 }
 
 std::unique_ptr<Scheduler> make_scheduler(std::size_t shards) {
@@ -105,8 +104,8 @@ std::vector<Assignment> Reduction::assign(double now) {
       assignments.push_back({worker, tickets_, *pass_, share->portions, share->deliver, cancel_,
                              backend_.fence(), reports_early()});
       if (!seat.traits.remote) continue;
-      if (!host_point_) host_point_ = on_host(backend_, pass_->point);
-      assignments.back().pass.point = *host_point_;
+      if (!host_pass_) host_pass_ = on_host(backend_, *pass_);
+      assignments.back().pass = *host_pass_;
       relay_.route(assignments.back(), now);
     }
   }
@@ -169,7 +168,7 @@ std::vector<Abandon> Reduction::end(const Sum* total) {
   *cancel_ = true;
   pass_.reset();
   is_planned_ = false;
-  host_point_.reset();
+  host_pass_.reset();
   tree_ = SumTree();
   relay_.end_round();
   for (std::size_t worker = 0; worker < seats_.size(); ++worker) {
@@ -196,7 +195,7 @@ std::vector<Assignment> Reduction::assign_tasks(const std::function<Pass()>& nex
     Pass pass = repeat ? std::move(*repeat) : next();
     pass.request.round = ++rounds_;
     pass.portions = std::min(pass.portions, seat.traits.lanes);
-    if (seat.traits.remote) pass.point = on_host(backend_, pass.point);
+    if (seat.traits.remote) pass = on_host(backend_, pass);
     seat.ticket = ++tickets_;
     seat.task = suspects_.are_sought() ? pass : Pass{pass.request, {}};
     assignments.push_back(

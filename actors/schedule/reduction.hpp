@@ -42,9 +42,7 @@ class Reduction {
   const Request& request() const { return pass_->request; }
   /// Whether workers report before their work is done. Their times then say nothing, but streams
   /// of one GPU need no balancing, and the host can run ahead of it.
-  bool reports_early() const {
-    return on_one_gpu_ && pass_ && request().kind == RequestKind::gradient;
-  }
+  bool reports_early() const { return on_one_gpu_ && pass_ && pass_->is_pipelined; }
 
   void begin(Pass pass);
   void want(Range portions);
@@ -103,7 +101,7 @@ class Reduction {
   SumTree tree_;
   std::optional<Pass> pass_;
   bool is_planned_ = false;
-  std::optional<Point> host_point_;
+  std::optional<Pass> host_pass_;
   std::shared_ptr<CancelFlag> cancel_;
   std::vector<Seat> seats_;
   std::uint64_t rounds_ = 0;

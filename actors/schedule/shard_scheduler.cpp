@@ -120,8 +120,9 @@ void ShardScheduler::begin(const Pass& pass, std::size_t /*most_local*/) {
   want_none_of(pass.portions);
   given_.assign(pass.portions, false);
   for (Worker& worker : workers_) worker.share = {};
-  // These passes convert the shards. A node that joins meanwhile should find some left.
-  gives_single_shards_ = pass.request.kind == RequestKind::data_statistics;
+  // Passes over the data alone convert the shards. A node that joins meanwhile should find some
+  // left.
+  gives_single_shards_ = pass.point.parameters.empty();
 }
 
 void ShardScheduler::want(Range portions) {

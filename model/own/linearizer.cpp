@@ -47,8 +47,8 @@ double curvature_of(RobustLoss loss, double z) {
   return 1;
 }
 
-double weight_of(const UserTerms& terms, RequestKind kind, double residual) {
-  if (kind != RequestKind::information) return std::sqrt(rho_at(terms, residual).slope);
+double weight_of(const UserTerms& terms, bool is_for_errors, double residual) {
+  if (!is_for_errors) return std::sqrt(rho_at(terms, residual).slope);
   const double scaled = residual / terms.loss_scale;
   return std::sqrt(std::max(epsilon_of(DType::f64), curvature_of(terms.loss, scaled * scaled)));
 }
@@ -74,12 +74,12 @@ double cost_of(const UserTerms& terms, std::span<const double> residuals) {
   return total / 2 * (is_plain ? 1 : terms.loss_scale * terms.loss_scale);
 }
 
-Linearizer::Linearizer(Backend& host, const UserTerms& terms, const Point& point, RequestKind kind,
-                       bool keeps_whole)
+Linearizer::Linearizer(Backend& host, const UserTerms& terms, const Point& point,
+                       LinearizationRequest request, bool keeps_whole)
     : host_(host),
       terms_(terms),
       point_(point),
-      kind_(kind),
+      request_(std::move(request)),
       keeps_whole_(keeps_whole),
       bend_squares_(terms.parameters),
       weights_(std::min<std::uint64_t>(kFoldedRows, terms.rows * terms.residuals_per_row), 1),
@@ -144,7 +144,7 @@ void Linearizer::fill_block(std::span<const double> tile, Range rows) {
   double* residuals = block_.column(parameters);
   std::copy_n(&tile[rows.begin], rows.size(), residuals);
   for (std::size_t i = 0; is_weighted && i < rows.size(); ++i) {
-    weights_[i] = weight_of(terms_, kind_, residuals[i]);
+    weights_[i] = weight_of(terms_, request_.is_for_errors, residuals[i]);
     residuals[i] *= weights_[i];
   }
   if (!terms_.has_derivatives()) {
@@ -162,7 +162,7 @@ void Linearizer::take_differences(std::span<const double> tile, Range rows, std:
   const std::size_t count = tile.size() / width(terms_);
   double* slopes = block_.column(parameter);
   // A stencil is linear in the changes, so its divisions are made once.
-  const Stencil stencil = Stencil::of(point_.parameters, point_.direction, parameter);
+  const Stencil stencil = Stencil::of(point_.parameters, request_.places, parameter);
   const std::array slope = {stencil.slope(1, 0), stencil.slope(0, 1)};
   const std::array curvature = {stencil.curvature(1, 0), stencil.curvature(0, 1)};
   const double* here = &tile[rows.begin];

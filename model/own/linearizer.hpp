@@ -8,15 +8,13 @@ namespace wolfepack {
 /// Half the sum of the squared residuals, or of their robust losses.
 double cost_of(const UserTerms& terms, std::span<const double> residuals);
 
-/// Takes residuals and their slopes a tile at a time, and keeps only their triangular factor. Under
-/// a robust loss rho, each row is weighted by the root of rho', as in reweighted least squares.
-/// For RequestKind::information it is the root of the loss's second derivative, as in SciPy.
+/// Takes residuals and their slopes a tile at a time, and keeps only their triangular factor.
 class Linearizer {
  public:
   /// The terms and the point must outlive it. If `keeps_whole`, it also keeps the residuals and
   /// their Jacobian, and may be given only one tile.
-  Linearizer(Backend& host, const UserTerms& terms, const Point& point, RequestKind kind,
-             bool keeps_whole);
+  Linearizer(Backend& host, const UserTerms& terms, const Point& point,
+             LinearizationRequest request, bool keeps_whole);
 
   /// The values in a tile for each residual.
   static std::size_t width(const UserTerms& terms) {
@@ -24,7 +22,7 @@ class Linearizer {
   }
 
   /// A tile holds the residuals. Their Jacobian follows, row by row, or else the residuals at each
-  /// of the point's places in turn. Those of a place that was skipped are not used.
+  /// of the request's places in turn. Those of a place that was skipped are not used.
   void add(std::span<const double> tile);
 
   double cost() const { return cost_; }
@@ -41,7 +39,7 @@ class Linearizer {
   Backend& host_;
   const UserTerms& terms_;
   const Point& point_;
-  RequestKind kind_;
+  LinearizationRequest request_;
   bool keeps_whole_;
   double cost_ = 0;
   std::optional<Triangle> triangle_;

@@ -37,10 +37,6 @@ std::uint64_t tile_rows(const UserTerms& terms) {
                    terms.residuals_per_row);
 }
 
-bool needs_slopes(RequestKind kind) {
-  return kind == RequestKind::linearization || kind == RequestKind::information;
-}
-
 class ResidualReplica final : public Replica {
  public:
   ResidualReplica(Backend& backend, const UserObjective& objective)
@@ -48,33 +44,34 @@ class ResidualReplica final : public Replica {
 
   std::optional<Sum> sum(const Request& request, const Point& point,
                          const CancelFlag& cancel) override {
-    const UserObjective::Serving serving(request);
-    if (request.kind == RequestKind::losses)
-      return objective_.losses(request, point, cancel,
+    const UserObjective::Serving serving(point);
+    if (const auto losses = request.kind.as<LossesRequest>())
+      return objective_.losses(request, losses->points, cancel,
                                [&](ConstSpan x, Range rows) { return cost_at(x, rows, cancel); });
     const auto [rows, points] = objective_.share_of(request);
-    if (needs_slopes(request.kind) && terms_.rows == 1 && terms_.has_derivatives()) {
+    const auto slopes = request.kind.as<LinearizationRequest>();
+    if (slopes && terms_.rows == 1 && terms_.has_derivatives()) {
       const Buffer tile =
           zeros(backend_, DType::f64, terms_.residuals_per_row * Linearizer::width(terms_));
       objective_.call(point.parameters, rows, tile);
       return Sum{.dense = tile};
     }
-    if (needs_slopes(request.kind) && terms_.rows == 1) {
+    if (slopes && terms_.rows == 1) {
       tile_.clear();  // A place that is skipped must not show an earlier pass's NaN.
-      if (!fill_tile(point, rows, points, cancel)) return std::nullopt;
+      if (!fill_tile(point, slopes->places, rows, points, cancel)) return std::nullopt;
       return Sum{.answers = {bytes_of_values(tile_)}};
     }
     if (points.begin > 0) return Sum{};
-    if (!needs_slopes(request.kind)) {
+    if (!slopes) {
       const double cost = cost_at(point.parameters, rows, cancel);
       if (terms_.rows == 1 && !terms_.has_derivatives() && !cancel)
         tried_ = {to_doubles(point.parameters), tile_};
       return cancel ? std::nullopt : std::optional(Sum{owning<double>({cost})});
     }
-    Linearizer linearizer(backend_, terms_, point, request.kind, false);
+    Linearizer linearizer(backend_, terms_, point, *slopes, false);
     for (auto first = rows.begin; first < rows.end; first += tile_rows(terms_)) {
       const Range some{first, std::min(rows.end, first + tile_rows(terms_))};
-      if (cancel || !fill_tile(point, some, points, cancel)) return std::nullopt;
+      if (cancel || !fill_tile(point, slopes->places, some, points, cancel)) return std::nullopt;
       linearizer.add(tile_);
     }
     Linearization found = linearizer.take();
@@ -98,7 +95,8 @@ class ResidualReplica final : public Replica {
   }
 
   /// Fills the part of a Linearizer's tile that is for these points.
-  bool fill_tile(const Point& point, Range rows, Range points, const CancelFlag& cancel) {
+  bool fill_tile(const Point& point, ConstSpan places, Range rows, Range points,
+                 const CancelFlag& cancel) {
     const std::size_t count = rows.size() * terms_.residuals_per_row;
     if (terms_.has_derivatives()) {
       tile_.resize(count * Linearizer::width(terms_));
@@ -112,7 +110,8 @@ class ResidualReplica final : public Replica {
     };
     if (points.begin == 0 && !take_tried(point.parameters)) evaluate(0, point.parameters);
     return UserObjective::for_each_neighbour(
-        point, points, cancel, [&](std::size_t place, ConstSpan x) { evaluate(place + 1, x); });
+        point.parameters, places, points, cancel,
+        [&](std::size_t place, ConstSpan x) { evaluate(place + 1, x); });
   }
 
   /// Differences are mostly taken where a step has just been tried, so those residuals start the
@@ -156,17 +155,19 @@ class ResidualObjective final : public UserObjective {
     return std::make_unique<ResidualReplica>(backend, *this);
   }
 
-  Evaluation finish(Backend& backend, RequestKind kind, const Point& point,
-                    const Sum& total) const override {
-    if (kind == RequestKind::losses) return finish_losses(backend, point, total);
-    if (!needs_slopes(kind)) return {loss(total), {}};
+  Answer finish(Backend& backend, const RequestKind& kind, const Point& point,
+                const Sum& total) const override {
+    if (const auto losses = kind.as<LossesRequest>())
+      return finish_losses(backend, losses->points, total);
+    const auto slopes = kind.as<LinearizationRequest>();
+    if (!slopes) return Answer(loss(total));
     if (terms().rows == 1) {
       const std::size_t size = terms().residuals_per_row * Linearizer::width(terms());
       const ConstBuffer tile =
           terms().has_derivatives() ? total.dense : owning(values_in(total.answers, size));
       if (tile.size != size || tile.type != DType::f64)
         fail("a worker's sum does not fit the objective");
-      Linearizer linearizer(backend, terms(), point, kind, true);
+      Linearizer linearizer(backend, terms(), point, *slopes, true);
       linearizer.add({tile.as<double>(), size});
       return answer(linearizer.cost(), linearizer.take());
     }
@@ -181,9 +182,9 @@ class ResidualObjective final : public UserObjective {
 
  private:
   /// The bends are still squared.
-  static Evaluation answer(double cost, Linearization found) {
+  static Answer answer(double cost, Linearization found) {
     for (double& bend : found.bends) bend = std::sqrt(bend);
-    return {.objective = cost, .linearization = std::make_shared<Linearization>(std::move(found))};
+    return Answer::to<LinearizationRequest>(cost, std::move(found));
   }
 };
 

@@ -56,6 +56,8 @@ ObjectiveParts UserObjective::parts() const {
 }
 
 double UserObjective::call(ConstSpan x, Range rows, Span out) const {
+  if (x.size != terms().parameters || x.type != terms().type)
+    fail("a point does not fit the objective");
   try {
     return problem_.function.call(x, rows, out);
   } catch (const std::bad_alloc&) {
@@ -68,8 +70,8 @@ double UserObjective::call(ConstSpan x, Range rows, Span out) const {
   return NAN;
 }
 
-UserObjective::Serving::Serving(const Request& request)
-    : was_probing_(std::exchange(probing, request.is_probe)) {}
+UserObjective::Serving::Serving(const Point& point)
+    : was_probing_(std::exchange(probing, point.is_probe)) {}
 UserObjective::Serving::~Serving() { probing = was_probing_; }
 bool UserObjective::is_probing() { return probing; }
 
@@ -80,16 +82,15 @@ UserObjective::Share UserObjective::share_of(const Request& request) const {
 
 // Each part of the rows holds one run of every batch, in a shuffled order of its own. The short
 // batch's run lies between two of the others.
-std::vector<Range> UserObjective::runs_of(const Request& request) const {
-  if (request.batch_rows == 0 || request.batch_runs == 0 || request.order.is_stored())
-    return {share_of(request).rows};
-  const std::uint64_t batch = request.positions.begin / request.batch_rows;
-  const std::uint64_t whole_batches = terms().rows / request.batch_rows;
-  const std::uint64_t first = batch * request.batch_rows;
+std::vector<Range> UserObjective::runs_of(const Request& request, const BatchRequest& kind) const {
+  if (kind.runs == 0 || request.order.is_stored()) return {share_of(request).rows};
+  const std::uint64_t batch = request.positions.begin / kind.whole_rows;
+  const std::uint64_t whole_batches = terms().rows / kind.whole_rows;
+  const std::uint64_t first = batch * kind.whole_rows;
   std::vector<Range> runs;
-  for (std::uint64_t k = 0; k < request.batch_runs; ++k) {
-    const Range usual = Range{0, request.batch_rows}.part(k, request.batch_runs);
-    const Range rest = Range{0, terms().rows % request.batch_rows}.part(k, request.batch_runs);
+  for (std::uint64_t k = 0; k < kind.runs; ++k) {
+    const Range usual = Range{0, kind.whole_rows}.part(k, kind.runs);
+    const Range rest = Range{0, terms().rows % kind.whole_rows}.part(k, kind.runs);
     const Range own = batch < whole_batches ? usual : rest;
     const Range wanted{std::max(first + own.begin, request.positions.begin),
                        std::min(first + own.end, request.positions.end)};
@@ -106,17 +107,17 @@ std::vector<Range> UserObjective::runs_of(const Request& request) const {
   return runs;
 }
 
-bool UserObjective::for_each_neighbour(const Point& point, Range points, const CancelFlag& cancel,
+bool UserObjective::for_each_neighbour(ConstSpan x, ConstSpan places, Range points,
+                                       const CancelFlag& cancel,
                                        const std::function<void(std::size_t, ConstSpan)>& body) {
-  const ConstSpan x = point.parameters;
-  if (point.direction.size != 2 * x.size || point.direction.type != x.type)
+  if (places.size != 2 * x.size || places.type != x.type)
     fail("a request for differences lacks their places");
   return with_real(x.type, [&]<class T>(T) {
     std::vector<T> moved(x.as<T>(), x.as<T>() + x.size);
     for (std::size_t place = 2 * std::max<std::uint64_t>(points.begin, 1) - 2;
          place + 2 < 2 * points.end; ++place) {
       if (cancel) return false;
-      const T own = std::exchange(moved[place / 2], point.direction.as<T>()[place]);
+      const T own = std::exchange(moved[place / 2], places.as<T>()[place]);
       if (moved[place / 2] != own) body(place, span_of(moved));
       moved[place / 2] = own;
     }
@@ -125,31 +126,29 @@ bool UserObjective::for_each_neighbour(const Point& point, Range points, const C
 }
 
 std::optional<Sum> UserObjective::losses(
-    const Request& request, const Point& point, const CancelFlag& cancel,
+    const Request& request, ConstSpan points, const CancelFlag& cancel,
     const std::function<double(ConstSpan, Range)>& loss_at) const {
   const std::size_t size = terms().parameters;
-  const std::size_t count = point.direction.size / size;
-  if (point.direction.type != type()) fail("a request for losses lacks their points");
+  const std::size_t count = points.size / size;
+  if (points.type != type()) fail("a request for losses lacks their points");
   const auto [rows, share] = share_of(request);
   std::vector<double> values(count);
   for (auto i = count * share.begin / (size + 1); i < count * share.end / (size + 1); ++i) {
-    values[i] += loss_at(point.direction.subspan(i * size, size), rows);
+    values[i] += loss_at(points.subspan(i * size, size), rows);
     if (cancel) return std::nullopt;
   }
   return Sum{.dense = owning(std::move(values))};
 }
 
-Evaluation UserObjective::finish_losses(Backend& backend, const Point& point,
-                                        const Sum& total) const {
+Answer UserObjective::finish_losses(Backend& backend, ConstSpan points, const Sum& total) const {
   const std::size_t size = terms().parameters;
-  if (total.dense.size * size != point.direction.size)
-    fail("a worker's sum does not fit the objective");
+  if (total.dense.size * size != points.size) fail("a worker's sum does not fit the objective");
   std::vector<double> values = to_doubles(total.dense);
   for (std::size_t i = 0; i < values.size() && terms().l2 > 0; ++i) {
-    const ConstSpan x = point.direction.subspan(i * size, size);
+    const ConstSpan x = points.subspan(i * size, size);
     values[i] += terms().l2 / 2 * dot(backend, x, x);
   }
-  return {.neighbours = std::move(values), .calls = total.dense.size};
+  return Answer::to<LossesRequest>(0, std::move(values), total.dense.size);
 }
 
 std::shared_ptr<const UserObjective> make_user_objective(UserProblem problem) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/objective.hpp"
+#include "core/own_requests.hpp"
 #include "wolfepack/least_squares.hpp"
 
 namespace wolfepack {
@@ -68,10 +69,10 @@ class UserObjective : public Objective, public std::enable_shared_from_this<User
   /// have values of their own, and so the total is the same for any number of them.
   bool shares_points() const { return terms().rows == 1 && !terms().has_derivatives(); }
 
-  /// While one lives, this thread's calls are for its request. See Request::is_probe.
+  /// While one lives, this thread's calls are for its point. See Point::is_probe.
   class Serving {
    public:
-    explicit Serving(const Request& request);
+    explicit Serving(const Point& point);
     ~Serving();
 
    private:
@@ -89,20 +90,21 @@ class UserObjective : public Objective, public std::enable_shared_from_this<User
 
   /// The runs of rows that a request's positions stand for. A batch has one from each of several
   /// equal parts of the rows, so that it is mixed even if they are sorted.
-  std::vector<Range> runs_of(const Request& request) const;
+  std::vector<Range> runs_of(const Request& request, const BatchRequest& kind) const;
 
-  /// Calls `body` with each place's number in Point::direction, and with the point moved there.
+  /// Calls `body` with each place's number, and with the point moved there.
   /// Returns false if it was cancelled.
-  static bool for_each_neighbour(const Point& point, Range points, const CancelFlag& cancel,
+  static bool for_each_neighbour(ConstSpan x, ConstSpan places, Range points,
+                                 const CancelFlag& cancel,
                                  const std::function<void(std::size_t, ConstSpan)>& body);
 
-  /// Answers a RequestKind::losses, given how to find the loss of some rows at one point.
-  std::optional<Sum> losses(const Request& request, const Point& point, const CancelFlag& cancel,
+  /// Serves a LossesRequest, given how to find the loss of some rows at one point.
+  std::optional<Sum> losses(const Request& request, ConstSpan points, const CancelFlag& cancel,
                             const std::function<double(ConstSpan, Range)>& loss_at) const;
 
  protected:
   /// The answer to such a request, with the L2 penalty.
-  Evaluation finish_losses(Backend& backend, const Point& point, const Sum& total) const;
+  Answer finish_losses(Backend& backend, ConstSpan points, const Sum& total) const;
   const Bounds& bounds() const { return problem_.bounds; }
 
  private:

@@ -2,9 +2,12 @@
 
 namespace wolfepack {
 
-ColumnNoise::ColumnNoise(const ResidualModel& model, const Evaluation& result, ConstSpan point,
+ColumnNoise::ColumnNoise(const ResidualModel& model, const Answer& result, ConstSpan point,
                          ConstSpan places)
-    : norms_(model.norms()), bends_(result.linearization->bends), point_(point), places_(places) {
+    : norms_(model.norms()),
+      bends_(result.of<LinearizationRequest>().bends),
+      point_(point),
+      places_(places) {
   double size = std::sqrt(2 * result.objective);
   for (std::size_t i = 0; i < point.size; ++i) {
     // A peak's place may be far from 0, but its slope lasts only as long as the peak is wide.

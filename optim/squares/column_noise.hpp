@@ -9,8 +9,7 @@ namespace wolfepack {
 class ColumnNoise {
  public:
   /// `places` is empty if the user gave the Jacobian. It refers to its arguments.
-  ColumnNoise(const ResidualModel& model, const Evaluation& result, ConstSpan point,
-              ConstSpan places);
+  ColumnNoise(const ResidualModel& model, const Answer& result, ConstSpan point, ConstSpan places);
 
   /// The norm of the residuals' rounding. They are differences between a model and data, so it
   /// follows from the model's size, which is judged by the largest effect of any parameter.

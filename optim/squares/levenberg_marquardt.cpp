@@ -33,13 +33,13 @@ class LevenbergMarquardt final : public Proposer {
         largest_norms_(start.size) {}
 
   Query query() override {
-    if (ask_ == Ask::cost_of_trial) return {RequestKind::loss, trial_};
-    return {RequestKind::linearization, trial_,
-            takes_differences_ ? steps_.places(trial_, is_central_) : ConstBuffer()};
+    if (ask_ == Ask::cost_of_trial) return {LossRequest{}, trial_};
+    return {LinearizationRequest{places()}, trial_};
   }
 
-  bool observe(const Evaluation& result) override {
-    if (ask_ == Ask::model_with_one_doubled) return observe_doubled(*result.linearization);
+  bool observe(const Answer& result) override {
+    if (ask_ == Ask::model_with_one_doubled)
+      return observe_doubled(result.of<LinearizationRequest>());
     const double ratio = (iterate_.objective - result.objective) / promised_;
     const bool is_trial = ask_ == Ask::cost_of_trial || ask_ == Ask::model_of_trial;
     if (is_trial && !(ratio > kLeastRatio)) return reject(result.objective);
@@ -147,6 +147,10 @@ class LevenbergMarquardt final : public Proposer {
     DifferenceSteps::fields(self.steps_, visit);
   }
 
+  ConstBuffer places() const {
+    return takes_differences_ ? steps_.places(trial_, is_central_) : ConstBuffer();
+  }
+
   /// The objective's rounding.
   double noise() const { return rounding_ * (std::sqrt(2 * iterate_.objective) + rounding_); }
 
@@ -169,10 +173,10 @@ class LevenbergMarquardt final : public Proposer {
            iterate_.objective <= std::pow(epsilon_of(DType::f64), 2) * first_objective_;
   }
 
-  bool observe_model(const Evaluation& result, double ratio) {
-    ResidualModel model(backend_, result.linearization->triangle);
-    const ConstBuffer places = query().direction;
-    const ColumnNoise noise(model, result, trial_, places);
+  bool observe_model(const Answer& result, double ratio) {
+    ResidualModel model(backend_, result.of<LinearizationRequest>().triangle);
+    const ConstBuffer asked = places();
+    const ColumnNoise noise(model, result, trial_, asked);
     if (takes_differences_ && std::isfinite(result.objective) && must_repeat(model, noise))
       return false;
     repeats_ = 0;
@@ -188,7 +192,7 @@ class LevenbergMarquardt final : public Proposer {
     if (is_first) largest_norms_.assign(trial_.size, 0);
     column_errors_ = noise.column_errors();
     rounding_ = noise.rounding();
-    whole_ = result.linearization->whole;
+    whole_ = result.of<LinearizationRequest>().whole;
     model_ = std::move(model);
     iterate_.objective = result.objective;
     steps_.follow(result.objective);

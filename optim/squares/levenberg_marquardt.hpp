@@ -22,7 +22,7 @@ struct SquaresEnd {
   static SquaresEnd of(const OptimizerState& state);
 };
 
-/// The Point::direction with which the saved state's Jacobian was taken.
+/// The places with which the saved state's Jacobian was taken.
 ConstBuffer saved_places(const OptimizerState& state, ConstSpan point,
                          const OwnStructure& structure, const Bounds& bounds);
 

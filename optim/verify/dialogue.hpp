@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "core/optimizer.hpp"
+#include "core/own_requests.hpp"
 
 // The verifier is an ask-and-tell state machine that is written as coroutines. Its state is the
 // answers that it has had: told those again, it comes to the same place.
@@ -63,7 +64,7 @@ class Dialogue {
   struct Asking : std::suspend_always {
     Dialogue* dialogue;
     void await_suspend(std::coroutine_handle<> asker) const { dialogue->asker_ = asker; }
-    const Evaluation& await_resume() const { return *dialogue->answer_; }
+    const Answer& await_resume() const { return *dialogue->answer_; }
   };
   /// The answer lasts until the next query.
   Asking ask(const Query& query) {
@@ -72,7 +73,7 @@ class Dialogue {
   }
 
   const Query& query() const { return query_; }
-  void tell(const Evaluation& answer);
+  void tell(const Answer& answer);
   std::uint64_t evaluations() const { return evaluations_; }
 
   const std::vector<ConstBuffer>& answers() const { return answers_; }
@@ -82,9 +83,9 @@ class Dialogue {
 
  private:
   bool keeps_answers_;
-  Query query_;
+  Query query_{LossRequest{}};
   std::coroutine_handle<> asker_;
-  const Evaluation* answer_ = nullptr;
+  const Answer* answer_ = nullptr;
   std::vector<ConstBuffer> answers_;
   std::uint64_t evaluations_ = 0;
 };

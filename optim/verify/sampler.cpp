@@ -193,10 +193,10 @@ Async<Vector> Sampler::values(Index count, const std::function<Vector(Index)>& p
   for (Index first = 0; first < count; first += most) {
     Eigen::MatrixXd points(size, std::min(most, count - first));
     for (Index i = 0; i < points.cols(); ++i) points.col(i) = placed(point_at(first + i));
-    const Query query{RequestKind::losses, buffer_of(x), buffer_of(points.reshaped())};
-    const Evaluation& answer = co_await ask(query);
+    const Query query{LossesRequest{buffer_of(points.reshaped())}, buffer_of(x)};
+    const Answer& answer = co_await ask(query);
     for (Index i = 0; i < points.cols(); ++i) {
-      found[first + i] = answer.neighbours[i] + penalty_at(points.col(i));
+      found[first + i] = answer.of<LossesRequest>()[i] + penalty_at(points.col(i));
       note(points.col(i), found[first + i]);
     }
   }
@@ -204,7 +204,8 @@ Async<Vector> Sampler::values(Index count, const std::function<Vector(Index)>& p
 }
 
 Dialogue::Asking Sampler::ask(Query query) {
-  const ConstSpan points = query.kind == RequestKind::losses ? query.direction : query.point;
+  const ConstBuffer points =
+      query.kind.as<LossesRequest>().value_or(LossesRequest{query.point}).points;
   for (std::size_t i = 0; i < points.size && !query.is_probe; ++i) {
     const double own = x[static_cast<Index>(i % query.point.size)];
     query.is_probe =
@@ -270,7 +271,7 @@ Async<double> Sampler::value(Vector point) {
 
 Async<Sample> Sampler::with_gradient(Vector point) {
   Sample sample{placed(point)};
-  Query query{RequestKind::gradient, buffer_of(sample.point)};
+  Query query{GradientRequest{}, buffer_of(sample.point)};
   Eigen::Matrix2Xd places(2, problem.own.has_derivatives ? 0 : x.size());
   if (places.size() > 0) {
     places << placed(sample.point + steps).transpose(), placed(sample.point - steps).transpose();
@@ -278,20 +279,21 @@ Async<Sample> Sampler::with_gradient(Vector point) {
       // Only the second place may be skipped.
       if (places(0, i) == sample.point[i]) places.col(i).reverseInPlace();
     }
-    query = {RequestKind::neighbours, query.point, buffer_of(places.reshaped())};
+    query.kind = NeighboursRequest{buffer_of(places.reshaped())};
   }
-  if (problem.own.is_squares) query.kind = RequestKind::linearization;
-  const Evaluation& answer = co_await ask(query);
+  if (problem.own.is_squares) query.kind = LinearizationRequest{buffer_of(places.reshaped())};
+  const Answer& answer = co_await ask(query);
   sample.value = answer.objective + penalty_at(sample.point);
   if (problem.own.is_squares) {
-    const ResidualModel model(problem.host, answer.linearization->triangle);
+    const ResidualModel model(problem.host, answer.of<LinearizationRequest>().triangle);
     sample.gradient = vector_of(model.gradient());
   } else if (problem.own.has_derivatives) {
-    sample.gradient = vector_of(answer.gradient);
+    sample.gradient = vector_of(answer.of<GradientRequest>());
   } else {
+    const std::vector<double>& around = answer.of<NeighboursRequest>();
     sample.gradient = Vector::NullaryExpr(x.size(), [&](Index i) {
       const double width = places(0, i) - places(1, i);
-      return width == 0 ? 0 : (answer.neighbours[2 * i] - answer.neighbours[2 * i + 1]) / width;
+      return width == 0 ? 0 : (around[2 * i] - around[2 * i + 1]) / width;
     });
   }
   if (l1_.size() > 0) sample.gradient += l1_;

@@ -24,7 +24,7 @@ class Verified final : public Optimizer {
 
   Query query() override { return verification_ ? dialogue_.query() : method_->query(); }
 
-  bool observe(const Evaluation& result) override {
+  bool observe(const Answer& result) override {
     if (verification_) {
       dialogue_.tell(result);
       conclude_if_done();

@@ -282,7 +282,8 @@ class Cluster {
     return {
         [this, &node](const Payload<Assignment>& assignment) {
           node.seat = assignment->worker;
-          counts_ = assignment->pass.request.kind == RequestKind::gradient;
+          counts_ = assignment->pass.request.kind.is<GradientRequest>() ||
+                    assignment->pass.request.kind.is<BatchRequest>();
           transmit(node, [this, &node, bytes = encode(*assignment)] {
             on(node, [=, this](Foreman& foreman) {
               return foreman.take(decode<Assignment>(bytes), now_);

@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "kernels/cuda/plugin.hpp"
+#include "linear/linear_objective.hpp"
+#include "linear/requests.hpp"
 #include "tests/cuda_host/stand_in.hpp"
 #include "tests/support/networks.hpp"
 #include "tests/support/small_job.hpp"
@@ -118,16 +120,19 @@ void scribble_on(const ConstBuffer& values) {
 }
 
 void expect_passes_to_leave_the_host_alone(const Architecture& architecture, RequestKind kind) {
-  SCOPED_TRACE(name_of(kind));
+  SCOPED_TRACE(kind.name);
   const Examples rows = made_sparse(synthetic_examples(architecture, 600));
-  const NetworkObjective objective(architecture, rows, {}, {});
+  const auto objective = make_model_objective(architecture, rows, Examples{}, FitOptions{});
   const auto backend = cuda::load_plugin().make_backend(0, {.resident_bytes = 1 << 30});
-  DirectRun run(objective, *backend);
+  DirectRun run(*objective, *backend);
   const Buffer parameters =
-      on_device(*backend, host_buffer(DType::f64, seeded(objective.parameter_count(), 1)));
-  const Point point{parameters, on_device(*backend, run.setup().start.constants), std::nullopt,
-                    parameters};
+      on_device(*backend, host_buffer(DType::f64, seeded(objective->parameter_count(), 1)));
+  const Point point{parameters, on_device(*backend, run.setup().start.constants)};
+  std::uint64_t matrix = 0;
   const auto pass = [&] {
+    // A new number, so that no curvature is kept from the pass before.
+    if (kind.is<ProductRequest>())
+      kind = ProductRequest{.direction = parameters, .matrix = ++matrix};
     const Sum sum =
         moved_to(Device{}, *backend, run.sum({.kind = kind, .positions = {0, 600}}, point));
     return std::pair(to_doubles(sum.dense), to_doubles(sum.sparse.values));
@@ -143,13 +148,13 @@ void expect_passes_to_leave_the_host_alone(const Architecture& architecture, Req
 
 TEST_F(OneStep, AResidentSparsePassReadsNoEntryOnTheHost) {
   Architecture architecture{Precision::float64, {9}, {}, 3, Loss::cross_entropy, 1, true};
-  for (const RequestKind kind : {RequestKind::gradient, RequestKind::curvature_matrix,
-                                 RequestKind::curvature_diagonal, RequestKind::curvature_product})
+  for (const RequestKind& kind : std::vector<RequestKind>{
+           GradientRequest{}, CurvatureRequest{true}, CurvatureRequest{false}, ProductRequest{}})
     expect_passes_to_leave_the_host_alone(architecture, kind);
   architecture.hidden = {{LayerType::dense, 4, Activation::tanh}};
-  expect_passes_to_leave_the_host_alone(architecture, RequestKind::gradient);
+  expect_passes_to_leave_the_host_alone(architecture, GradientRequest{});
   architecture.sparse = false;  // The rows are then only stored sparsely.
-  expect_passes_to_leave_the_host_alone(architecture, RequestKind::gradient);
+  expect_passes_to_leave_the_host_alone(architecture, GradientRequest{});
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 find_package(PNG REQUIRED)
 wolfepack_library(fuzz_support SOURCES decoders.cpp readers.cpp samples.cpp
-  PUBLIC wolfepack_test_support wolfepack_run
+  PUBLIC wolfepack_test_support wolfepack_api
   PRIVATE PNG::PNG TurboJPEG::turbojpeg)
 
 # Without WOLFEPACK_FUZZ the targets are only compiled, so that they keep up with the code.

@@ -105,7 +105,7 @@ void expect_finite_differences(Backend& backend, const Architecture& architectur
   const double tolerance = type == DType::f32 ? 2e-3 : 1e-8;
   const NetworkObjective objective = weighted_objective(architecture, 37);
   DirectRun run(objective, backend);
-  run.group_rows = group_rows;
+  const BatchRequest batch{.noise = 1, .group_rows = group_rows};
   Values point = seeded(objective.parameter_count(), 5, 0.8);
   std::vector<bool> is_running(point.size());
   for (const ParameterBlock& block : objective.network().blocks()) {
@@ -119,13 +119,13 @@ void expect_finite_differences(Backend& backend, const Architecture& architectur
     const auto moved_by = [&](double offset) {
       Values moved = point;
       moved[i] += offset;
-      return run.evaluate(host_buffer(type, moved)).objective;
+      return run.evaluate(host_buffer(type, moved), batch).objective;
     };
     differences.push_back(is_running[i] ? 0 : (moved_by(step) - moved_by(-step)) / (2 * step));
   }
-  const Evaluation exact = run.evaluate(host_buffer(type, point));
-  EXPECT_TRUE(
-      all_near(to_doubles(moved_to(Device{}, backend, exact.gradient)), differences, tolerance));
+  const Answer exact = run.evaluate(host_buffer(type, point), batch);
+  EXPECT_TRUE(all_near(to_doubles(moved_to(Device{}, backend, exact.of<BatchRequest>().gradient)),
+                       differences, tolerance));
 }
 
 TEST_P(BackendTest, EveryLayerAndLossPassesFiniteDifferences) {
@@ -162,7 +162,7 @@ TEST_P(BackendTest, APassOverManyTilesIsTheSumOfItsParts) {
   EXPECT_TRUE(all_near(download(parts.dense), download(whole.dense), epsilon(),
                        4 * static_cast<double>(rows)));
 
-  request.kind = RequestKind::loss;
+  request.kind = LossRequest{};
   request.positions = {0, rows};
   const Sum loss_only = run.sum(request, point);
   EXPECT_TRUE(all_near(download(loss_only.scalars), download(whole.scalars), 16 * epsilon()));
@@ -187,8 +187,8 @@ TEST_P(BackendTest, AWeightOfTwoIsARepeatedRow) {
   DirectRun first(weighted, backend());
   DirectRun second(repeated, backend());
   const Buffer point = host_buffer(type(), seeded(6, 1));
-  EXPECT_TRUE(all_near(download(first.evaluate(point).gradient),
-                       download(second.evaluate(point).gradient), 1e-6));
+  EXPECT_TRUE(all_near(download(first.evaluate(point).of<GradientRequest>()),
+                       download(second.evaluate(point).of<GradientRequest>()), 1e-6));
   EXPECT_TRUE(all_near(to_doubles(first.setup().scaling.blocks[0].triangle),
                        to_doubles(second.setup().scaling.blocks[0].triangle), 1e-6));
 }

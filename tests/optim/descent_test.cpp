@@ -1,7 +1,6 @@
 #include "optim/descent.hpp"
 
 #include <numeric>
-#include "optim/local_steps.hpp"
 #include "tests/support/backend_test.hpp"
 #include "tests/support/networks.hpp"
 
@@ -38,9 +37,9 @@ TEST_P(BackendTest, EachStochasticMethodFollowsItsFormula) {
         want[i] -= rate * m[i] / (1 - std::pow(0.9, step)) /
                    (std::sqrt(v[i] / (1 - std::pow(0.999, step))) + 1e-8);
       }
-      EXPECT_EQ(
-          optimizer->observe({1, on_device(backend(), host_buffer(type(), gradient)), {}, 1, 1}),
-          step % 2 == 0);
+      EXPECT_EQ(optimizer->observe(Answer::to<BatchRequest>(
+                    1, {on_device(backend(), host_buffer(type(), gradient)), {}, 1, 1})),
+                step % 2 == 0);
     }
     EXPECT_TRUE(all_near(download(optimizer->iterate().point), want, 16 * epsilon()))
         << name_of(method);
@@ -61,7 +60,8 @@ TEST_P(BackendTest, NesterovsMomentumStepsByTheNextAverage) {
       m[i] = 0.5 * m[i] + gradient[i];
       want[i] -= 0.1 * (gradient[i] + 0.5 * m[i]);
     }
-    optimizer->observe({1, on_device(backend(), host_buffer(type(), gradient)), {}, 1, 1});
+    optimizer->observe(Answer::to<BatchRequest>(
+        1, {on_device(backend(), host_buffer(type(), gradient)), {}, 1, 1}));
   }
   EXPECT_TRUE(all_near(download(optimizer->iterate().point), want, 16 * epsilon()));
 }
@@ -76,7 +76,7 @@ TEST_P(BackendTest, APlateauCountsEpochsInARowAcrossARestore) {
   auto optimizer = make();
   for (const double objective : {9.0, 8.8, 8.0, 8.9, 7.6}) {
     EXPECT_FALSE(optimizer->stop()) << objective;
-    optimizer->observe({objective, zero, {}, 1, 1});
+    optimizer->observe(Answer::to<BatchRequest>(objective, {zero, {}, 1, 1}));
     const OptimizerState saved = optimizer->save();
     optimizer = make();
     optimizer->restore(saved);
@@ -111,10 +111,12 @@ TEST_P(BackendTest, UpdatingAnEmbeddingTableInPlaceIsTheOrdinaryGradientStep) {
                                         {100, objective.parts().embedding}, std::move(owned));
     const ConstBuffer constants = on_device(backend(), run.setup().start.constants);
     for (const Range rows : {Range{0, 2}, Range{2, 3}, Range{1, 4}}) {
-      const Request request{.positions = rows};
+      const Request request{.kind = BatchRequest{}, .positions = rows};
       const Point whole{on_device(backend(), host_buffer(type(), want)), constants};
-      const Values gradient = download(
-          objective.finish(backend(), request.kind, whole, run.sum(request, whole)).gradient);
+      const Values gradient =
+          download(objective.finish(backend(), request.kind, whole, run.sum(request, whole))
+                       .of<BatchRequest>()
+                       .gradient);
       for (std::size_t i = 0; i < want.size(); ++i) want[i] -= 0.2 * gradient[i];
 
       const Point partial{optimizer->query().point, constants,
@@ -135,7 +137,8 @@ TEST_P(BackendTest, AdagradKeepsOneAccumulatorPerRowOfAnEmbeddingTable) {
   };
   const auto optimizer = make_descent(backend(), {.optimizer = Method::adagrad, .learning_rate = 1},
                                       {1, {3, 2}}, on(Values(7)));
-  optimizer->observe({1, on({2}), {owning<std::uint32_t>({1}), on({1, 7})}, 1, 1});
+  optimizer->observe(
+      Answer::to<BatchRequest>(1, {on({2}), {owning<std::uint32_t>({1}), on({1, 7})}, 1, 1}));
   EXPECT_TRUE(all_near(download(optimizer->iterate().point), {0, 0, -0.2, -1.4, 0, 0, -1}, 1e-6));
   EXPECT_EQ(download(optimizer->save().vectors.at("embedding.second")[0]), (Values{0, 25, 0}));
 }
@@ -152,17 +155,15 @@ TEST_P(BackendTest, LocalStepsAmountToThatManyStepsOfSgd) {
         on_device(backend(), host_buffer(type(), seeded(objective.parameter_count(), 1))));
     const auto replica = objective.make_replica(backend());
     for (std::uint64_t first = 0; first < 4; first += 2 * steps) {
-      const Request request{.version = first,
+      const Request request{.kind = BatchRequest{.local_steps = steps, .local_rate = 0.2},
                             .positions = {first, first + 2 * steps},
-                            .local_steps = steps,
-                            .local_rate = 0.2};
+                            .round = first};
       const Point point{optimizer->query().point, constants,
                         optimizer->embedding_owner()->copy_rows(
                             objective.parts().embedding.rows_touched(request))};
-      Evaluation result = objective.finish(
-          backend(), request.kind, point,
-          *sum_with_local_steps(objective, *replica, backend(), request, point, CancelFlag(false)));
-      result.batch_rows = 2 * steps;
+      Answer result = objective.finish(backend(), request.kind, point,
+                                       *replica->sum(request, point, CancelFlag(false)));
+      result.of<BatchRequest>().rows = 2 * steps;
       optimizer->observe(result);
     }
     return download(optimizer->iterate().point);

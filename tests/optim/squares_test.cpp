@@ -25,21 +25,23 @@ Values triangle_of_rows(Backend& host, const std::vector<Values>& rows) {
   return triangle.values();
 }
 
-Evaluation answer_by_rows(Backend& host, const RowsAt& rows_at, const Query& query) {
+Answer answer_by_rows(Backend& host, const RowsAt& rows_at, const Query& query) {
   const auto cost_at = [&](ConstSpan x) {
     double cost = 0;
     for (const Values& row : rows_at(to_doubles(x))) cost += row.back() * row.back() / 2;
     return cost;
   };
   const std::size_t size = query.point.size;
-  Evaluation answer{cost_at(query.point)};
-  for (std::size_t at = 0; query.kind == RequestKind::losses && at < query.direction.size;
-       at += size)
-    answer.neighbours.push_back(cost_at(query.direction.subspan(at, size)));
-  if (query.kind != RequestKind::linearization) return answer;
-  answer.linearization = std::make_shared<Linearization>(
-      Linearization{triangle_of_rows(host, rows_at(to_doubles(query.point))), Values(size), {}});
-  return answer;
+  if (const auto losses = query.kind.as<LossesRequest>()) {
+    Values values;
+    for (std::size_t at = 0; at < losses->points.size; at += size)
+      values.push_back(cost_at(losses->points.subspan(at, size)));
+    return Answer::to<LossesRequest>(0, values);
+  }
+  if (query.kind.is<LossRequest>()) return Answer(cost_at(query.point));
+  return Answer::to<LinearizationRequest>(
+      cost_at(query.point),
+      {triangle_of_rows(host, rows_at(to_doubles(query.point))), Values(size), {}});
 }
 
 std::vector<Values> valley_rows(const Values& x) {
@@ -118,13 +120,13 @@ TEST_F(SquaresTest, SavedAnswersToOtherQueriesAreAskedForAgain) {
   };
   const auto first = make();
   while (!first->is_verifying()) first->observe(answer_by_rows(*host, valley_rows, first->query()));
-  const Values asked = to_doubles(first->query().direction);
+  const Values asked = to_doubles(first->query().kind.buffers[0]);
   first->observe(answer_by_rows(*host, valley_rows, first->query()));
   OptimizerState state = first->save();
   state.vectors.at("verified.answers").at(0) = owning<double>({0, 0});
   const auto resumed = make();
   resumed->restore(state);
-  EXPECT_EQ(to_doubles(resumed->query().direction), asked);
+  EXPECT_EQ(to_doubles(resumed->query().kind.buffers[0]), asked);
 }
 
 TEST_F(SquaresTest, TheCovarianceAllowsForAliasedColumns) {

@@ -22,8 +22,8 @@ void count_rows(const Request& request, std::vector<int>& uses) {
 
 TEST(BatchFeed, AnEpochThatOutlastsItsRowsIsRefused) {
   BatchFeed feed(100, {.batch_size = 100}, 0);
-  EXPECT_TRUE(feed.accept(feed.next({})));
-  EXPECT_THROW(feed.next({}), InputError);
+  EXPECT_TRUE(feed.accept(feed.next()));
+  EXPECT_THROW(feed.next(), InputError);
 }
 
 TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
@@ -37,7 +37,7 @@ TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
       for (std::uint64_t rows = 0; rows < 100;) {
         const std::uint64_t bits = random_bits(seed, draws++);
         if (bits % 50 == 0) feed = resumed(feed, BatchFeed(100, stage, seed));
-        out.push_back(feed.next({}));
+        out.push_back(feed.next());
         if (out.size() < 5) continue;
         const Request answered = std::exchange(out[(bits >> 8) % out.size()], out.back());
         if (bits % 7 != 1) out.pop_back();
@@ -54,14 +54,14 @@ TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
 TEST(BatchFeed, WithNoShuffleRowsKeepTheirOrderAndAnEarlierEpochsBatchIsRefused) {
   for (const bool any_order : {false, true}) {
     BatchFeed feed(100, {.batch_size = 10, .shuffle = false}, 0, any_order);
-    const Request early = BatchFeed(feed).next({});
+    const Request early = BatchFeed(feed).next();
     for (std::uint64_t first = 0; first < 100; first += 10) {
-      const Request request = feed.next({});
+      const Request request = feed.next();
       EXPECT_EQ(request.order.row(request.positions.begin, 100), first);
       EXPECT_TRUE(feed.accept(request));
     }
     feed.begin_next_epoch();
-    const Request later = feed.next({});
+    const Request later = feed.next();
     EXPECT_FALSE(feed.accept(early));
     EXPECT_TRUE(feed.accept(later));
   }

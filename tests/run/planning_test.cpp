@@ -1,8 +1,8 @@
 // What a run decides before it starts: its device, and whether it fits there.
 
 #include "model/own/user_objective.hpp"
-#include "run/devices.hpp"
-#include "run/memory.hpp"
+#include "placement/devices.hpp"
+#include "placement/memory.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/data_access.hpp"
+#include "loading/data_access.hpp"
 #include "tests/support/files.hpp"
 
 namespace wolfepack::test {

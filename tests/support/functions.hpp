@@ -27,7 +27,8 @@ inline bool advance(Optimizer& optimizer, Backend& backend, const Function& func
   const ConstBuffer point = on_host(backend, optimizer.query().point);
   Values gradient(point.size);
   const double objective = function(to_doubles(point), gradient);
-  return optimizer.observe({objective, on_device(backend, host_buffer(point.type, gradient))});
+  return optimizer.observe(Answer::to<GradientRequest>(
+      objective, on_device(backend, host_buffer(point.type, gradient))));
 }
 
 }  // namespace wolfepack::test

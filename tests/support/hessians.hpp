@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/hessian.hpp"
+#include "linear/hessian.hpp"
 #include "tests/support/numbers.hpp"
 
-// Plain dense matrices, as references for the solvers in optim/newton/.
+// Plain dense matrices, as references for the solvers in linear/solver/.
 
 namespace wolfepack::test {
 

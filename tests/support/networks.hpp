@@ -68,24 +68,15 @@ class DirectRun {
 
   const Setup& setup() const { return setup_; }
 
-  /// For evaluate(); see Request::group_rows.
-  std::uint64_t group_rows = 0;
-
   Sum sum(Request request, const Point& point) {
-    request.matrix_number = request.version = ++version_;
+    request.round = ++round_;
     return replica_->sum(request, point, cancel_).value();
   }
 
-  Evaluation evaluate(const ConstBuffer& parameters, RequestKind kind = RequestKind::gradient,
-                      const ConstBuffer& direction = {}) {
-    const Point point{on_device(backend_, parameters), on_device(backend_, setup_.start.constants),
-                      std::nullopt, on_device(backend_, direction)};
-    Request request;
-    request.kind = kind;
-    request.positions = {0, objective_.row_count(Split::train)};
-    request.noise = 1;
-    request.group_rows = group_rows;
-    return objective_.finish(backend_, request.kind, point, sum(request, point));
+  Answer evaluate(const ConstBuffer& parameters, const RequestKind& kind = GradientRequest{}) {
+    const Point point{on_device(backend_, parameters), on_device(backend_, setup_.start.constants)};
+    const Request request{.kind = kind, .positions = {0, objective_.row_count(Split::train)}};
+    return objective_.finish(backend_, kind, point, sum(request, point));
   }
 
  private:
@@ -93,7 +84,7 @@ class DirectRun {
   Backend& backend_;
   std::unique_ptr<Replica> replica_;
   CancelFlag cancel_ = false;
-  std::uint64_t version_ = 0;
+  std::uint64_t round_ = 0;
   Setup setup_;
 };
 

@@ -19,9 +19,9 @@ class FunctionObjective final : public Objective {
   std::unique_ptr<Preparation> prepare() const override {
     return start_at(host_buffer(type(), start_));
   }
-  Evaluation finish(Backend& /*backend*/, RequestKind /*kind*/, const Point& /*point*/,
-                    const Sum& total) const override {
-    return {loss(total), total.dense};
+  Answer finish(Backend& /*backend*/, const RequestKind& /*kind*/, const Point& /*point*/,
+                const Sum& total) const override {
+    return Answer::to<GradientRequest>(loss(total), total.dense);
   }
   std::unique_ptr<Replica> make_replica(Backend& /*backend*/) const override {
     return std::make_unique<FunctionReplica>(function_);

@@ -70,14 +70,10 @@ struct Post {
   RelayMessage message;
 };
 
-/// The vectors of a point that may be relayed.
-inline constexpr std::array kRelayedVectors = {&Point::parameters, &Point::constants,
-                                               &Point::direction, &Point::working_set};
-
 /// The part of an assignment that says how its large vectors and sums travel.
 struct Route {
   Contact source;
-  /// One for each of kRelayedVectors. Its number is 0 if the vector is in the assignment.
+  /// One for each of buffers_of() its pass. Its number is 0 if the vector is in the assignment.
   std::vector<Item> vectors;
   /// Sums of this many bytes or more stay on the node until they are pulled.
   std::uint64_t least_held_bytes = 0;

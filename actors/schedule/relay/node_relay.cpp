@@ -39,12 +39,12 @@ void NodeRelay::pull_vectors() {
   }
 }
 
-bool NodeRelay::complete(Point& point) {
-  for (std::size_t i = 0; i < kRelayedVectors.size(); ++i) {
+bool NodeRelay::complete(Pass& pass) {
+  for (std::size_t i = 0; i < kPassBuffers; ++i) {
     if (route_.vectors.at(i).number == 0) continue;
     const std::optional<Sum> vector = depot_.whole(route_.vectors[i]);
     if (!vector) return false;
-    point.*kRelayedVectors.at(i) = vector->dense;
+    *buffers_of(pass).at(i) = vector->dense;
   }
   return true;
 }

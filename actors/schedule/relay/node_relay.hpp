@@ -14,7 +14,7 @@ class NodeRelay {
   /// Pulls the vectors that an assignment of this round lacks.
   void follow(const Route& route, std::uint64_t round);
   /// Puts those vectors in the point, unless one has yet to arrive.
-  bool complete(Point& point);
+  bool complete(Pass& pass);
   /// Keeps the report's sums, if they are large, and describes them in their place.
   void hold(Report& report);
 

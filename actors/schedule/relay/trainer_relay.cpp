@@ -55,7 +55,7 @@ void TrainerRelay::begin_round(const Pass& pass) {
   round_ = pass.request.round;
   least_bytes_ = std::max(options_.least_vector_bytes, options_.least_total_bytes / nodes_.size());
   for (std::size_t i = 0; i < vectors_.size(); ++i) {
-    const ConstBuffer& values = pass.point.*kRelayedVectors.at(i);
+    const ConstBuffer& values = *buffers_of(pass).at(i);
     Vector& vector = vectors_.at(i);
     // Nodes keep a vector from one pass to the next, for as long as it has its number.
     if (values.data == vector.values.data && values.size == vector.values.size) continue;
@@ -94,7 +94,7 @@ void TrainerRelay::route(Assignment& assignment, double now) {
   Route& route = assignment.route.emplace(Route{sources_[worker], {}, least_bytes_});
   for (std::size_t i = 0; i < vectors_.size(); ++i) {
     route.vectors.push_back(vectors_.at(i).item);
-    if (route.vectors[i].number != 0) assignment.pass.point.*kRelayedVectors.at(i) = {};
+    if (route.vectors[i].number != 0) *buffers_of(assignment.pass).at(i) = {};
   }
 }
 

@@ -61,7 +61,7 @@ class TrainerRelay {
   RelayOptions options_;
   Reachability nodes_;
   Depot depot_;
-  std::array<Vector, kRelayedVectors.size()> vectors_;
+  std::array<Vector, kPassBuffers> vectors_;
   std::uint64_t vectors_numbered_ = 0;
 
   std::uint64_t round_ = 0;

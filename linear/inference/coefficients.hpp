@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+
+#include "model/trained_model.hpp"
+#include "wolfepack/model.hpp"
+
+// A linear model's weights by name, in the data's own units.
+
+namespace wolfepack {
+
+/// Says what each of a schema's features stands for. The schema must outlive it.
+class FeatureNames {
+ public:
+  explicit FeatureNames(const Schema& schema);
+
+  /// Null for a feature of an array or a LIBSVM file, and for a bucket of runs of words.
+  const Column* column_of(std::uint64_t feature) const;
+  /// Of a column that column_of() has given.
+  std::uint64_t first_feature(const Column& column) const {
+    return firsts_[&column - schema_.columns.data()];
+  }
+  /// "age", "city=Oslo" or "x7"
+  std::string name_of(std::uint64_t feature) const;
+
+ private:
+  const Schema& schema_;
+  /// Where each column's features begin, and the last one's end.
+  std::vector<std::uint64_t> firsts_ = {0};
+};
+
+/// A category's levels as people sort them: by value if all are numbers, with the missing one last.
+std::vector<std::uint64_t> sorted_levels(const Column& column);
+
+/// Where among the model's stored features this one is, if it is.
+std::optional<std::uint64_t> stored_place(const TrainedModel& model, std::uint64_t feature);
+
+/// Moves each reference level's weight into the bias. The training rows' predictions stay, and a
+/// level that training did not see then gets the reference's, as the coefficients say.
+void zero_references(TrainedModel& model);
+
+/// A coefficient that has not been given its name, since a model may have millions.
+struct Estimate {
+  /// Empty for the intercept.
+  std::optional<std::uint64_t> feature;
+  std::uint64_t output = 0;
+  double value = 0;
+  double standard_error = 0;
+};
+
+/// Output by output, with the intercept first. Throws InputError if the model has hidden layers.
+void for_each_estimate(const TrainedModel& model,
+                       const std::function<void(const Estimate&)>& visit);
+Coefficient named(const Estimate& estimate, const Schema& schema, const FeatureNames& names);
+
+struct ShownCoefficient : Coefficient {
+  /// A usual change in its feature: about a standard deviation of a number, 1 for any other, and 0
+  /// for the intercept.
+  double step = 1;
+};
+
+/// The intercept if there is one output, and those whose usual effects are largest. Empty unless
+/// the model is linear.
+std::vector<ShownCoefficient> largest_coefficients(const TrainedModel& model);
+
+}  // namespace wolfepack

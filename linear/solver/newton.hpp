@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/objective.hpp"
+#include "core/optimizer.hpp"
+#include "kernels/backend.hpp"
+#include "linear/linear_model.hpp"
+
+namespace wolfepack {
+
+/// What Newton's method is told of its problem.
+struct NewtonProblem {
+  LinearModel model;
+  /// Whether it factors the whole Hessian, rather than multiplying by it.
+  bool forms_matrix = false;
+  /// Whether its last Hessian will serve the next run too, and so is never wasted.
+  bool shares_passes = false;
+  /// Preconditions products with dense rows.
+  Scaling scaling = {};
+  /// Empty, or the L1 term's factors, on the backend's device.
+  ConstBuffer l1 = {};
+  /// A typical size of the objective before any fitting, or 0.
+  double reference = 0;
+};
+
+/// Where Newton's method starts.
+struct NewtonStart {
+  Iterate iterate;
+  /// Whether another method reached this iterate, and so has reported it.
+  bool is_reported = false;
+  /// Whether that method took it for the minimum.
+  bool is_claimed = false;
+};
+
+/// Newton's method with a backtracking search, for a convex linear model. It factors the Hessian or
+/// multiplies by it, as the problem says, and always ends in double. docs/methods.md describes
+/// it.
+std::unique_ptr<Optimizer> make_newton(Backend& backend, const StageOptions& options,
+                                       const NewtonProblem& problem, NewtonStart start);
+
+}  // namespace wolfepack

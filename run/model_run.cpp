@@ -1,0 +1,221 @@
+#include "run/model_run.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/errors.hpp"
+#include "core/hash.hpp"
+#include "job/settings.hpp"
+#include "linear/inference/coefficients.hpp"
+#include "linear/inference/separation.hpp"
+#include "linear/inference/standard_errors.hpp"
+#include "model/baseline.hpp"
+#include "model/scores.hpp"
+#include "model/starting_point.hpp"
+#include "model/tensors.hpp"
+#include "nodes/recipe.hpp"
+#include "serialization/export/exports.hpp"
+#include "serialization/model_file.hpp"
+#include "shards/shards.hpp"
+
+namespace wolfepack {
+namespace {
+
+Scores validate(const TrainedModel& model, const Problem& problem, const Note& note) {
+  try {
+    if (problem.rows(Split::validation).rows == 0) return {};
+    if (problem.shards) return problem.shards->score(model);
+    return_freed_memory();  // Scoring would otherwise add its own to what training has freed.
+    return score(Predictor(model), problem.validation);
+  } catch (const InputError& error) {
+    note(as_warning("no_scores", "the validation data has no scores, since {}", error.text()));
+  }
+  return {};
+}
+
+ModelStory story_of(const TrainedModel& model, const Problem& problem, bool validated) {
+  const std::uint64_t row_cost = problem.objective->work_plan({}).row_multiplies;
+  return_freed_memory();  // As before scoring.
+  return {problem.job, problem.notes, largest_coefficients(model), model.uncertainty.remark,
+          problem.shards ? problem.shards->diagnose(
+                               model, validated ? Split::validation : Split::train, row_cost)
+                         : diagnose(model, validated ? problem.validation : problem.train,
+                                    validated ? 0 : row_cost)};
+}
+
+/// Scores the model, and warns of what is wrong with it.
+ModelStory judge(const TrainedModel& model, const Problem& problem, Use use, const Session& session,
+                 Summary& summary) {
+  summary.validation = validate(model, problem, session.note());
+  if (use == Use::trial) return {};
+  ModelStory story = session.folder() != nullptr
+                         ? story_of(model, problem, !summary.validation.empty())
+                         : ModelStory{};
+  if (const auto warning = use == Use::result ? baseline_warning(problem, summary) : std::nullopt)
+    session.note()(story.notes.emplace_back(*warning));
+  const auto linear = problem.linear();
+  if (linear && separates_all_rows(*linear, summary.objective) && !find_separation(*linear)) {
+    session.note()(story.notes.emplace_back(
+        as_warning("separation",
+                   "the columns together separate the labels, so with no penalty the weights have "
+                   "no finite optimum, and their size means nothing; set an l2 penalty above 0")));
+  }
+  return story;
+}
+
+SavedWeights weights_in(const std::filesystem::path& file, const Note& note) {
+  if (file.extension() == ".safetensors") return decode_safetensors(as_text(read_file(file)), file);
+  const TrainedModel model = load_model(model_file_at(file, note));
+  return {tensors_of(model), metadata_of(model)};
+}
+
+bool takes_only_batches(const Job& job) {
+  return std::ranges::all_of(job.stages, is_stochastic, &StageOptions::optimizer);
+}
+
+Start start_after(const Continuation& earlier, const Problem& problem) {
+  if (!problem.order || !earlier->model) earlier->check_fits(*problem.objective);
+  // Other data may number its sparse features otherwise, or vary in a column that was constant. The
+  // second matters only to a preconditioner or a standardised penalty.
+  const bool needs_statistics =
+      !takes_only_batches(problem.job) || problem.job.data.standardize == true;
+  if (earlier->model &&
+      (problem.order || (needs_statistics && !earlier->setup.idle_inputs.empty())))
+    return {.weights = tensors_of(*earlier->model)};
+  return {.earlier = earlier};
+}
+
+/// For RunSpec::adjust_start. The problem and the weights must outlive the result.
+std::function<void(Setup&)> start_at_weights(const Problem& problem,
+                                             const std::vector<Tensor>& weights, const Note& note) {
+  // This throws if the weights do not fit, before the run has written anything.
+  parameters_for({problem.architecture(), problem.schema}, weights);
+  const bool has_new_output = needs_new_output_layer(problem.architecture(), weights);
+  if (has_new_output)
+    note(as_info("new_output_layer",
+                 "The output layer is new, since the starting weights have none that fits"));
+  return [&problem, &weights, has_new_output](Setup& setup) {
+    // What other rows have taught of a column is worth keeping while batches come and go.
+    if (takes_only_batches(problem.job)) setup.idle_inputs = {};
+    const Network& network = problem.objective->network();
+    const Buffer given = problem.parameters_from(weights, setup.start.constants);
+    const std::size_t kept = has_new_output
+                                 ? network.output_weights().slice.offset * size_of(given.type)
+                                 : given.bytes();
+    std::copy_n(setup.start.parameters.data + kept, given.bytes() - kept, given.data + kept);
+    start_from(network, setup, given);
+  };
+}
+
+}  // namespace
+
+std::vector<Tensor> starting_weights(const Job& job, const TrainOptions& options,
+                                     const Schema& schema) {
+  if (job.model.start.empty() || !options.start.empty()) return options.start;
+  SavedWeights saved = weights_in(job.model.start, options.on_note);
+  if (!suits(saved.metadata, schema)) {
+    reject(
+        "{} has other columns, categories, words or classes than this data, so the run cannot "
+        "start from it",
+        job.model.start.string());
+  }
+  return std::move(saved.tensors);
+}
+
+std::optional<Message> baseline_warning(const Problem& problem, const Summary& summary) {
+  // An insurer's good model may explain no more than a hundredth.
+  constexpr double kLeastGain = 1e-3;
+  const bool validated = !summary.validation.empty();
+  const double loss = validated ? deciding_score(summary.validation, "loss") : summary.objective;
+  const double gain = gain_over_constant(
+      problem.architecture(), problem.rows(validated ? Split::validation : Split::train), loss);
+  if (!(gain < kLeastGain) || std::isinf(gain)) return std::nullopt;
+  return as_warning(
+      "baseline",
+      "the model is no better than the baseline, a constant prediction, on its {} rows; "
+      "{}",
+      validated ? "validation" : "training",
+      validated && gain < -kLeastGain ? "if it has overfitted, raise model.l2 or set patience"
+      : takes_only_batches(problem.job)
+          ? "the learning rate may be too low, or the features may say nothing of the label"
+          : "the penalty may be too strong, or the features may say nothing of the label");
+}
+
+Trained train_in(Session& session, const Problem& problem, const Start& start, Use use) {
+  RunSpec spec{*problem.objective, problem.job,
+               problem.identity,   std::bind_front(network_recipe, std::cref(*problem.objective)),
+               start.earlier,      [&] { problem.check_data_unchanged(); }};
+  if (problem.shards)
+    spec.recipe = [&](const Job& job) { return shard_recipe(problem.shards->recipe(), job); };
+  if (!start.weights.empty())
+    spec.adjust_start = start_at_weights(problem, start.weights, session.note());
+  std::shared_ptr<const TrainedModel> trained;
+  spec.deliver = [&](const RunResult& result, Summary& summary) {
+    TrainedModel model = problem.model_at(result.point);
+    // What needs the rows is left out if the run must end before its workers have answered.
+    const auto if_rows_answer = [&](const char* what, const auto& compute) {
+      try {
+        compute();
+      } catch (const Interrupted&) {
+        session.note()(as_warning("ended_early", "the run ended before it had {}", what));
+      }
+    };
+    if_rows_answer("the standard errors", [&] {
+      FitEnd end{result.point, summary.objective, {}, result.portions};
+      if (result.is_at_optimum && use != Use::trial)
+        end.run_pass = std::bind_front(&Workers::ask, &session.workers());
+      if (const auto linear = problem.linear())
+        model.uncertainty = uncertainty_of(model, *linear, end);
+    });
+    if (problem.identity.rules >= ReadingRules::third) zero_references(model);
+    trained = std::make_shared<const TrainedModel>(std::move(model));
+    const ConstBuffer& saved = trained->parameters;
+    summary.parameters = saved.size;
+    summary.parameters_hash = hash_text(hash_bytes(saved.data, saved.bytes()));
+    if (trained->architecture.precision != problem.job.precision)
+      session.note()(as_info("kept_in_float64",
+                             "The model is kept in float64, since rounding its weights to float32 "
+                             "would lose the fit"));
+    if (const RunFolder* folder = session.folder()) {
+      folder->check_still_ours();
+      save_model(folder->model(), *trained);
+    }
+    ModelStory story;
+    if_rows_answer("the scores", [&] { story = judge(*trained, problem, use, session, summary); });
+    return story;
+  };
+  Ending ending = session.run(std::move(spec));
+  if (!trained) return {std::move(ending.summary), std::nullopt, nullptr};
+  RunEnd end = *ending.continuation;
+  end.model = trained;
+  return {std::move(ending.summary), public_model(trained),
+          std::make_shared<const RunEnd>(std::move(end))};
+}
+
+Trained train_once(const Job& job, const TrainingData& data, const TrainOptions& options) {
+  Session session(job, options);
+  try {
+    const Problem problem = job.data.shards.empty()
+                                ? load_problem(job, options, session.resumed(), data)
+                                : load_shards(job, options, session.resumed(), session.workers());
+    return_freed_memory();
+    Start start;
+    if (options.continue_from) {
+      start = start_after(options.continue_from, problem);
+    } else if (session.resumed() == nullptr) {
+      start.weights = starting_weights(job, options, problem.named_schema());
+    }
+    return train_in(session, problem, start, Use::result);
+  } catch (const InputError& error) {
+    session.workers().dismiss({Parting::failed, error.text()});
+    throw;
+  }
+}
+
+Model public_model(std::shared_ptr<const TrainedModel> trained) {
+  Model model;
+  model.trained_ = std::move(trained);
+  return model;
+}
+
+}  // namespace wolfepack

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <variant>
+
+#include "core/objective.hpp"
+#include "data/libsvm.hpp"
+#include "data/table/survey.hpp"
+#include "model/diagnostics.hpp"
+#include "model/row_facts.hpp"
+#include "model/scores.hpp"
+
+// What a trainer asks of its shards, other than the passes of training. A question travels as a
+// pass with a portion for each shard, so it reaches whichever node holds one, and survives its
+// loss.
+
+namespace wolfepack {
+
+/// How shards become rows. It is filled in from the top down, as the trainer learns of its data.
+struct ShardReading {
+  ReadingRules rules = kNewestReadingRules;
+  Format format = Format::csv;
+  Schema schema = {};
+  /// Of each shard's rows when it was first converted. A node with another copy must not work.
+  std::vector<std::uint64_t> hashes = {};
+  /// Set under data.class_weight: each class's weight in all the training rows.
+  std::vector<double> class_totals = {};
+  /// Set once the rows can be made into ShardRows, with their `numbers`.
+  std::optional<Architecture> architecture = std::nullopt;
+  std::uint64_t numbers = 0;
+};
+
+// Each question names the type of one shard's answer.
+
+/// For one shard, which has no answer if its file is empty.
+struct AskHead {
+  struct Head {
+    Format format = Format::csv;
+    TableHead table;
+  };
+  using Answer = std::optional<Head>;
+};
+
+struct AskTableSurvey {
+  using Answer = TableSurvey;
+  TableHead head;
+};
+
+struct AskSvmSurvey {
+  using Answer = SvmSurvey;
+};
+
+/// It makes the shard convert itself.
+struct AskContents {
+  struct Part {
+    std::uint64_t rows = 0;
+    std::uint64_t hash = 0;
+    bool has_weights = false;
+  };
+  struct Answer {
+    Part train;
+    Part validation;
+
+    std::uint64_t hash() const { return random_bits(train.hash, validation.hash); }
+  };
+};
+
+struct AskTally {
+  using Answer = std::vector<double>;
+  Split split = Split::train;
+  Tally tally;
+};
+
+struct AskFacts {
+  using Answer = RowFacts;
+};
+
+/// About the validation rows.
+struct AskScores {
+  using Answer = std::vector<ScoreTotals>;
+  TrainedModel model;
+  std::vector<ScoreBasis> bases;
+};
+
+struct AskOutputs {
+  using Answer = SampledOutputs;
+  TrainedModel model;
+  Split split = Split::train;
+  /// Of each shard's rows.
+  double share = 1;
+};
+
+struct Question {
+  /// The shards that are to answer.
+  Range shards;
+  ShardReading reading;
+  std::variant<AskHead, AskTableSurvey, AskSvmSurvey, AskContents, AskTally, AskFacts, AskScores,
+               AskOutputs>
+      ask;
+};
+
+/// One shard's encoded answer, and what was said while it was read.
+struct Reply {
+  std::string answer;
+  std::vector<Message> notes;
+};
+
+/// Asks the shard of each portion. The total's answers are their encoded replies, in order.
+struct QuestionRequest {
+  static constexpr std::string_view kName = "question";
+
+  /// An encoded Question.
+  ConstBuffer question;
+
+  auto members() { return std::tie(question); }
+};
+
+}  // namespace wolfepack

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "actors/node.hpp"
+#include "model/fit_options.hpp"
+#include "shards/shard_store.hpp"
+
+namespace wolfepack {
+
+/// What a trainer tells its nodes of a run on shards.
+struct ShardRecipe {
+  struct Training {
+    ShardReading reading;
+    RowFacts facts;
+    FitOptions options;
+  };
+
+  /// With its lists of files. It is empty while the nodes are only asked what they have.
+  std::string job;
+  std::vector<std::string> patterns;
+  /// A random id of the trainer. When it changes, a node reads its files again, since they may have
+  /// changed too.
+  std::uint64_t trainer = 0;
+  std::optional<Training> training = std::nullopt;
+};
+
+std::string encode_recipe(const ShardRecipe& recipe);
+
+/// What a node makes of a trainer's recipe.
+struct NodeProblem {
+  Job job;
+  std::shared_ptr<const Summand> objective;
+  /// See Ready.
+  std::vector<ShardAccess> shards = {};
+  std::vector<std::string> found_shards = {};
+  Fingerprint fingerprint = {};
+};
+
+/// A node's side of runs on shards. It keeps its shards from one connection to the next.
+class ShardFollower {
+ public:
+  explicit ShardFollower(const NodeOptions& options) : options_(options) {}
+
+  /// Fills in all but the job.
+  void follow(const std::string& recipe, const TrainerLine& trainer, NodeProblem& problem);
+
+ private:
+  const NodeOptions& options_;
+  std::string job_;
+  std::uint64_t trainer_ = 0;
+  std::shared_ptr<ShardStore> store_;
+};
+
+}  // namespace wolfepack
