@@ -47,6 +47,8 @@ struct Failure {
   /// Describes the exception being handled. `place` goes before a message that names no place.
   static Failure current(const std::string& place);
   [[noreturn]] void raise() const;
+
+  auto members() { return std::tie(sentence, blame); }
 };
 
 }  // namespace wolfepack

@@ -192,6 +192,8 @@ struct Point {
   /// Whether the verifier is looking far from any point that an optimiser has asked for. A user's
   /// function that throws there is taken to be undefined.
   bool is_probe = false;
+
+  auto members() { return std::tie(parameters, constants, embedding_rows, is_probe); }
 };
 
 inline constexpr std::uint64_t kMostPortions = 65536;
@@ -206,6 +208,8 @@ struct Pass {
   std::uint64_t portions = 1;
   /// Whether its total is used on the device, so that the host may run ahead of a GPU.
   bool is_pipelined = false;
+
+  auto members() { return std::tie(request, point, portions); }
 };
 
 /// The buffers of a pass that may be large, and so are worth relaying or not sending twice.

@@ -72,6 +72,8 @@ struct Examples {
   /// Some of the rows, which share these buffers.
   Examples part(Range some) const;
   double input_at(std::uint64_t row, std::uint64_t feature) const;
+
+  auto members() { return std::tie(inputs, input_scale, targets, weights, sparse, offsets); }
 };
 
 }  // namespace wolfepack

@@ -18,6 +18,8 @@ struct SharedPlace {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
   std::uint64_t offset = 0;
+
+  auto members() { return std::tie(process, descriptor, host, device, inode, offset); }
 };
 
 /// Bytes that start as zeros, and take no memory until they are touched.
@@ -29,10 +31,5 @@ std::optional<SharedPlace> place_of(const ConstBuffer& buffer);
 
 /// All the bytes of the file that holds `place`, or nothing if it cannot be reached from here.
 std::optional<Buffer> map_shared(const SharedPlace& place, Access access);
-
-template <class Archive>
-void fields(Archive& archive, SharedPlace& place) {
-  archive(place.process, place.descriptor, place.host, place.device, place.inode, place.offset);
-}
 
 }  // namespace wolfepack

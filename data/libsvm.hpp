@@ -23,6 +23,11 @@ struct SvmSurvey {
   bool overflows_float = false;
 
   void add(const SvmSurvey& other);
+
+  auto members() {
+    return std::tie(rows, entries, least_index, most_index, labels, has_long_values,
+                    overflows_float);
+  }
 };
 
 SvmSurvey survey_libsvm(const Source& source, const ModelNeeds& needs, const Reading& reading);

@@ -52,6 +52,8 @@ struct SampledOutputs {
   std::vector<double> targets;
   std::vector<double> weights;
   std::vector<double> offsets;
+
+  auto members() { return std::tie(outputs, targets, weights, offsets); }
 };
 
 // The steps of diagnose(), for rows that lie in shards.

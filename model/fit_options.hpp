@@ -30,6 +30,10 @@ struct FitOptions {
     if (!block.penalised) return 0;
     return &block == &network.output_weights() ? l2 : hidden_l2.value_or(l2);
   }
+  auto members() {
+    return std::tie(l2, standardized, precondition, seed, l1, intercept, numbers, exclusive,
+                    needs_scales);
+  }
 };
 
 }  // namespace wolfepack

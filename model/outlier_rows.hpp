@@ -13,6 +13,8 @@ struct Outliers {
   double value = 0;
   std::uint64_t column = 0;
   bool is_label = false;
+
+  auto members() { return std::tie(count, value, column, is_label); }
 };
 
 struct OutlierRows : Outliers {

@@ -32,6 +32,11 @@ struct RowForm {
   double input_scale = 1;
   bool has_offsets = false;
   bool all_ones = false;
+
+  auto members() {
+    return std::tie(dense_width, stored_bytes, target_width, input_type, target_type, input_scale,
+                    has_offsets, all_ones);
+  }
 };
 
 /// All that an objective needs to know of its rows, other than by passes over them.
@@ -67,6 +72,11 @@ struct RowFacts {
   /// large offset, and leaves a constant column with exact zeros.
   std::vector<double> first_row;
   std::vector<double> first_typical_row;
+
+  auto members() {
+    return std::tie(train_starts, validation_starts, form, weight, entries, pairs, typical_value,
+                    outliers, first_row, first_typical_row);
+  }
 };
 
 }  // namespace wolfepack

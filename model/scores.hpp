@@ -24,12 +24,16 @@ struct ScoreBasis {
   double weight = 0;
   std::vector<double> label_averages;
   std::vector<double> constant_outputs;
+
+  auto members() { return std::tie(weighted, weight, label_averages, constant_outputs); }
 };
 
 struct RankedRow {
   double logit = 0;
   /// Negative for a row of the first class.
   double signed_weight = 0;
+
+  auto members() { return std::tie(logit, signed_weight); }
 };
 
 struct TargetTotals {
@@ -39,6 +43,8 @@ struct TargetTotals {
   double deviance = 0;
   double correct = 0;
   std::vector<RankedRow> ranked;
+
+  auto members() { return std::tie(square, absolute, spread, deviance, correct, ranked); }
 };
 
 /// The weighted sums of one predictor over some rows.
@@ -51,6 +57,8 @@ struct ScoreTotals {
   /// Rounds a long list of logits to 12 bits, so that few differ. Logits that then agree count as
   /// ties.
   void shorten();
+
+  auto members() { return std::tie(loss, loss_weight, targets); }
 };
 
 std::vector<ScoreBasis> score_bases(const Architecture& architecture, const RowSet& rows);

@@ -51,6 +51,8 @@ struct Tally {
   std::vector<double> given = {};
   /// If false, every row has the weight 1.
   bool weighted = true;
+
+  auto members() { return std::tie(kind, architecture, given, weighted); }
 };
 
 std::vector<double> tally_rows(const Tally& tally, Examples rows);

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "training/known_values.hpp"
+
 namespace wolfepack {
 namespace {
 
 /// The loss, and a few random projections of the gradient or the residuals.
 Fingerprint measure(const UserFunction& function, const UserTerms& terms, const Probe& probe) {
-  constexpr std::uint64_t kProjections = 4;
   // A function of doubles may well compute in float32.
   const double rounding = terms.type == DType::f32 ? 1e-4 : 1e-5;
   const std::uint64_t residuals = probe.rows.size() * terms.residuals_per_row;
@@ -15,13 +16,10 @@ Fingerprint measure(const UserFunction& function, const UserTerms& terms, const 
       host_buffer(terms.type, std::vector<double>(residuals > 0 ? residuals : terms.outputs));
   const double loss = function.call(probe.point, probe.rows, gradient);
   Fingerprint print{{loss}, {rounding * std::abs(loss)}};
-  for (std::uint64_t key = 0; key < kProjections; ++key) {
-    double projection = 0;
-    double length = 0;
-    for (std::uint64_t i = 0; i < gradient.size; ++i) {
-      projection += value_at(gradient, i) * random_signed(random_bits(key, 0), i);
-      length = std::hypot(length, value_at(gradient, i));
-    }
+  double length = 0;
+  for (std::uint64_t i = 0; i < gradient.size; ++i)
+    length = std::hypot(length, value_at(gradient, i));
+  for (const double projection : projections_of(gradient)) {
     print.values.push_back(projection);
     print.slack.push_back(rounding * length);
   }

@@ -11,12 +11,9 @@ namespace wolfepack {
 struct Probe {
   ConstBuffer point;
   Range rows;
-};
 
-template <class Archive>
-void fields(Archive& archive, Probe& probe) {
-  archive(probe.point, probe.rows);
-}
+  auto members() { return std::tie(point, rows); }
+};
 
 /// The first portion, a little off the start: many different functions agree at 0.
 Probe probe_for(const UserObjective& objective, ConstSpan start, const Bounds& bounds);

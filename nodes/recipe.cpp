@@ -6,7 +6,8 @@
 #include "data/input.hpp"
 #include "job/file.hpp"
 #include "job/settings.hpp"
-#include "serialization/problem_fields.hpp"
+#include "serialization/core_fields.hpp"
+#include "serialization/model_fields.hpp"
 
 namespace wolfepack {
 namespace fs = std::filesystem;
@@ -17,6 +18,8 @@ struct NetworkRecipe {
   FitOptions options;
   Examples train;
   Examples validation;
+
+  auto members() { return std::tie(architecture, options, train, validation); }
 };
 
 struct Recipe {
@@ -28,17 +31,9 @@ struct Recipe {
   /// In place of `network`, if the rows lie in shards.
   std::string shards = {};
   std::optional<Probe> probe = std::nullopt;
+
+  auto members() { return std::tie(job, network, user, shards, probe); }
 };
-
-template <class Archive>
-void fields(Archive& archive, NetworkRecipe& recipe) {
-  archive(recipe.architecture, recipe.options, recipe.train, recipe.validation);
-}
-
-template <class Archive>
-void fields(Archive& archive, Recipe& recipe) {
-  archive(recipe.job, recipe.network, recipe.user, recipe.shards, recipe.probe);
-}
 
 /// A blob is known by its content. All of a job's count as one source, so that they replace those
 /// that were fetched before the trainer's files changed.

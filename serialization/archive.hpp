@@ -17,7 +17,8 @@
 
 // cereal's portable binary archives, for files and the wire alike. cereal's own containers
 // allocate whatever length they read, so these two classes handle containers themselves and check
-// each length against the bytes that are left. A struct takes part through
+// each length against the bytes that are left. A struct lists its members in `members()`, as a
+// tuple of references. One that has more to do, such as checks, takes part through
 //
 //   template <class Archive> void fields(Archive& archive, Struct& value)
 //
@@ -35,6 +36,15 @@ struct SplitArchive {
   std::string text;
   std::vector<ConstBuffer> buffers;
 };
+
+template <class Archive, class T>
+void visit_members(Archive& archive, T& value) {
+  if constexpr (requires { value.members(); }) {
+    std::apply(std::ref(archive), value.members());
+  } else if constexpr (!std::is_empty_v<T>) {
+    fields(archive, value);
+  }
+}
 
 class ArchiveWriter {
  public:
@@ -70,7 +80,7 @@ class ArchiveWriter {
       write(std::uint64_t{value.size()});
       for (const auto& element : value) write(element);
     } else {
-      fields(*this, const_cast<T&>(value));  // One `fields` serves both directions.
+      visit_members(*this, const_cast<T&>(value));  // One list serves both directions.
     }
   }
   template <class First, class Second>
@@ -142,7 +152,7 @@ class ArchiveReader {
         value.push_back(std::move(element));
       }
     } else {
-      fields(*this, value);
+      visit_members(*this, value);
     }
   }
   template <class T>

@@ -4,6 +4,7 @@
 
 #include "core/errors.hpp"
 #include "core/objective.hpp"
+#include "core/rows.hpp"
 #include "serialization/archive.hpp"
 
 // The form of the contracts' types on the wire. No file holds these, so they may change freely.
@@ -36,16 +37,6 @@ void fields(Archive& archive, Request& request) {
 }
 
 template <class Archive>
-void fields(Archive& archive, Point& point) {
-  archive(point.parameters, point.constants, point.embedding_rows, point.is_probe);
-}
-
-template <class Archive>
-void fields(Archive& archive, Pass& pass) {
-  archive(pass.request, pass.point, pass.portions);
-}
-
-template <class Archive>
 void fields(Archive& archive, Sum& sum) {
   // So few values are cheaper within the message than as a buffer after it.
   std::vector<double> scalars = to_doubles(sum.scalars);
@@ -54,8 +45,16 @@ void fields(Archive& archive, Sum& sum) {
 }
 
 template <class Archive>
-void fields(Archive& archive, Failure& failure) {
-  archive(failure.sentence, failure.blame);
+void fields(Archive& archive, DenseRows& rows) {
+  archive(rows.values, rows.count, rows.width);
+  ArchiveReader::require(rows.values.size == rows.count * rows.width,
+                         "rows do not fit their shape");
+}
+
+template <class Archive>
+void fields(Archive& archive, CompressedRows& rows) {
+  archive(rows.starts, rows.indices, rows.values, rows.count, rows.width, rows.all_ones);
+  ArchiveReader::require(rows.is_sound(), "sparse rows do not fit their shape");
 }
 
 }  // namespace wolfepack

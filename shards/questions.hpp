@@ -27,15 +27,22 @@ struct ShardReading {
   /// Set once the rows can be made into ShardRows, with their `numbers`.
   std::optional<Architecture> architecture = std::nullopt;
   std::uint64_t numbers = 0;
+
+  auto members() {
+    return std::tie(rules, format, schema, hashes, class_totals, architecture, numbers);
+  }
 };
 
-// Each question names the type of one shard's answer.
+// Each question names the type of one shard's answer. The cache keeps surveys in their encoded
+// form.
 
 /// For one shard, which has no answer if its file is empty.
 struct AskHead {
   struct Head {
     Format format = Format::csv;
     TableHead table;
+
+    auto members() { return std::tie(format, table); }
   };
   using Answer = std::optional<Head>;
 };
@@ -43,6 +50,8 @@ struct AskHead {
 struct AskTableSurvey {
   using Answer = TableSurvey;
   TableHead head;
+
+  auto members() { return std::tie(head); }
 };
 
 struct AskSvmSurvey {
@@ -55,12 +64,15 @@ struct AskContents {
     std::uint64_t rows = 0;
     std::uint64_t hash = 0;
     bool has_weights = false;
+
+    auto members() { return std::tie(rows, hash, has_weights); }
   };
   struct Answer {
     Part train;
     Part validation;
 
     std::uint64_t hash() const { return random_bits(train.hash, validation.hash); }
+    auto members() { return std::tie(train, validation); }
   };
 };
 
@@ -68,6 +80,8 @@ struct AskTally {
   using Answer = std::vector<double>;
   Split split = Split::train;
   Tally tally;
+
+  auto members() { return std::tie(split, tally); }
 };
 
 struct AskFacts {
@@ -79,6 +93,8 @@ struct AskScores {
   using Answer = std::vector<ScoreTotals>;
   TrainedModel model;
   std::vector<ScoreBasis> bases;
+
+  auto members() { return std::tie(model, bases); }
 };
 
 struct AskOutputs {
@@ -87,6 +103,8 @@ struct AskOutputs {
   Split split = Split::train;
   /// Of each shard's rows.
   double share = 1;
+
+  auto members() { return std::tie(model, split, share); }
 };
 
 struct Question {
@@ -96,12 +114,16 @@ struct Question {
   std::variant<AskHead, AskTableSurvey, AskSvmSurvey, AskContents, AskTally, AskFacts, AskScores,
                AskOutputs>
       ask;
+
+  auto members() { return std::tie(shards, reading, ask); }
 };
 
 /// One shard's encoded answer, and what was said while it was read.
 struct Reply {
   std::string answer;
   std::vector<Message> notes;
+
+  auto members() { return std::tie(answer, notes); }
 };
 
 /// Asks the shard of each portion. The total's answers are their encoded replies, in order.

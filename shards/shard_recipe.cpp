@@ -3,21 +3,12 @@
 #include "core/errors.hpp"
 #include "job/file.hpp"
 #include "linear/linear_objective.hpp"
-#include "shards/question_fields.hpp"
+#include "serialization/core_fields.hpp"
+#include "serialization/model_fields.hpp"
 #include "shards/shard_list.hpp"
 #include "shards/shard_summand.hpp"
 
 namespace wolfepack {
-
-template <class Archive>
-void fields(Archive& archive, ShardRecipe::Training& training) {
-  archive(training.reading, training.facts, training.options);
-}
-
-template <class Archive>
-void fields(Archive& archive, ShardRecipe& recipe) {
-  archive(recipe.job, recipe.patterns, recipe.trainer, recipe.training);
-}
 
 namespace {
 

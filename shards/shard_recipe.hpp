@@ -12,6 +12,8 @@ struct ShardRecipe {
     ShardReading reading;
     RowFacts facts;
     FitOptions options;
+
+    auto members() { return std::tie(reading, facts, options); }
   };
 
   /// With its lists of files. It is empty while the nodes are only asked what they have.
@@ -21,6 +23,8 @@ struct ShardRecipe {
   /// changed too.
   std::uint64_t trainer = 0;
   std::optional<Training> training = std::nullopt;
+
+  auto members() { return std::tie(job, patterns, trainer, training); }
 };
 
 std::string encode_recipe(const ShardRecipe& recipe);

@@ -1,7 +1,8 @@
 #include "shards/shard_summand.hpp"
 
 #include "core/errors.hpp"
-#include "shards/question_fields.hpp"
+#include "serialization/core_fields.hpp"
+#include "serialization/model_fields.hpp"
 
 namespace wolfepack {
 namespace {

@@ -10,7 +10,8 @@
 #include "linear/linear_objective.hpp"
 #include "loading/job_checks.hpp"
 #include "model/baseline.hpp"
-#include "shards/question_fields.hpp"
+#include "serialization/core_fields.hpp"
+#include "serialization/model_fields.hpp"
 #include "shards/shard_list.hpp"
 
 namespace wolfepack {

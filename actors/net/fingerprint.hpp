@@ -19,11 +19,7 @@ struct Fingerprint {
     }
     return false;
   }
+  auto members() { return std::tie(values, slack); }
 };
-
-template <class Archive>
-void fields(Archive& archive, Fingerprint& print) {
-  archive(print.values, print.slack);
-}
 
 }  // namespace wolfepack

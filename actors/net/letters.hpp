@@ -26,6 +26,8 @@ struct Blob {
   }
   std::uint64_t bytes() const { return size * size_of(type); }
   bool operator==(const Blob&) const = default;
+
+  auto members() { return std::tie(type, size, hash); }
 };
 
 /// Trainer to node: what is being minimised.
@@ -38,6 +40,8 @@ struct Welcome {
   std::optional<SharedPlace> probe;
   /// A node that may choose its device follows the trainer, so as to give the same bytes.
   bool trainer_on_gpu = false;
+
+  auto members() { return std::tie(recipe, blobs, timeout_seconds, probe, trainer_on_gpu); }
 };
 
 /// Node to trainer: the answer to a Welcome.
@@ -45,27 +49,37 @@ struct Hello {
   std::string name;
   /// Memory for the trainer to open in turn. It is set only if the node opened the trainer's probe.
   std::optional<SharedPlace> probe;
+
+  auto members() { return std::tie(name, probe); }
 };
 
 /// Trainer to node: whether buffers will be lent rather than sent, and if so the blobs.
 struct Terms {
   bool share_memory = false;
   std::vector<ConstBuffer> blobs;
+
+  auto members() { return std::tie(share_memory, blobs); }
 };
 
 /// Node to trainer: asks for some values of a blob, which come as a Piece.
 struct Want {
   std::uint64_t blob = 0;
   Range values;
+
+  auto members() { return std::tie(blob, values); }
 };
 
 struct Piece {
   ConstBuffer values;
+
+  auto members() { return std::tie(values); }
 };
 
 /// Node to trainer: something that the trainer's user should hear.
 struct Remark {
   Message message;
+
+  auto members() { return std::tie(message); }
 };
 
 /// Node to trainer: the node has the data, and can take work.
@@ -78,11 +92,17 @@ struct Ready {
   /// If the trainer has asked: the files on its host that match the job's patterns.
   std::vector<std::string> found_shards = {};
   Fingerprint fingerprint = {};
+
+  auto members() {
+    return std::tie(evaluators, kernel_paths, contact, shards, found_shards, fingerprint);
+  }
 };
 
 /// Node to trainer: the bytes that it has exchanged with other nodes since it last said.
 struct PeerTraffic {
   std::uint64_t bytes = 0;
+
+  auto members() { return std::tie(bytes); }
 };
 
 /// An assignment, less those of its buffers that the node has already.
@@ -115,64 +135,14 @@ constexpr auto names_of(Parting /*tag*/) {
 struct Farewell {
   Parting parting = Parting::lost;
   Text reason;
+
+  auto members() { return std::tie(parting, reason); }
 };
-
-template <class Archive>
-void fields(Archive& archive, Blob& blob) {
-  archive(blob.type, blob.size, blob.hash);
-}
-
-template <class Archive>
-void fields(Archive& archive, Welcome& welcome) {
-  archive(welcome.recipe, welcome.blobs, welcome.timeout_seconds, welcome.probe,
-          welcome.trainer_on_gpu);
-}
-
-template <class Archive>
-void fields(Archive& archive, Hello& hello) {
-  archive(hello.name, hello.probe);
-}
-
-template <class Archive>
-void fields(Archive& archive, Terms& terms) {
-  archive(terms.share_memory, terms.blobs);
-}
-
-template <class Archive>
-void fields(Archive& archive, Want& want) {
-  archive(want.blob, want.values);
-}
-
-template <class Archive>
-void fields(Archive& archive, Piece& piece) {
-  archive(piece.values);
-}
-
-template <class Archive>
-void fields(Archive& archive, Remark& remark) {
-  archive(remark.message);
-}
-
-template <class Archive>
-void fields(Archive& archive, Ready& ready) {
-  archive(ready.evaluators, ready.kernel_paths, ready.contact, ready.shards, ready.found_shards,
-          ready.fingerprint);
-}
-
-template <class Archive>
-void fields(Archive& archive, PeerTraffic& traffic) {
-  archive(traffic.bytes);
-}
 
 template <class Archive>
 void fields(Archive& archive, Work& work) {
   archive(work.assignment);
   for (bool& is_same : work.is_same) archive(is_same);
-}
-
-template <class Archive>
-void fields(Archive& archive, Farewell& farewell) {
-  archive(farewell.parting, farewell.reason);
 }
 
 }  // namespace wolfepack

@@ -20,6 +20,8 @@ struct Parcel {
   std::uint64_t size = 0;
   /// Where a lent buffer lies. It is empty if the buffer's bytes follow in chunks.
   std::optional<SharedPlace> place;
+
+  auto members() { return std::tie(type, size, place); }
 };
 
 struct Envelope {
@@ -27,17 +29,9 @@ struct Envelope {
   std::string text;
   std::vector<Parcel> parcels;
   std::vector<std::uint64_t> ended_loans;
+
+  auto members() { return std::tie(text, parcels, ended_loans); }
 };
-
-template <class Archive>
-void fields(Archive& archive, Parcel& parcel) {
-  archive(parcel.type, parcel.size, parcel.place);
-}
-
-template <class Archive>
-void fields(Archive& archive, Envelope& envelope) {
-  archive(envelope.text, envelope.parcels, envelope.ended_loans);
-}
 
 }  // namespace
 

@@ -14,11 +14,6 @@ void fields(Archive& archive, Item& item) {
 }
 
 template <class Archive>
-void fields(Archive& archive, Pull& pull) {
-  archive(pull.item);
-}
-
-template <class Archive>
 void fields(Archive& archive, Slice& slice) {
   archive(slice.item, slice.index, slice.part);
   ArchiveReader::require(slice.index < slice.item.slices, "a slice lies beyond its vector");
@@ -31,40 +26,9 @@ void fields(Archive& archive, Merge& order) {
 }
 
 template <class Archive>
-void fields(Archive& archive, Unreachable& complaint) {
-  archive(complaint.peer, complaint.reason);
-}
-
-template <class Archive>
 void fields(Archive& archive, Route& route) {
   archive(route.source, route.vectors, route.least_held_bytes);
   ArchiveReader::require(route.vectors.size() == kPassBuffers, "a route lacks a vector");
-}
-
-template <class Archive>
-void fields(Archive& archive, Assignment& assignment) {
-  archive(assignment.worker, assignment.ticket, assignment.pass, assignment.portions,
-          assignment.deliver, assignment.route);
-}
-
-template <class Archive>
-void fields(Archive& archive, Subtree& subtree) {
-  archive(subtree.portions, subtree.sum);
-}
-
-template <class Archive>
-void fields(Archive& archive, HeldSum& held) {
-  archive(held.portions, held.bytes);
-}
-
-template <class Archive>
-void fields(Archive& archive, Report& report) {
-  archive(report.worker, report.ticket, report.seconds, report.sums, report.failure, report.held);
-}
-
-template <class Archive>
-void fields(Archive& archive, Abandon& order) {
-  archive(order.ticket);
 }
 
 }  // namespace wolfepack

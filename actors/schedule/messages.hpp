@@ -29,12 +29,16 @@ struct Assignment {
   bool reports_early = false;
   /// Set if a node is to pull the point's large vectors, and to hold its sums.
   std::optional<Route> route = std::nullopt;
+
+  auto members() { return std::tie(worker, ticket, pass, portions, deliver, route); }
 };
 
 /// Tells a node that the answer to an assignment is no longer wanted. It still reports.
 struct Abandon {
   std::uint64_t worker = 0;
   std::uint64_t ticket = 0;
+
+  auto members() { return std::tie(ticket); }
 };
 
 struct Report {
@@ -49,6 +53,8 @@ struct Report {
   Fence fence = nullptr;
   /// In place of `sums`, if they stay on the node.
   std::vector<HeldSum> held = {};
+
+  auto members() { return std::tie(worker, ticket, seconds, sums, failure, held); }
 };
 
 /// A relay's message between the reducer and one node.

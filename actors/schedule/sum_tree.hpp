@@ -19,6 +19,8 @@ std::uint64_t highest_boundary(std::uint64_t portions, std::uint64_t first, std:
 struct Subtree {
   Range portions;
   Sum sum;
+
+  auto members() { return std::tie(portions, sum); }
 };
 
 /// Adds portions' sums along one fixed binary tree, which halves the range of portions at each

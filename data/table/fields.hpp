@@ -13,6 +13,8 @@ struct Field {
   DatePart part = DatePart::none;
   /// See ColumnType. It is set only for labels.
   bool is_string = false;
+
+  auto members() { return std::tie(name, kind, is_label, part, is_string); }
 };
 
 /// What the job's keys say of the training table's columns.

@@ -20,6 +20,8 @@ struct TableHead {
   CellStyle style;
   std::vector<std::string> column_names;
   std::vector<Field> fields;
+
+  auto members() { return std::tie(name, format, style, column_names, fields); }
 };
 
 /// What some rows hold, in each of a head's fields.
@@ -29,6 +31,8 @@ struct TableSurvey {
 
   /// `later` covers rows that follow these, in the table `name`.
   void add(TableSurvey&& later, const TableHead& head, const std::string& name);
+
+  auto members() { return std::tie(rows, columns); }
 };
 
 TableHead head_of(const Source& source, const ModelNeeds& needs, const Reading& reading);

@@ -23,6 +23,11 @@ struct CellStyle {
   std::optional<bool> row_names = std::nullopt;
   /// Whether rows leave out their last cells if those are empty.
   bool short_rows = false;
+
+  auto members() {
+    return std::tie(numbers.decimal, numbers.certain, numbers.is_ambiguous,
+                    numbers.groups_are_ambiguous, date_order, separator, row_names, short_rows);
+  }
 };
 
 /// What is known of a table before it is opened.

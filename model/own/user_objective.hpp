@@ -37,6 +37,9 @@ struct UserTerms {
   double loss_scale = 1;
 
   bool has_derivatives() const { return outputs > 0; }
+  auto members() {
+    return std::tie(type, parameters, outputs, rows, id, l2, residuals_per_row, loss, loss_scale);
+  }
 };
 
 /// A node needs only the first two members.

@@ -39,6 +39,8 @@ struct Item {
 /// Asks for all of an item's slices: those that are there now, and the rest as they come.
 struct Pull {
   Item item;
+
+  auto members() { return std::tie(item); }
 };
 
 struct Slice {
@@ -60,6 +62,8 @@ struct Unreachable {
   Contact peer;
   /// Why no connection could be made. Empty if one was, and broke.
   std::string reason;
+
+  auto members() { return std::tie(peer, reason); }
 };
 
 using RelayMessage = std::variant<Pull, Slice, Merge, Unreachable>;
@@ -83,6 +87,8 @@ struct Route {
 struct HeldSum {
   Range portions;
   std::uint64_t bytes = 0;
+
+  auto members() { return std::tie(portions, bytes); }
 };
 
 }  // namespace wolfepack
