@@ -8,9 +8,12 @@
 #include <cstring>
 
 #include "core/errors.hpp"
+#include "core/names.hpp"
 #include "core/text.hpp"
 
 namespace wolfepack {
+
+void fail_on(DType type) { fail("an operation cannot take values of type {}", name_of(type)); }
 
 std::shared_ptr<std::byte> allocate_host(std::size_t bytes) {
   // Large blocks bypass malloc, whose per-thread arenas would keep them after they are freed.
@@ -54,13 +57,11 @@ double half_to_double(std::uint16_t bits) {
 
 double value_at(ConstSpan values, std::size_t index) {
   assert(values.device.is_host() && index < values.size);
-  if (values.type == DType::u8) return values.as<std::uint8_t>()[index];
-  if (values.type == DType::f16) {
-    std::uint16_t bits = 0;
-    std::memcpy(&bits, values.subspan(index, 1).data, sizeof bits);
-    return half_to_double(bits);
-  }
-  return with_real(values.type, [&]<class T>(T) -> double { return values.as<T>()[index]; });
+  return with_stored<std::uint16_t>(values.type, [&]<class T>(T value) -> double {
+    std::memcpy(&value, values.data + index * sizeof value, sizeof value);
+    if constexpr (std::is_same_v<T, std::uint16_t>) return half_to_double(value);
+    return value;
+  });
 }
 
 std::vector<double> to_doubles(ConstSpan values) {

@@ -13,7 +13,8 @@ template <class Byte>
 struct BasicBuffer : BasicSpan<Byte> {
   std::shared_ptr<const void> owner;
 
-  operator BasicBuffer<const Byte>() const {  // NOLINT(google-explicit-constructor)
+  template <std::same_as<const Byte> Const>
+  operator BasicBuffer<Const>() const {  // NOLINT(google-explicit-constructor)
     return {{this->data, this->size, this->type, this->device}, owner};
   }
 

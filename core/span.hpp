@@ -20,15 +20,38 @@ namespace wolfepack {
 /// Files store these values.
 enum class DType : std::uint8_t { u8, f16, f32, f64, u32, u64 };
 
+// No switch over a DType has a default, so that the compiler lists them all when one is added.
+
 constexpr std::size_t size_of(DType type) {
-  // 1, 2, 4 and 8 bytes, and then 4 and 8 again.
-  return std::size_t{1} << (static_cast<int>(type) - (type >= DType::u32 ? 2 : 0));
+  switch (type) {
+    case DType::u8: return 1;
+    case DType::f16: return 2;
+    case DType::f32:
+    case DType::u32: return 4;
+    case DType::f64:
+    case DType::u64: break;
+  }
+  return 8;
 }
 
-constexpr bool is_real(DType type) { return type == DType::f32 || type == DType::f64; }
+constexpr bool is_real(DType type) {
+  switch (type) {
+    case DType::f32:
+    case DType::f64: return true;
+    case DType::u8:
+    case DType::f16:
+    case DType::u32:
+    case DType::u64: break;
+  }
+  return false;
+}
 
 constexpr DType dtype_of(Precision precision) {
-  return precision == Precision::float32 ? DType::f32 : DType::f64;
+  switch (precision) {
+    case Precision::float32: return DType::f32;
+    case Precision::float64: break;
+  }
+  return DType::f64;
 }
 
 template <class T>
@@ -48,16 +71,39 @@ constexpr DType dtype_of() {
   }
 }
 
-constexpr double epsilon_of(DType type) {
-  return type == DType::f32 ? std::numeric_limits<float>::epsilon()
-                            : std::numeric_limits<double>::epsilon();
-}
+/// Throws Error, for a type that an operation does not take.
+[[noreturn]] void fail_on(DType type);
 
 /// Calls `body` with a float or a double, as a tag for `type`.
 template <class Body>
-decltype(auto) with_real(DType type, Body&& body) {
-  assert(is_real(type));
-  return type == DType::f32 ? body(float{}) : body(double{});
+constexpr decltype(auto) with_real(DType type, Body&& body) {
+  switch (type) {
+    case DType::f32: return body(float{});
+    case DType::f64: return body(double{});
+    case DType::u8:
+    case DType::f16:
+    case DType::u32:
+    case DType::u64: break;
+  }
+  fail_on(type);
+}
+
+/// The same for any type that data is stored in. `Half` stands for f16.
+template <class Half, class Body>
+decltype(auto) with_stored(DType type, Body&& body) {
+  switch (type) {
+    case DType::u8: return body(std::uint8_t{});
+    case DType::f16: return body(Half{});
+    case DType::f32: return body(float{});
+    case DType::f64: return body(double{});
+    case DType::u32:
+    case DType::u64: break;
+  }
+  fail_on(type);
+}
+
+constexpr double epsilon_of(DType type) {
+  return with_real(type, []<class T>(T) -> double { return std::numeric_limits<T>::epsilon(); });
 }
 
 /// The host, or a GPU by its index.

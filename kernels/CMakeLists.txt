@@ -1,13 +1,12 @@
 # Each of these sets Highway up for itself, and most are included once for every instruction set.
-set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/descend.cpp cpu/gemm.cpp cpu/householder.cpp
-               cpu/loss.cpp cpu/norm.cpp
-               cpu/paths.cpp cpu/pool.cpp cpu/softmax_curvature.cpp cpu/sparse.cpp cpu/vector.cpp
-               cpu/window.cpp cpu/winograd.cpp)
+set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/convolution.cpp cpu/descend.cpp cpu/gemm.cpp
+               cpu/householder.cpp cpu/loss.cpp cpu/norm.cpp cpu/paths.cpp cpu/pool.cpp cpu/sparse.cpp
+               cpu/vector.cpp cpu/winograd.cpp)
 set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 wolfepack_library(kernels
-  SOURCES add_sums.cpp backend.cpp cholesky_qr.cpp convolution.cpp row_accumulator.cpp
-          triangular.cpp cpu/backend.cpp cpu/qr.cpp cpu/row_readers.cpp cpu/sort.cpp cuda/loader.cpp ${vectorised}
+  SOURCES add_sums.cpp backend.cpp convolution.cpp row_accumulator.cpp triangular.cpp cpu/backend.cpp
+          cpu/cholesky.cpp cpu/noise.cpp cpu/qr.cpp cpu/row_readers.cpp cpu/sort.cpp cuda/loader.cpp ${vectorised}
   PUBLIC wolfepack_losses
   PRIVATE hwy::hwy hwy::hwy_contrib  ${CMAKE_DL_LIBS})
 set_source_files_properties(cuda/loader.cpp PROPERTIES

@@ -13,9 +13,4 @@ void times_lower_transposed(Backend& backend, ConstMatrix in, ConstMatrix lower,
 /// Adds a^T b, which is symmetric, to the lower triangle of `c`. What is above it is undefined.
 void symmetric_update(Backend& backend, ConstMatrix a, ConstMatrix b, Matrix c);
 
-/// Replaces the lower triangle of M = L L^T by the inverse of L, and zeroes the rest. Solving with
-/// L is then a product, which every device does at full speed. The matrix is f64, on the host.
-/// Returns false if M is not positive definite.
-bool invert_cholesky_factor(Backend& host, Matrix matrix);
-
 }  // namespace wolfepack

@@ -237,8 +237,8 @@ class ShardCurvature {
     const std::size_t outputs = terms_.outputs;
     const std::size_t width = model_.row_curvatures();
     const ConstMatrix both = paired_.matrix(rows, outputs + width);
-    backend_.copy_masked({}, both.col_block(0, outputs), sums.gradient.matrix(rows, outputs));
-    backend_.copy_masked({}, both.col_block(outputs, width), sums.with_biases.matrix(rows, width));
+    backend_.copy_matrix(both.col_block(0, outputs), sums.gradient.matrix(rows, outputs));
+    backend_.copy_matrix(both.col_block(outputs, width), sums.with_biases.matrix(rows, width));
   }
 
   /// Makes it ready for products, from the curvatures that it has or else from new ones.

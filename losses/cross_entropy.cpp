@@ -1,5 +1,3 @@
-// -log of the label's probability. Two classes have one logit, and more have a softmax.
-
 #include <algorithm>
 #include <cmath>
 

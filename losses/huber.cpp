@@ -1,5 +1,3 @@
-// The squared loss up to a residual of huber_delta, and a straight line beyond.
-
 #include <algorithm>
 #include <cmath>
 

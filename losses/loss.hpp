@@ -6,7 +6,8 @@
 
 #include "core/names.hpp"
 
-// All that the program knows about each loss, but for its kernels.
+// A loss has two files. NAME.cpp has its descriptor, and NAME-inl.hpp its formula, which each
+// backend compiles for its own vectors or scalars; see kernels/operations/loss-inl.hpp.
 
 namespace wolfepack {
 
@@ -91,9 +92,24 @@ inline bool is_for_classes(Loss loss) { return descriptor_of(loss).targets == Ta
 inline bool is_for_flags(Loss loss) { return descriptor_of(loss).targets == TargetKind::flags; }
 inline bool is_regression(Loss loss) { return !is_for_classes(loss) && !is_for_flags(loss); }
 
-/// Each backend has an overload of its kernel for each of these, so a loss that lacks one does not
-/// compile.
+/// Picks a formula among the overloads, so a loss that lacks one does not compile.
 template <Loss kLoss>
 using LossTag = std::integral_constant<Loss, kLoss>;
+
+/// What a formula takes of a LossTile, which describes them.
+struct LossSettings {
+  double parameter;
+  double smoothing;
+};
+
+/// What a formula gives: one output's loss and its two derivatives.
+template <class V>
+struct LossTerms {
+  V value;
+  V slope;
+  V curvature;
+  /// The curvature's mean over the labels that the output predicts.
+  V expected = curvature;
+};
 
 }  // namespace wolfepack

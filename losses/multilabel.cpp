@@ -1,5 +1,3 @@
-// The sum of a logistic loss for each label.
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>

@@ -1,5 +1,3 @@
-// exp(output) - label * output. The constant log(label!) is left out.
-
 #include <algorithm>
 #include <cmath>
 

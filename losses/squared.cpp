@@ -1,5 +1,3 @@
-// (output - label)^2 / 2
-
 #include "losses/loss.hpp"
 
 namespace wolfepack {

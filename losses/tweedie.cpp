@@ -1,8 +1,4 @@
-// Half the deviance of labels whose variance grows as their mean to a power p, on a log link. With
-// d = output - log(label) and g(c) = (exp(c d) - 1) / c, it is label^(2 - p) (g(2 - p) - g(1 - p)).
-// Unlike the textbook's form, that keeps its digits near a perfect fit and near p = 1 and 2.
-//
-// The gamma loss is the case p = 2.
+// The Tweedie and gamma losses. tweedie-inl.hpp explains the form of their deviance.
 
 #include <algorithm>
 #include <cmath>

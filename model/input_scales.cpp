@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/host_algebra.hpp"
 #include "kernels/host_backend.hpp"
-#include "kernels/triangular.hpp"
 
 namespace wolfepack {
 namespace {

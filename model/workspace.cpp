@@ -106,7 +106,7 @@ void Workspace::load(ExampleReader& reader, Range rows, ConstSpan centres,
   } else {
     reader.read_inputs(rows.begin, {reader.input_scale(), centres}, input());
     if (!transposed_input_.empty())
-      backend_.copy_masked({}, input().transposed(), view(transposed_input_, network_.inputs()));
+      backend_.copy_matrix(input().transposed(), view(transposed_input_, network_.inputs()));
   }
 }
 

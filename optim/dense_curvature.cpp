@@ -92,7 +92,7 @@ class DenseCurvature final : public Curvature {
   void begin(std::size_t size) {
     matrix_ = zeros(backend_, DType::f64, size * size);
     const Buffer ones = on_device(backend_, host_buffer(DType::f64, std::vector(size, 1.0)));
-    backend_.copy_masked({}, ones.matrix(size, 1), {matrix_.data, DType::f64, size, 1, size + 1});
+    backend_.copy_matrix(ones.matrix(size, 1), {matrix_.data, DType::f64, size, 1, size + 1});
     scale_ = inverse_curvature_;
   }
 

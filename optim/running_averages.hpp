@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/buffer.hpp"
-#include "kernels/operations.hpp"
+#include "kernels/operations/descent.hpp"
 
 namespace wolfepack {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/operations.hpp"
+#include "kernels/operations/descent.hpp"
 #include "wolfepack/job.hpp"
 
 namespace wolfepack {

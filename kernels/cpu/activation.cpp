@@ -1,12 +1,12 @@
 // Bias and activation in one sweep, forward and backward.
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/activation.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/activation-inl.hpp"
+#include "kernels/cpu/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace wolfepack::cpu::HWY_NAMESPACE {
@@ -24,7 +24,7 @@ struct Forward {
         const std::size_t count = out.cols - at;
         const auto x = load(d, inputs + at, count) + offset;
         if constexpr (keeps_input(kActivation)) store(x, d, inputs + at, count);
-        store(value_of<kActivation>(d, x), d, outputs + at, count);
+        store(value_of(kActivation, x), d, outputs + at, count);
       }
     }
   }
@@ -41,7 +41,7 @@ struct Backward {
       for (std::size_t at = 0; at < deltas.cols; at += kLanes<T>) {
         const std::size_t count = deltas.cols - at;
         const auto scaled =
-            times_slope<kActivation>(d, load(d, values + at, count), load(d, delta + at, count));
+            times_slope(kActivation, load(d, values + at, count), load(d, delta + at, count));
         if constexpr (kActivation != Activation::none) store(scaled, d, delta + at, count);
         total = total + scaled;
       }
@@ -57,51 +57,37 @@ struct OfSum {
     for (std::size_t row = 0; row < out.rows; ++row) {
       for (std::size_t at = 0; at < out.cols; at += kLanes<T>) {
         const std::size_t count = out.cols - at;
-        auto x = load(d, a.as<T>() + row * a.row_stride + at, count);
-        if (b.rows > 0) x = x + load(d, b.as<T>() + row * b.row_stride + at, count);
-        store(value_of<kActivation>(d, x), d, out.as<T>() + row * out.row_stride + at, count);
+        const auto x = load(d, a.as<T>() + row * a.row_stride + at, count) +
+                       load(d, b.as<T>() + row * b.row_stride + at, count);
+        store(value_of(kActivation, x), d, out.as<T>() + row * out.row_stride + at, count);
       }
     }
   }
 };
 
-}  // namespace
-
-void activate_kernel(Activation activation, ConstSpan bias, Matrix sums, Matrix out) {
+void activate(Activation activation, ConstSpan bias, Matrix sums, Matrix out) {
   instance<Forward>(out.type, activation)(bias, sums, out);
 }
 
-void activate_sum_kernel(Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) {
+void activate_sum(Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) {
   instance<OfSum>(out.type, activation)(a, b, out);
 }
 
-void activate_backward_kernel(Activation activation, ConstMatrix saved, Matrix deltas,
-                              Span bias_gradient) {
+void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas,
+                       Span bias_gradient) {
   instance<Backward>(deltas.type, activation)(saved, deltas, bias_gradient);
+}
+
+}  // namespace
+
+ActivationOperations activation_operations(Context& /*context*/) {
+  return {
+      .activate = activate, .activate_sum = activate_sum, .activate_backward = activate_backward};
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace wolfepack::cpu {
-
-HWY_EXPORT(activate_kernel);
-HWY_EXPORT(activate_sum_kernel);
-HWY_EXPORT(activate_backward_kernel);
-
-void activate(Activation activation, ConstSpan bias, Matrix sums, Matrix out) {
-  HWY_DYNAMIC_DISPATCH(activate_kernel)(activation, bias, sums, out);
-}
-
-void activate_sum(Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) {
-  HWY_DYNAMIC_DISPATCH(activate_sum_kernel)(activation, a, b, out);
-}
-
-void activate_backward(Activation activation, ConstMatrix saved, Matrix deltas,
-                       Span bias_gradient) {
-  HWY_DYNAMIC_DISPATCH(activate_backward_kernel)(activation, saved, deltas, bias_gradient);
-}
-
-}  // namespace wolfepack::cpu
+WOLFEPACK_DISPATCH(ActivationOperations, activation_operations)
 #endif

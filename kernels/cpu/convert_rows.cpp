@@ -1,6 +1,6 @@
 // Widens stored rows to the model's type, scaling and centring them on the way.
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/convert_rows.cpp"
@@ -85,20 +85,13 @@ void convert(ConstMatrix stored, const Centring& centring, Matrix out) {
   }
 }
 
-template <class Out>
-void convert_to(ConstMatrix stored, const Centring& centring, Matrix out) {
-  switch (stored.type) {
-    case DType::u8: return convert<std::uint8_t, Out>(stored, centring, out);
-    case DType::f16: return convert<hwy::float16_t, Out>(stored, centring, out);
-    case DType::f32: return convert<float, Out>(stored, centring, out);
-    default: return convert<double, Out>(stored, centring, out);
-  }
-}
-
 }  // namespace
 
 void convert_rows_kernel(ConstMatrix stored, const Centring& centring, Matrix out) {
-  (out.type == DType::f32 ? convert_to<float> : convert_to<double>)(stored, centring, out);
+  with_real(out.type, [&]<class Out>(Out) {
+    with_stored<hwy::float16_t>(
+        stored.type, [&]<class Stored>(Stored) { convert<Stored, Out>(stored, centring, out); });
+  });
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/descend.cpp"
@@ -76,23 +76,25 @@ void descend_of(const DescentRule& rule, const DescentTile& tile) {
   }
 }
 
+void descend(Context& context, const DescentRule& rule, const DescentTile& tile) {
+  const auto kernel = with_real(tile.weights.type, []<class T>(T) { return &descend_of<T>; });
+  if (tile.weights.rows > 1 || tile.shares_second()) return kernel(rule, tile);
+  context.for_each_slice(tile.weights.cols, 4, [&](Range cols) {
+    const auto part = [&](const auto& all) {
+      return all.rows > 0 ? all.col_block(cols.begin, cols.size()) : all;
+    };
+    kernel(rule,
+           {part(tile.gradient), {}, part(tile.weights), part(tile.first), part(tile.second)});
+  });
+}
+
 }  // namespace
 
-void descend_kernel(const DescentRule& rule, const DescentTile& tile) {
-  (tile.weights.type == DType::f32 ? descend_of<float> : descend_of<double>)(rule, tile);
-}
+DescentOperations descent_operations(Context& context) { return {.descend = {context, descend}}; }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace wolfepack::cpu {
-
-HWY_EXPORT(descend_kernel);
-
-void descend(const DescentRule& rule, const DescentTile& tile) {
-  HWY_DYNAMIC_DISPATCH(descend_kernel)(rule, tile);
-}
-
-}  // namespace wolfepack::cpu
+WOLFEPACK_DISPATCH(DescentOperations, descent_operations)
 #endif

@@ -6,7 +6,7 @@
 #include <new>
 #include <utility>
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
@@ -250,12 +250,8 @@ void by_dots(ConstMatrix a, ConstMatrix b, Matrix c, Write write) {
 }  // namespace
 
 void gemm_kernel(GemmForm form, ConstMatrix a, ConstMatrix b, Matrix c, Write write) {
-  const bool single = c.type == DType::f32;
-  if (form == GemmForm::dots) {
-    (single ? by_dots<float> : by_dots<double>)(a, b, c, write);
-  } else {
-    (single ? by_panels<float> : by_panels<double>)(a, b, c, write);
-  }
+  with_real(c.type, [&]<class T>(T) { return form == GemmForm::dots ? by_dots<T> : by_panels<T>; })(
+      a, b, c, write);
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
@@ -266,6 +262,8 @@ namespace wolfepack::cpu {
 
 HWY_EXPORT(gemm_kernel);
 
+namespace {
+
 GemmForm gemm_form(ConstMatrix a, ConstMatrix b) {
   // Dots end in a horizontal sum per element of C; panels begin by transposing B and waste lanes
   // when C is narrow. The first is cheaper when one side of C is small beside the depth.
@@ -274,9 +272,29 @@ GemmForm gemm_form(ConstMatrix a, ConstMatrix b) {
   return contiguous && narrow <= 32 && 6 * narrow <= a.cols ? GemmForm::dots : GemmForm::panels;
 }
 
+void threaded_gemm(Context& context, const ConstMatrix& a, const ConstMatrix& b, const Matrix& c,
+                   Write write) {
+  const GemmForm form = gemm_form(a, b);
+  const bool large = c.rows * c.cols * a.cols >= Context::kSharedMultiplies ||
+                     c.cols * std::max(c.rows, a.cols) >= Context::kSharedValues;
+  if (!context.parallel_for || !large) return gemm(form, a, b, c, write);
+  constexpr std::size_t kCols = 64;
+  context.parallel_for(divide_up(c.cols, kCols), [&](std::size_t index) {
+    const std::size_t first = index * kCols;
+    const std::size_t count = std::min(kCols, c.cols - first);
+    gemm(form, a, b.col_block(first, count), c.col_block(first, count), write);
+  });
+}
+
+}  // namespace
+
 void gemm(GemmForm form, ConstMatrix a, ConstMatrix b, Matrix c, Write write) {
   assert(a.rows == c.rows && a.cols == b.rows && b.cols == c.cols && c.col_stride == 1);
   HWY_DYNAMIC_DISPATCH(gemm_kernel)(form, a, b, c, write);
+}
+
+ProductOperations product_operations(Context& context) {
+  return {.gemm = {context, threaded_gemm}};
 }
 
 }  // namespace wolfepack::cpu

@@ -2,7 +2,7 @@
 
 #include "core/span.hpp"
 
-// The inner loops of a QR factorisation, in f64. kernels/qr.hpp builds on them.
+// The inner loops of a QR factorisation, in f64. kernels/host_algebra.hpp builds on them.
 
 namespace wolfepack::cpu {
 

@@ -1,6 +1,6 @@
 // The losses and their derivatives. A lane is a row of data, so few outputs waste no lanes.
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/loss.cpp"
@@ -12,32 +12,52 @@ HWY_BEFORE_NAMESPACE();
 namespace wolfepack::cpu::HWY_NAMESPACE {
 namespace {
 
-/// One vector's worth of a tile's rows of data.
+/// One vector's worth of a matrix's columns, which are rows of data.
+template <class Element, class T = std::remove_const_t<Element>>
+struct Columns {
+  template <class Byte>
+  Columns(const BasicMatrix<Byte>& matrix, std::size_t at)
+      : data(matrix.template as<T>() + at), stride(matrix.row_stride), count(matrix.cols - at) {}
+
+  HWY_INLINE hn::Vec<Tag<T>> operator[](std::size_t k) const {
+    return load(Tag<T>(), data + k * stride, count);
+  }
+  HWY_INLINE void set(std::size_t k, hn::Vec<Tag<T>> value) const {
+    store(value, Tag<T>(), data + k * stride, count);
+  }
+
+  Element* data;
+  std::size_t stride;
+  std::size_t count;
+};
+
+/// The formulas' Row. One thread has all its outputs.
 template <class T>
-struct Lanes {
+struct Rows {
   using V = hn::Vec<Tag<T>>;
+  static constexpr std::size_t first = 0;
+  static constexpr std::size_t step = 1;
 
   const LossTile& tile;
   std::size_t at;
   std::size_t count;
+  std::size_t width = tile.outputs.rows;
+  Columns<T> outputs{tile.outputs, at};
 
-  T* place(std::size_t k) const { return tile.outputs.as<T>() + k * tile.outputs.row_stride + at; }
-  V output(std::size_t k) const { return load(Tag<T>(), place(k), count); }
-  void set_output(std::size_t k, V value) const { store(value, Tag<T>(), place(k), count); }
-
-  bool wants_curvature() const { return tile.curvatures.rows > 0; }
-  void set_curvature(std::size_t k, V value) const {
-    const Matrix& to = tile.curvatures;
-    if (wants_curvature()) store(value, Tag<T>(), to.as<T>() + k * to.row_stride + at, count);
+  static V max_of_threads(V value) { return value; }
+  static V sum_of_threads(V value) { return value; }
+  HWY_INLINE V given(std::size_t k) const { return outputs[k]; }
+  HWY_INLINE void set_curvature(std::size_t k, V value) const {
+    if (tile.curvatures.rows > 0) Columns<T>(tile.curvatures, at).set(k, value);
   }
 
   HWY_INLINE V target(std::size_t k) const {
     const ConstMatrix& targets = tile.targets;
-    const T* first = targets.as<T>() + k * targets.row_stride + at * targets.col_stride;
-    if (targets.col_stride == 1) return load(Tag<T>(), first, count);
+    const T* start = targets.as<T>() + k * targets.row_stride + at * targets.col_stride;
+    if (targets.col_stride == 1) return load(Tag<T>(), start, count);
     std::array<T, kLanes<T>> gathered{};
     for (std::size_t i = 0; i < std::min(count, kLanes<T>); ++i) {
-      gathered[i] = first[i * targets.col_stride];
+      gathered[i] = start[i * targets.col_stride];
     }
     return hn::LoadU(Tag<T>(), gathered.data());
   }
@@ -45,7 +65,7 @@ struct Lanes {
   void add_offsets() const {
     if (tile.offsets.empty()) return;
     const V offset = load(Tag<T>(), tile.offsets.as<T>() + at, count);
-    for (std::size_t k = 0; k < tile.outputs.rows; ++k) set_output(k, output(k) + offset);
+    for (std::size_t k = 0; k < width; ++k) outputs.set(k, outputs[k] + offset);
   }
 
   auto are_in_tile() const { return hn::FirstN(Tag<T>(), std::min(count, kLanes<T>)); }
@@ -58,142 +78,7 @@ struct Lanes {
   }
 };
 
-// Each loss returns the unweighted loss of its rows, and leaves the weighted derivatives.
-
-template <class T, class V>
-V softmax_loss(const Lanes<T>& rows, V weight) {
-  const Tag<T> d;
-  const std::size_t classes = rows.tile.outputs.rows;
-  const V label = rows.target(0);
-  V largest = rows.output(0);
-  for (std::size_t k = 1; k < classes; ++k) largest = hn::Max(largest, rows.output(k));
-  // The true class is kept apart, so that a well-fitted row's small loss keeps all its digits.
-  V gap = hn::Zero(d);
-  V own = hn::Zero(d);
-  V others = hn::Zero(d);
-  for (std::size_t k = 0; k < classes; ++k) {
-    const auto is_label = label == hn::Set(d, static_cast<T>(k));
-    const V shifted = rows.output(k) - largest;
-    const V power = exp(d, shifted);
-    gap = hn::IfThenElse(is_label, shifted, gap);
-    own = hn::IfThenElse(is_label, power, own);
-    others = others + hn::IfThenZeroElse(is_label, power);
-    rows.set_output(k, power);
-  }
-  const V scale = weight / (own + others);
-  for (std::size_t k = 0; k < classes; ++k) {
-    const auto is_label = label == hn::Set(d, static_cast<T>(k));
-    rows.set_curvature(k, scale * rows.output(k));
-    rows.set_output(k, scale * hn::IfThenElse(is_label, hn::Neg(others), rows.output(k)));
-  }
-  return log1p(d, others + (own - hn::Set(d, 1))) - gap;
-}
-
-/// One output's loss and its two derivatives.
-template <class T>
-struct Terms {
-  hn::Vec<Tag<T>> value;
-  hn::Vec<Tag<T>> slope;
-  hn::Vec<Tag<T>> curvature;
-  /// The curvature's mean over the labels that the output predicts.
-  hn::Vec<Tag<T>> expected = curvature;
-};
-
-template <class T, class V>
-HWY_INLINE Terms<T> terms(LossTag<Loss::multilabel> /*tag*/, V output, V target,
-                          const LossTile& /*tile*/) {
-  const Tag<T> d;
-  const V one = hn::Set(d, 1);
-  const V sign = hn::NegMulAdd(hn::Set(d, 2), target, one);
-  const V error = sign * output;
-  const V small = exp(d, hn::Neg(hn::Abs(error)));
-  const V share = one / (one + small);
-  return {hn::ZeroIfNegative(error) + log1p(d, small),
-          sign * hn::IfThenElse(error < hn::Zero(d), small, one) * share, small * share * share};
-}
-
-template <class T, class V>
-Terms<T> terms(LossTag<Loss::squared> /*tag*/, V output, V target, const LossTile& /*tile*/) {
-  const Tag<T> d;
-  const V residual = output - target;
-  return {hn::Set(d, T{0.5}) * residual * residual, residual, hn::Set(d, 1)};
-}
-
-template <class T, class V>
-Terms<T> terms(LossTag<Loss::huber> /*tag*/, V output, V target, const LossTile& tile) {
-  const Tag<T> d;
-  const V limit = hn::Set(d, static_cast<T>(tile.parameter));
-  const V residual = output - target;
-  const V slope = hn::Clamp(residual, hn::Neg(limit), limit);
-  return {slope * hn::NegMulAdd(hn::Set(d, T{0.5}), slope, residual), slope,
-          hn::IfThenElse(slope == residual, hn::Set(d, 1),
-                         hn::Set(d, static_cast<T>(tile.smoothing)) * slope / residual)};
-}
-
-template <class T, class V>
-Terms<T> terms(LossTag<Loss::poisson> /*tag*/, V output, V target, const LossTile& /*tile*/) {
-  const V mean = exp(Tag<T>(), output);
-  return {hn::NegMulAdd(target, output, mean), mean - target, mean};
-}
-
-/// A label of 0, as in the lanes beyond the tile, counts as 1.
-template <class T, class V>
-V log_of_label(V target) {
-  const Tag<T> d;
-  return hn::Log(d, hn::IfThenElse(target > hn::Zero(d), target, hn::Set(d, 1)));
-}
-
-template <class T, class V>
-Terms<T> terms(LossTag<Loss::gamma> /*tag*/, V output, V target, const LossTile& /*tile*/) {
-  const Tag<T> d;
-  const V shortfall = log_of_label<T>(target) - output;
-  const V excess = expm1(d, shortfall);
-  return {excess - shortfall, hn::Neg(excess), exp(d, shortfall), hn::Set(d, 1)};
-}
-
-/// losses/tweedie.cpp has the formula.
-template <class T, class V>
-Terms<T> terms(LossTag<Loss::tweedie> /*tag*/, V output, V target, const LossTile& tile) {
-  const Tag<T> d;
-  const V upper = hn::Set(d, static_cast<T>(2 - tile.parameter));
-  const V lower = hn::Set(d, static_cast<T>(1 - tile.parameter));
-  const V log_label = log_of_label<T>(target);
-  const V distance = output - log_label;
-  const auto growth = [&](V rate) {
-    return hn::IfThenElse(rate == hn::Zero(d), distance, expm1(d, rate * distance) / rate);
-  };
-  const auto is_zero = target == hn::Zero(d);
-  const V of_mean = exp(d, upper * output);
-  const V of_label = hn::IfThenZeroElse(is_zero, target * exp(d, lower * output));
-  return {hn::IfThenElse(is_zero, of_mean / upper,
-                         exp(d, upper * log_label) * (growth(upper) - growth(lower))),
-          of_mean - of_label, upper * of_mean - lower * of_label, of_mean};
-}
-
-/// For a loss that is a sum over the outputs.
-template <Loss kLoss, class T, class V>
-HWY_INLINE V loss_of_rows(LossTag<kLoss> tag, const Lanes<T>& rows, V weight) {
-  V loss = hn::Zero(Tag<T>());
-  for (std::size_t k = 0; k < rows.tile.outputs.rows; ++k) {
-    const Terms<T> own = terms<T>(tag, rows.output(k), rows.target(k), rows.tile);
-    loss = loss + own.value;
-    if (rows.tile.expected) {
-      const V square = own.slope * own.slope / own.expected;
-      rows.set_output(k, weight * hn::IfThenElseZero(own.expected > hn::Zero(Tag<T>()), square));
-      rows.set_curvature(k, weight * own.expected);
-    } else {
-      rows.set_output(k, weight * own.slope);
-      rows.set_curvature(k, weight * own.curvature);
-    }
-  }
-  return loss;
-}
-
-template <class T, class V>
-HWY_INLINE V loss_of_rows(LossTag<Loss::cross_entropy> /*tag*/, const Lanes<T>& rows, V weight) {
-  return rows.tile.outputs.rows == 1 ? loss_of_rows(LossTag<Loss::multilabel>(), rows, weight)
-                                     : softmax_loss(rows, weight);
-}
+#include "kernels/operations/loss-inl.hpp"
 
 template <class T, Loss kLoss>
 void loss_of(const LossTile& tile, double* totals) {
@@ -202,11 +87,11 @@ void loss_of(const LossTile& tile, double* totals) {
   auto total_loss = hn::Zero(wide);
   auto total_weight = hn::Zero(wide);
   for (std::size_t at = 0; at < tile.outputs.cols; at += kLanes<T>) {
-    const Lanes<T> rows{tile, at, tile.outputs.cols - at};
+    const Rows<T> rows{tile, at, tile.outputs.cols - at};
     const auto weight = rows.weight();
     rows.add_offsets();
     const auto loss =
-        hn::IfThenElseZero(rows.are_in_tile(), loss_of_rows(LossTag<kLoss>(), rows, weight));
+        hn::IfThenElseZero(rows.are_in_tile(), loss_of_row(LossTag<kLoss>(), rows, weight));
     std::array<T, kLanes<T>> losses;
     std::array<T, kLanes<T>> weights;
     hn::StoreU(loss, d, losses.data());
@@ -221,23 +106,32 @@ void loss_of(const LossTile& tile, double* totals) {
   totals[1] += sum_of_lanes(wide, total_weight);
 }
 
+void loss(Context& context, const LossTile& tile, Span totals) {
+  if (!tile.biases.empty())
+    context.backend.activate(Activation::none, tile.biases, tile.outputs, tile.outputs);
+  with_real(tile.outputs.type, [&]<class T>(T) {
+    return with_enumerator(tile.loss,
+                           []<Loss kLoss>(LossTag<kLoss>) { return &loss_of<T, kLoss>; });
+  })(tile, totals.as<double>());
+}
+
+void softmax_curvature(SoftmaxPart part, ConstMatrix curvatures, Matrix values) {
+  with_real(values.type, [&]<class T>(T) HWY_ATTR {
+    for (std::size_t at = 0; at < values.cols; at += kLanes<T>)
+      softmax_hessian(part, curvatures.rows, Columns<const T>(curvatures, at),
+                      Columns<T>(values, at));
+  });
+}
+
 }  // namespace
 
-void loss_kernel(const LossTile& tile, double* totals) {
-  with_enumerator(tile.loss, [&]<Loss kLoss>(LossTag<kLoss>) {
-    return tile.outputs.type == DType::f32 ? loss_of<float, kLoss> : loss_of<double, kLoss>;
-  })(tile, totals);
+LossOperations loss_operations(Context& context) {
+  return {.loss = {context, loss}, .softmax_curvature = softmax_curvature};
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace wolfepack::cpu {
-
-HWY_EXPORT(loss_kernel);
-
-void loss(const LossTile& tile, double* totals) { HWY_DYNAMIC_DISPATCH(loss_kernel)(tile, totals); }
-
-}  // namespace wolfepack::cpu
+WOLFEPACK_DISPATCH(LossOperations, loss_operations)
 #endif

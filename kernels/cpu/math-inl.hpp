@@ -9,66 +9,80 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
+#include "core/names.hpp"
 #include "kernels/cpu/normal_tail.hpp"
 #include "kernels/cpu/simd-inl.hpp"
+#include "kernels/operations/activation.hpp"
+
+#define WOLFEPACK_FORMULA HWY_INLINE
 
 HWY_BEFORE_NAMESPACE();
 namespace wolfepack::cpu::HWY_NAMESPACE {
 
+template <class V, class Number>
+HWY_INLINE V constant(Number value) {
+  return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
+}
+
 /// Results far above the denormals are already flushed to zero, since a denormal that reaches a
 /// product slows many processors a hundredfold.
-template <class D, class T = hn::TFromD<D>>
-HWY_INLINE hn::Vec<D> exp(D d, hn::Vec<D> x) {
-  const auto lowest = hn::Set(d, sizeof(T) == 4 ? -60 : -600);
-  const auto highest = hn::Set(d, sizeof(T) == 4 ? 88 : 706);
-  const auto power = hn::Exp(d, hn::Clamp(x, lowest, highest));
-  const auto overflow = x * hn::Set(d, std::numeric_limits<T>::infinity());
+template <class V, class T = hn::TFromV<V>>
+HWY_INLINE V exp(V x) {
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>);
+  const V lowest = constant<V>(sizeof(T) == 4 ? -60 : -600);
+  const V highest = constant<V>(sizeof(T) == 4 ? 88 : 706);
+  const V power = hn::Exp(hn::DFromV<V>(), hn::Clamp(x, lowest, highest));
+  const V overflow = x * constant<V>(std::numeric_limits<T>::infinity());
   return hn::IfThenZeroElse(x < lowest, hn::IfThenElse(x < highest, power, overflow));
 }
 
-template <class D>
-HWY_INLINE hn::Vec<D> expm1(D d, hn::Vec<D> x) {
-  const auto one = hn::Set(d, 1);
+template <class V>
+HWY_INLINE V expm1(V x) {
+  const V one = constant<V>(1);
   const auto is_small = hn::Abs(x) < one;
-  return hn::IfThenElse(is_small, hn::Expm1(d, hn::IfThenElseZero(is_small, x)), exp(d, x) - one);
+  return hn::IfThenElse(is_small, hn::Expm1(hn::DFromV<V>(), hn::IfThenElseZero(is_small, x)),
+                        exp(x) - one);
 }
 
-template <class D>
-HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
-  return hn::IfThenElse(hn::IsFinite(x), hn::Log1p(d, x), x);
+/// This one is only for a positive, finite `x`.
+template <class V>
+HWY_INLINE V log(V x) {
+  return hn::Log(hn::DFromV<V>(), x);
 }
 
-template <class D>
-HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
+template <class V>
+HWY_INLINE V log1p(V x) {
+  return hn::IfThenElse(hn::IsFinite(x), hn::Log1p(hn::DFromV<V>(), x), x);
 }
 
-template <class D>
-HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
-  const auto one = hn::Set(d, 1);
-  const auto small = exp(d, hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(x < hn::Zero(d), small, one) / (one + small);
+template <class V>
+HWY_INLINE V tanh(V x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(hn::DFromV<V>(), x));
 }
 
-template <class D, class T = hn::TFromD<D>>
-HWY_INLINE hn::Vec<D> normal_density(D d, hn::Vec<D> x) {
-  const auto peak = hn::Set(d, std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>);
-  return peak * exp(d, hn::Set(d, T{-0.5}) * x * x);
-}
-
-template <class D, class T = hn::TFromD<D>>
-HWY_INLINE hn::Vec<D> normal_distribution(D d, hn::Vec<D> x) {
-  const auto one = hn::Set(d, 1);
-  const auto t = hn::Set(d, 4) / (hn::Set(d, 4) + hn::Abs(x));
-  const auto u = t + t - one;
-  auto p = hn::Zero(d);
+template <class V, class T = hn::TFromV<V>>
+HWY_INLINE V normal_distribution(V x) {
+  const V one = constant<V>(1);
+  const V t = constant<V>(4) / (constant<V>(4) + hn::Abs(x));
+  const V u = t + t - one;
+  V p = constant<V>(0);
   HWY_UNROLL(22)
-  for (const T coefficient : kNormalTail<T>) p = hn::MulAdd(p, u, hn::Set(d, coefficient));
-  const auto tail = exp(d, hn::Set(d, T{-0.5}) * x * x) * t * p;
-  return hn::IfThenElse(x < hn::Zero(d), tail, one - tail);
+  for (const T coefficient : kNormalTail<T>) p = hn::MulAdd(p, u, constant<V>(coefficient));
+  const V tail = exp(constant<V>(-0.5) * x * x) * t * p;
+  return hn::IfThenElse(x < constant<V>(0), tail, one - tail);
+}
+
+#include "kernels/operations/activation-inl.hpp"
+
+template <template <class, Activation> class Kernel>
+auto instance(DType type, Activation activation) {
+  return with_real(type, [&]<class T>(T) {
+    return with_enumerator(activation, [](auto constant) { return &Kernel<T, constant()>::run; });
+  });
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE

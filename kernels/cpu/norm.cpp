@@ -2,13 +2,13 @@
 
 #include <cmath>
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/norm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/activation-inl.hpp"
+#include "kernels/cpu/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace wolfepack::cpu::HWY_NAMESPACE {
@@ -185,7 +185,7 @@ struct NormForward {
     const auto bias = hn::Set(d, group.parameter(kNormBias));
     group.sweep([=](std::size_t row, std::size_t col, std::size_t count) HWY_ATTR {
       const auto sum = hn::MulAdd(standard(row, col, count), weight, bias);
-      store(value_of<kActivation>(d, sum), d, at<T>(out, row, col), count);
+      store(value_of(kActivation, sum), d, at<T>(out, row, col), count);
     });
   }
 
@@ -217,18 +217,18 @@ struct NormBackward {
     const auto bias = hn::Set(d, group.parameter(kNormBias));
     auto by_weight = hn::Zero(d);
     auto by_bias = hn::Zero(d);
-    group.sweep([&, standard, deltas](std::size_t row, std::size_t col, std::size_t count)
-                    HWY_ATTR {
-                      const auto x = standard(row, col, count);
-                      const auto sum = hn::MulAdd(x, weight, bias);
-                      const auto delta = times_slope<kActivation>(
-                          d, keeps_input(kActivation) ? sum : value_of<kActivation>(d, sum),
+    group.sweep(
+        [&, standard, deltas](std::size_t row, std::size_t col, std::size_t count) HWY_ATTR {
+          const auto x = standard(row, col, count);
+          const auto sum = hn::MulAdd(x, weight, bias);
+          const auto delta =
+              times_slope(kActivation, keeps_input(kActivation) ? sum : value_of(kActivation, sum),
                           load(d, at<T>(deltas, row, col), count));
-                      if constexpr (kActivation != Activation::none)
-                        store(delta, d, at<T>(deltas, row, col), count);
-                      by_weight = hn::MulAdd(delta, x, by_weight);
-                      by_bias = by_bias + delta;
-                    });
+          if constexpr (kActivation != Activation::none)
+            store(delta, d, at<T>(deltas, row, col), count);
+          by_weight = hn::MulAdd(delta, x, by_weight);
+          by_bias = by_bias + delta;
+        });
     return {sum_of_lanes(d, by_weight), sum_of_lanes(d, by_bias)};
   }
 
@@ -275,32 +275,23 @@ struct NormBackward {
   }
 };
 
-}  // namespace
-
-void normalize_kernel(const NormTile& tile, Matrix out) {
+void normalize(const NormTile& tile, Matrix out) {
   instance<NormForward>(out.type, tile.activation)(tile, out);
 }
 
-void normalize_backward_kernel(const NormTile& tile, Matrix deltas, Matrix below, Span gradient) {
+void normalize_backward(const NormTile& tile, Matrix deltas, Matrix below, Span gradient) {
   instance<NormBackward>(deltas.type, tile.activation)(tile, deltas, below, gradient);
+}
+
+}  // namespace
+
+NormOperations norm_operations(Context& /*context*/) {
+  return {.normalize = normalize, .normalize_backward = normalize_backward};
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace wolfepack::cpu {
-
-HWY_EXPORT(normalize_kernel);
-HWY_EXPORT(normalize_backward_kernel);
-
-void normalize(const NormTile& tile, Matrix out) {
-  HWY_DYNAMIC_DISPATCH(normalize_kernel)(tile, out);
-}
-
-void normalize_backward(const NormTile& tile, Matrix deltas, Matrix below, Span gradient) {
-  HWY_DYNAMIC_DISPATCH(normalize_backward_kernel)(tile, deltas, below, gradient);
-}
-
-}  // namespace wolfepack::cpu
+WOLFEPACK_DISPATCH(NormOperations, norm_operations)
 #endif

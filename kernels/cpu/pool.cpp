@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pool.cpp"
@@ -151,83 +151,62 @@ void pool_backward_of(const PoolTile& tile, ConstMatrix deltas, Matrix below, co
   }
 }
 
-template <class T>
-void average_planes_of(ConstMatrix planes, Matrix means) {
-  const Tag<T> d;
-  const std::size_t pixels = planes.rows / means.rows;
-  for (std::size_t channel = 0; channel < means.rows; ++channel) {
-    for (std::size_t at = 0; at < means.cols; at += kLanes<T>) {
-      auto sum = hn::Zero(d);
-      for (std::size_t row = channel * pixels; row < (channel + 1) * pixels; ++row)
-        sum = sum + load(d, planes.as<T>() + row * planes.row_stride + at, means.cols - at);
-      store(sum / hn::Set(d, static_cast<T>(pixels)), d,
-            means.as<T>() + channel * means.row_stride + at, means.cols - at);
+void average_planes(ConstMatrix planes, Matrix means) {
+  with_real(means.type, [=]<class T>(T) HWY_ATTR {
+    const Tag<T> d;
+    const std::size_t pixels = planes.rows / means.rows;
+    for (std::size_t channel = 0; channel < means.rows; ++channel) {
+      for (std::size_t at = 0; at < means.cols; at += kLanes<T>) {
+        auto sum = hn::Zero(d);
+        for (std::size_t row = channel * pixels; row < (channel + 1) * pixels; ++row)
+          sum = sum + load(d, planes.as<T>() + row * planes.row_stride + at, means.cols - at);
+        store(sum / hn::Set(d, static_cast<T>(pixels)), d,
+              means.as<T>() + channel * means.row_stride + at, means.cols - at);
+      }
     }
-  }
+  });
 }
 
-template <class T>
-void spread_over_planes_of(ConstMatrix means, Matrix planes) {
-  const Tag<T> d;
-  const std::size_t pixels = planes.rows / means.rows;
-  for (std::size_t channel = 0; channel < means.rows; ++channel) {
-    for (std::size_t at = 0; at < means.cols; at += kLanes<T>) {
-      const auto part = load(d, means.as<T>() + channel * means.row_stride + at, means.cols - at) /
-                        hn::Set(d, static_cast<T>(pixels));
-      for (std::size_t row = channel * pixels; row < (channel + 1) * pixels; ++row)
-        store(part, d, planes.as<T>() + row * planes.row_stride + at, means.cols - at);
+void spread_over_planes(ConstMatrix means, Matrix planes) {
+  with_real(means.type, [=]<class T>(T) HWY_ATTR {
+    const Tag<T> d;
+    const std::size_t pixels = planes.rows / means.rows;
+    for (std::size_t channel = 0; channel < means.rows; ++channel) {
+      for (std::size_t at = 0; at < means.cols; at += kLanes<T>) {
+        const auto part =
+            load(d, means.as<T>() + channel * means.row_stride + at, means.cols - at) /
+            hn::Set(d, static_cast<T>(pixels));
+        for (std::size_t row = channel * pixels; row < (channel + 1) * pixels; ++row)
+          store(part, d, planes.as<T>() + row * planes.row_stride + at, means.cols - at);
+      }
     }
-  }
+  });
+}
+
+void pool(const PoolTile& tile) {
+  with_pool_form(tile, [&](const auto& form) HWY_ATTR {
+    with_real(tile.input.type, [&]<class T>(T) { pool_of<T>(tile, form); });
+  });
+}
+
+void pool_backward(const PoolTile& tile, ConstMatrix deltas, Matrix below) {
+  with_pool_form(tile, [&](const auto& form) HWY_ATTR {
+    with_real(below.type, [&]<class T>(T) { pool_backward_of<T>(tile, deltas, below, form); });
+  });
 }
 
 }  // namespace
 
-void average_planes_kernel(ConstMatrix planes, Matrix means) {
-  (means.type == DType::f32 ? average_planes_of<float> : average_planes_of<double>)(planes, means);
-}
-
-void spread_over_planes_kernel(ConstMatrix means, Matrix planes) {
-  (means.type == DType::f32 ? spread_over_planes_of<float> : spread_over_planes_of<double>)(means,
-                                                                                            planes);
-}
-
-void pool_kernel(const PoolTile& tile) {
-  with_pool_form(tile, [&](const auto& form) HWY_ATTR {
-    tile.input.type == DType::f32 ? pool_of<float>(tile, form) : pool_of<double>(tile, form);
-  });
-}
-
-void pool_backward_kernel(const PoolTile& tile, ConstMatrix deltas, Matrix below) {
-  with_pool_form(tile, [&](const auto& form) HWY_ATTR {
-    below.type == DType::f32 ? pool_backward_of<float>(tile, deltas, below, form)
-                             : pool_backward_of<double>(tile, deltas, below, form);
-  });
+PoolOperations pool_operations(Context& /*context*/) {
+  return {.pool = pool,
+          .pool_backward = pool_backward,
+          .average_planes = average_planes,
+          .spread_over_planes = spread_over_planes};
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace wolfepack::cpu {
-
-HWY_EXPORT(pool_kernel);
-HWY_EXPORT(pool_backward_kernel);
-HWY_EXPORT(average_planes_kernel);
-HWY_EXPORT(spread_over_planes_kernel);
-
-void average_planes(ConstMatrix planes, Matrix means) {
-  HWY_DYNAMIC_DISPATCH(average_planes_kernel)(planes, means);
-}
-
-void spread_over_planes(ConstMatrix means, Matrix planes) {
-  HWY_DYNAMIC_DISPATCH(spread_over_planes_kernel)(means, planes);
-}
-
-void pool(const PoolTile& tile) { HWY_DYNAMIC_DISPATCH(pool_kernel)(tile); }
-
-void pool_backward(const PoolTile& tile, ConstMatrix deltas, Matrix below) {
-  HWY_DYNAMIC_DISPATCH(pool_backward_kernel)(tile, deltas, below);
-}
-
-}  // namespace wolfepack::cpu
+WOLFEPACK_DISPATCH(PoolOperations, pool_operations)
 #endif

@@ -1,11 +1,11 @@
-#include "kernels/qr.hpp"
+#include "kernels/host_algebra.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "kernels/cpu/context.hpp"
 #include "kernels/cpu/householder.hpp"
-#include "kernels/cpu/kernels.hpp"
 
 namespace wolfepack {
 namespace {

@@ -1,8 +1,6 @@
-#include "kernels/cpu/row_readers.hpp"
-
 #include <algorithm>
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 namespace wolfepack::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/sparse.cpp"
@@ -261,43 +261,49 @@ void by_strips(const Kernel& kernel, const SparseTile& x, ConstMatrix from, Matr
   }
 }
 
+SparseTile place(const SparseTile& x) { return x; }
+
+SparseTile place_stored(const CompressedRows& /*all*/, Range /*rows*/, DType /*type*/,
+                        const std::function<SparseTile()>& read) {
+  return read();
+}
+
+void gather(const SparseTile& x, ConstMatrix weights, Matrix out) {
+  with_real(out.type, [&]<class T>(T) { by_strips<T>(Gather{}, x, weights, out); });
+}
+
+void scatter(Context& context, const SparseTile& x, ConstMatrix rows, Matrix weights) {
+  const auto kernel = with_real(weights.type, []<class T>(T) { return &by_strips<T, Scatter>; });
+  if (x.squared) {
+    const Buffer squares = context.backend.allocate(x.values.type, x.values.size);
+    if (!squares.empty())
+      context.backend.multiply(x.values.repeated(1), x.values.repeated(1), squares.repeated(1));
+    return kernel({}, {x.starts, x.indices, squares, x.fill * x.fill}, rows, weights);
+  }
+  if (!x.starts.empty() || !x.values.empty()) return kernel({}, x, rows, weights);
+  context.for_each_band(rows, [&](std::size_t first, std::size_t count) {
+    kernel({}, {{}, x.indices.subspan(first, count), {}, x.fill}, rows.row_block(first, count),
+           weights);
+  });
+}
+
+void add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) {
+  by_strips<double>(Gram{layout}, x, rows, sums);
+}
+
 }  // namespace
 
-void gather_kernel(const SparseTile& x, ConstMatrix weights, Matrix out) {
-  (out.type == DType::f32 ? by_strips<float, Gather> : by_strips<double, Gather>)({}, x, weights,
-                                                                                  out);
-}
-
-void scatter_kernel(const SparseTile& x, ConstMatrix rows, Matrix weights) {
-  (weights.type == DType::f32 ? by_strips<float, Scatter> : by_strips<double, Scatter>)({}, x, rows,
-                                                                                        weights);
-}
-
-void gram_kernel(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) {
-  by_strips<double>(Gram{layout}, x, rows, sums);
+SparseOperations sparse_operations(Context& context) {
+  return {.place = place,
+          .place_stored = place_stored,
+          .gather = gather,
+          .scatter = {context, scatter},
+          .add_gram = add_gram};
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace wolfepack::cpu {
-
-HWY_EXPORT(gather_kernel);
-HWY_EXPORT(scatter_kernel);
-HWY_EXPORT(gram_kernel);
-
-void gather(const SparseTile& x, ConstMatrix weights, Matrix out) {
-  HWY_DYNAMIC_DISPATCH(gather_kernel)(x, weights, out);
-}
-
-void scatter(const SparseTile& x, ConstMatrix rows, Matrix weights) {
-  HWY_DYNAMIC_DISPATCH(scatter_kernel)(x, rows, weights);
-}
-
-void add_gram(const SparseTile& x, GramLayout layout, ConstMatrix rows, Matrix sums) {
-  HWY_DYNAMIC_DISPATCH(gram_kernel)(x, layout, rows, sums);
-}
-
-}  // namespace wolfepack::cpu
+WOLFEPACK_DISPATCH(SparseOperations, sparse_operations)
 #endif

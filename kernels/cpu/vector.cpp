@@ -1,6 +1,6 @@
-// The optimiser's vector work. It is carried in double, and bound by memory.
+// Vector work, which is bound by memory. Dot products and combinations are carried in double.
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/vector.cpp"
@@ -80,7 +80,7 @@ void combine_group(const Term* terms, std::size_t first, std::size_t count, cons
 
 /// A few terms at a time, since the processor prefetches only a few streams well.
 template <class In, class Out>
-void combine_of(std::span<const Term> terms, Range slice, Span out) {
+void combine_of(std::span<const Term> terms, Range slice, const Span& out) {
   constexpr std::size_t kPiece = 8192;
   static constexpr std::array kLast = {combine_group<In, Out, 1>, combine_group<In, Out, 2>,
                                        combine_group<In, Out, 3>, combine_group<In, Out, 4>};
@@ -96,50 +96,122 @@ void combine_of(std::span<const Term> terms, Range slice, Span out) {
   }
 }
 
-template <class T>
-void multiply_of(ConstMatrix a, ConstMatrix b, Matrix out) {
+template <class T, bool kAdds>
+void elementwise_of(ConstMatrix a, ConstMatrix b, Matrix out) {
   const Tag<T> d;
   for (std::size_t row = 0; row < out.rows; ++row) {
     const T* left = a.as<T>() + row * a.row_stride;
     const T* right = b.as<T>() + row * b.row_stride;
-    T* product = out.as<T>() + row * out.row_stride;
+    T* to = out.as<T>() + row * out.row_stride;
     for (std::size_t at = 0; at < out.cols; at += kLanes<T>) {
       const std::size_t count = out.cols - at;
-      const auto factor = b.col_stride == 0 ? hn::Set(d, *right) : load(d, right + at, count);
-      store(hn::Mul(load(d, left + at, count), factor), d, product + at, count);
+      const auto x = load(d, left + at, count);
+      const auto y = b.col_stride == 0 ? hn::Set(d, *right) : load(d, right + at, count);
+      store(kAdds ? x + y : x * y, d, to + at, count);
     }
   }
 }
 
-}  // namespace
+template <bool kAdds>
+void elementwise(Context& context, ConstMatrix a, ConstMatrix b, Matrix out) {
+  assert(out.cols == 1 || (a.col_stride == 1 && b.col_stride <= 1 && out.col_stride == 1));
+  // A single column, such as labels, is quicker as one long row.
+  if (out.cols == 1 && out.rows > 1 && a.row_stride == 1 && b.row_stride <= 1 &&
+      out.row_stride == 1)
+    return elementwise<kAdds>(context, a.transposed(), b.transposed(), out.transposed());
+  const auto kernel = with_real(out.type, []<class T>(T) { return &elementwise_of<T, kAdds>; });
+  if (out.rows == 1) {
+    return context.for_each_slice(out.cols, 3, [&](Range cols) {
+      kernel(a.col_block(cols.begin, cols.size()), b.col_block(cols.begin, cols.size()),
+             out.col_block(cols.begin, cols.size()));
+    });
+  }
+  context.for_each_band(out, [&](std::size_t first, std::size_t count) {
+    kernel(a.row_block(first, count), b.row_block(first, count), out.row_block(first, count));
+  });
+}
+
+void copy_matrix(ConstMatrix from, Matrix to) {
+  with_real(to.type, [=]<class T>(T) HWY_ATTR {
+    for (std::size_t i = 0; i < to.rows; ++i) {
+      const T* source = from.as<T>() + i * from.row_stride;
+      T* target = to.as<T>() + i * to.row_stride;
+      std::size_t j = 0;
+      for (; from.col_stride == 1 && j + kLanes<T> <= to.cols; j += kLanes<T>)
+        hn::StoreU(hn::LoadU(Tag<T>(), source + j), Tag<T>(), target + j);
+      for (; j < to.cols; ++j) target[j] = source[j * from.col_stride];
+    }
+  });
+}
 
 void dots_kernel(std::span<const ConstSpan> left, std::span<const ConstSpan> right, Range slice,
                  double* out) {
-  (right[0].type == DType::f32 ? dots_of<float> : dots_of<double>)(left, right, slice, out);
+  with_real(right[0].type, [&]<class T>(T) { dots_of<T>(left, right, slice, out); });
+}
+
+auto combiner(DType in, DType out) {
+  return with_real(in, [out]<class In>(In) {
+    return with_real(out, []<class Out>(Out) { return &combine_of<In, Out>; });
+  });
 }
 
 void combine_kernel(std::span<const Term> terms, Range slice, Span out) {
-  const bool single = out.type == DType::f32;
-  if (terms[0].vector.type == DType::f32) {
-    (single ? combine_of<float, float> : combine_of<float, double>)(terms, slice, out);
-  } else {
-    (single ? combine_of<double, float> : combine_of<double, double>)(terms, slice, out);
-  }
+  combiner(terms[0].vector.type, out.type)(terms, slice, out);
 }
 
-void multiply_kernel(ConstMatrix a, ConstMatrix b, Matrix out) {
-  (out.type == DType::f32 ? multiply_of<float> : multiply_of<double>)(a, b, out);
+Later<std::vector<double>> dots_later(Context& context, std::span<const ConstSpan> left,
+                                      std::span<const ConstSpan> right) {
+  const auto kernel = with_real(right[0].type, []<class T>(T) { return &dots_of<T>; });
+  const std::size_t size = right[0].size;
+  const std::size_t products = left.size() * right.size();
+  std::vector<double> partial(divide_up(size, Context::kSlice) * products);
+  context.for_each_slice(size, left.size() + right.size(), [&](Range slice) {
+    kernel(left, right, slice, partial.data() + slice.begin / Context::kSlice * products);
+  });
+  for (std::size_t i = products; i < partial.size(); ++i) partial[i % products] += partial[i];
+  partial.resize(products);
+  return [totals = std::move(partial)] { return totals; };
+}
+
+void combine(Context& context, std::span<const Term> terms, const Span& out) {
+  if (out.empty()) return;
+  const auto kernel = combiner(terms[0].vector.type, out.type);
+  context.for_each_slice(out.size, terms.size() + 1,
+                         [&](Range slice) { kernel(terms, slice, out); });
+}
+
+void project(Context& context, const ProjectionTile& tile) {
+  with_real(tile.out.type, [&]<class T>(T) {
+    with_enumerator(tile.step, [&](auto step) {
+      context.for_each_slice(tile.out.size, 8, [&](Range slice) {
+        const auto values = ProjectionValues<T>::of(tile);
+        for (auto i = slice.begin; i < slice.end; ++i) values.apply(step, i);
+      });
+    });
+  });
+}
+
+}  // namespace
+
+VectorOperations vector_operations(Context& context) {
+  return {.dots_later = {context, dots_later},
+          .combine = {context, combine},
+          .multiply = {context, elementwise<false>},
+          .add = {context, elementwise<true>},
+          .copy_matrix = copy_matrix,
+          .project = {context, project}};
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
+WOLFEPACK_DISPATCH(VectorOperations, vector_operations)
+
 namespace wolfepack::cpu {
 
 HWY_EXPORT(dots_kernel);
 HWY_EXPORT(combine_kernel);
-HWY_EXPORT(multiply_kernel);
 
 void dots(std::span<const ConstSpan> left, std::span<const ConstSpan> right, Range slice,
           double* out) {
@@ -148,10 +220,6 @@ void dots(std::span<const ConstSpan> left, std::span<const ConstSpan> right, Ran
 
 void combine(std::span<const Term> terms, Range slice, Span out) {
   HWY_DYNAMIC_DISPATCH(combine_kernel)(terms, slice, out);
-}
-
-void multiply(ConstMatrix a, ConstMatrix b, Matrix out) {
-  HWY_DYNAMIC_DISPATCH(multiply_kernel)(a, b, out);
 }
 
 }  // namespace wolfepack::cpu

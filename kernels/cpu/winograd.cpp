@@ -6,7 +6,7 @@
 // where `inputs` are the 6 x 6 pixels under the square, and * goes element by element. So for each
 // of the 36 elements the sum is one matrix product. The way back takes the transpose of each step.
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/context.hpp"
 #include "kernels/cpu/winograd_plan.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -277,18 +277,19 @@ void winograd_backward_of(const ConvolutionTile& tile, const WinogradPlan& plan,
 
 }  // namespace
 
-void winograd_kernel(const ConvolutionTile& tile, Matrix sums, Span memory) {
+void winograd_kernel(Backend& host, const ConvolutionTile& tile, Matrix sums) {
   WinogradPlan plan(tile, false);
+  const Buffer memory = host.allocate(tile.output.type, plan.values());
   plan.place(memory);
-  (sums.type == DType::f32 ? winograd_of<float> : winograd_of<double>)(tile, plan, sums);
+  with_real(memory.type, [&]<class T>(T) { winograd_of<T>(tile, plan, sums); });
 }
 
-void winograd_backward_kernel(const ConvolutionTile& tile, const ConvolutionDeltas& deltas,
-                              Span memory) {
+void winograd_backward_kernel(Backend& host, const ConvolutionTile& tile,
+                              const ConvolutionDeltas& deltas) {
   WinogradPlan plan(tile, true);
+  const Buffer memory = host.allocate(tile.output.type, plan.values());
   plan.place(memory);
-  (memory.type == DType::f32 ? winograd_backward_of<float>
-                             : winograd_backward_of<double>)(tile, plan, deltas);
+  with_real(memory.type, [&]<class T>(T) { winograd_backward_of<T>(tile, plan, deltas); });
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
@@ -300,16 +301,13 @@ namespace wolfepack::cpu {
 HWY_EXPORT(winograd_kernel);
 HWY_EXPORT(winograd_backward_kernel);
 
-std::size_t winograd_values(const ConvolutionTile& tile, bool backward) {
-  return WinogradPlan(tile, backward).values();
+void winograd(Backend& host, const ConvolutionTile& tile, Matrix sums) {
+  HWY_DYNAMIC_DISPATCH(winograd_kernel)(host, tile, sums);
 }
 
-void winograd(const ConvolutionTile& tile, Matrix sums, Span memory) {
-  HWY_DYNAMIC_DISPATCH(winograd_kernel)(tile, sums, memory);
-}
-
-void winograd_backward(const ConvolutionTile& tile, const ConvolutionDeltas& deltas, Span memory) {
-  HWY_DYNAMIC_DISPATCH(winograd_backward_kernel)(tile, deltas, memory);
+void winograd_backward(Backend& host, const ConvolutionTile& tile,
+                       const ConvolutionDeltas& deltas) {
+  HWY_DYNAMIC_DISPATCH(winograd_backward_kernel)(host, tile, deltas);
 }
 
 }  // namespace wolfepack::cpu

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "kernels/operations.hpp"
+#include "kernels/operations/convolution.hpp"
 
 // How winograd.cpp lays out its scratch memory, and finds its squares in the planes.
 

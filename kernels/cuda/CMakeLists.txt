@@ -1,8 +1,7 @@
 # The tests compile the same sources against a stand-in for CUDA.
 set(sources backend.cpp blas.cpp graphs.cpp mailbox.cpp rows.cpp runtime.cpp
             segments.cpp sparse_tiles.cpp staging.cpp uploader.cpp activation.cu convert_rows.cu
-            descend.cu loss.cu mask.cu norm.cu planes.cu reduce.cu softmax_curvature.cu
-            sparse.cu store.cu vector.cu window.cu)
+            convolution.cu descend.cu loss.cu noise.cu norm.cu pool.cu reduce.cu sparse.cu vector.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(WOLFEPACK_CUDA_SOURCES ${sources} CACHE INTERNAL "")
 

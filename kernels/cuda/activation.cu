@@ -1,7 +1,7 @@
 // Bias and activation in one sweep; backward, the slope and the bias's gradient in one.
 
-#include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/math.cuh"
 
 namespace wolfepack::cuda {
 namespace {
@@ -20,7 +20,7 @@ template <class T>
 __global__ void activate_sum_kernel(Activation activation, View<const T> a, View<const T> b,
                                     View<T> out, std::size_t rows, std::size_t cols) {
   for_each_element(rows, cols, [&](std::size_t i, std::size_t j) {
-    out(i, j) = value_of(activation, b.data != nullptr ? a(i, j) + b(i, j) : a(i, j));
+    out(i, j) = value_of(activation, a(i, j) + b(i, j));
   });
 }
 
@@ -47,43 +47,48 @@ __global__ void backward_kernel(Activation activation, View<const T> saved, View
   write_block_sum(total, partials + i * gridDim.x + blockIdx.x);
 }
 
-}  // namespace
-
-void activate(cudaStream_t stream, Activation activation, ConstSpan bias, Matrix sums, Matrix out) {
+void activate(Context& gpu, Activation activation, ConstSpan bias, Matrix sums, Matrix out) {
   with_real(out.type, [&]<class T>(T) {
-    launch(activate_kernel<T>, matrix_shape(out.rows, out.cols), stream, activation,
-           data_of<T>(bias), view<T>(sums), view<T>(out), out.rows, out.cols);
+    launch(activate_kernel<T>, matrix_shape(out.rows, out.cols), gpu, activation, data_of<T>(bias),
+           view<T>(sums), view<T>(out), out.rows, out.cols);
   });
 }
 
-void activate_sum(cudaStream_t stream, Activation activation, ConstMatrix a, ConstMatrix b,
-                  Matrix out) {
+void activate_sum(Context& gpu, Activation activation, ConstMatrix a, ConstMatrix b, Matrix out) {
   with_real(out.type, [&]<class T>(T) {
-    launch(activate_sum_kernel<T>, matrix_shape(out.rows, out.cols), stream, activation,
-           view<const T>(a), optional_view<const T>(b), view<T>(out), out.rows, out.cols);
+    launch(activate_sum_kernel<T>, matrix_shape(out.rows, out.cols), gpu, activation,
+           view<const T>(a), view<const T>(b), view<T>(out), out.rows, out.cols);
   });
 }
 
-void activate_backward(Reducing on, Activation activation, ConstMatrix saved, Matrix deltas,
+void activate_backward(Context& gpu, Activation activation, ConstMatrix saved, Matrix deltas,
                        Span bias_gradient) {
   if (bias_gradient.empty()) {
     return with_real(deltas.type, [&]<class T>(T) {
-      launch(slope_kernel<T>, matrix_shape(deltas.rows, deltas.cols), on.stream, activation,
+      launch(slope_kernel<T>, matrix_shape(deltas.rows, deltas.cols), gpu, activation,
              view<const T>(saved), view<T>(deltas), deltas.rows, deltas.cols);
     });
   }
   constexpr std::size_t kMostParts = 32;
-  constexpr std::size_t kMostRows = Reducing::kPartials / kMostParts;
+  constexpr std::size_t kMostRows = Context::kPartials / kMostParts;
   const unsigned parts = blocks_for(deltas.cols, 8 * kThreads, kMostParts);
   for (std::size_t first = 0; first < deltas.rows; first += kMostRows) {
     const std::size_t rows = std::min(kMostRows, deltas.rows - first);
     with_real(deltas.type, [&]<class T>(T) {
-      launch(backward_kernel<T>, {dim3(parts, static_cast<unsigned>(rows))}, on.stream, activation,
+      launch(backward_kernel<T>, {dim3(parts, static_cast<unsigned>(rows))}, gpu, activation,
              view<const T>(saved.row_block(first, rows)), view<T>(deltas.row_block(first, rows)),
-             deltas.cols, on.partials);
+             deltas.cols, gpu.partials.as<double>());
     });
-    add_partials(on, parts, bias_gradient.subspan(first, rows).repeated(1));
+    add_partials(gpu, parts, bias_gradient.subspan(first, rows).repeated(1));
   }
+}
+
+}  // namespace
+
+ActivationOperations activation_operations(Context& gpu) {
+  return {.activate = {gpu, activate},
+          .activate_sum = {gpu, activate_sum},
+          .activate_backward = {gpu, activate_backward}};
 }
 
 }  // namespace wolfepack::cuda

@@ -21,6 +21,9 @@ int narrowed(std::size_t size) {
   return static_cast<int>(size);
 }
 
+auto gemm_of(float /*tag*/) { return cublasSgemm; }
+auto gemm_of(double /*tag*/) { return cublasDgemm; }
+
 /// How cuBLAS, which is column-major, is to read the *transpose* of a view.
 struct Operand {
   explicit Operand(ConstMatrix view) {
@@ -68,14 +71,14 @@ void Blas::gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) const {
   stream_.use();
   const Operand first(b);
   const Operand second(a);
-  const auto call = [&]<class T>(auto function, T one) {
+  with_real(c.type, [&]<class T>(T) {
+    const T one = 1;
     const T keep = write == Write::accumulate ? one : 0;
-    return function(handle_.get(), first.operation, second.operation, narrowed(c.cols),
-                    narrowed(c.rows), narrowed(a.cols), &one, b.as<T>(), first.leading, a.as<T>(),
-                    second.leading, &keep, c.as<T>(), Operand(c).leading);
-  };
-  check_blas(c.type == DType::f32 ? call(cublasSgemm, 1.0F) : call(cublasDgemm, 1.0), stream_,
-             "multiply two matrices");
+    check_blas(gemm_of(one)(handle_.get(), first.operation, second.operation, narrowed(c.cols),
+                            narrowed(c.rows), narrowed(a.cols), &one, b.as<T>(), first.leading,
+                            a.as<T>(), second.leading, &keep, c.as<T>(), Operand(c).leading),
+               stream_, "multiply two matrices");
+  });
 }
 
 }  // namespace wolfepack::cuda

@@ -3,7 +3,7 @@
 #include <cublas_v2.h>
 
 #include "kernels/cuda/runtime.hpp"
-#include "kernels/operations.hpp"
+#include "kernels/operations/products.hpp"
 
 namespace wolfepack::cuda {
 

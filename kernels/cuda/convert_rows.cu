@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/rows.hpp"
 
 namespace wolfepack::cuda {
 namespace {
@@ -51,33 +52,29 @@ __global__ void add_entries_kernel(const Cursor* cursor, std::size_t offset, Vie
   }
 }
 
-template <class Out>
-auto kernel_for(DType stored) {
-  switch (stored) {
-    case DType::u8: return convert_kernel<std::uint8_t, Out>;
-    case DType::f16: return convert_kernel<__half, Out>;
-    case DType::f32: return convert_kernel<float, Out>;
-    default: return convert_kernel<double, Out>;
-  }
-}
-
 }  // namespace
 
-void convert_rows(cudaStream_t stream, const Cursor* cursor, DType stored, std::size_t offset,
+void store_cursor(Context& gpu, Span on_device, const Cursor& cursor) {
+  store(gpu, on_device, cursor);
+}
+
+void convert_rows(Context& gpu, const Cursor* cursor, DType stored, std::size_t offset,
                   const Centring& centring, Matrix out) {
   with_real(out.type, [&]<class T>(T) {
-    launch(kernel_for<T>(stored), matrix_shape(out.rows, out.cols), stream, cursor, offset,
-           centring.scale, data_of<double>(centring.centres), view<T>(out), out.rows, out.cols);
+    const auto kernel =
+        with_stored<__half>(stored, []<class S>(S) { return &convert_kernel<S, T>; });
+    launch(kernel, matrix_shape(out.rows, out.cols), gpu, cursor, offset, centring.scale,
+           data_of<double>(centring.centres), view<T>(out), out.rows, out.cols);
   });
 }
 
-void unpack_rows(cudaStream_t stream, const Cursor* cursor, DType stored, std::size_t offset,
+void unpack_rows(Context& gpu, const Cursor* cursor, DType stored, std::size_t offset,
                  ConstSpan centres, Matrix out) {
   with_real(out.type, [&]<class T>(T) {
-    launch(empty_rows_kernel<T>, matrix_shape(out.rows, out.cols), stream, data_of<double>(centres),
+    launch(empty_rows_kernel<T>, matrix_shape(out.rows, out.cols), gpu, data_of<double>(centres),
            view<T>(out), out.rows, out.cols);
-    launch(stored == DType::f32 ? add_entries_kernel<float, T> : add_entries_kernel<double, T>,
-           vector_shape(out.rows), stream, cursor, offset, view<T>(out), out.rows);
+    const auto kernel = with_real(stored, []<class S>(S) { return &add_entries_kernel<S, T>; });
+    launch(kernel, vector_shape(out.rows), gpu, cursor, offset, view<T>(out), out.rows);
   });
 }
 

@@ -60,22 +60,24 @@ __global__ void descend_kernel(DescentRule rule, DescentViews<T> tile, bool shar
   });
 }
 
-}  // namespace
-
-void descend(cudaStream_t stream, const DescentRule& rule, const DescentTile& tile,
-             ConstSpan rows) {
+void descend(Context& gpu, const DescentRule& rule, const DescentTile& tile) {
+  const ConstSpan rows = gpu.uploader.upload(tile.rows);
   const ConstMatrix& gradient = tile.gradient;
   with_real(gradient.type, [&]<class T>(T) {
     const DescentViews<T> views{view<const T>(gradient), data_of<std::uint32_t>(rows),
                                 view<T>(tile.weights), optional_view<T>(tile.first),
                                 optional_view<T>(tile.second)};
     if (tile.shares_second()) {
-      launch(row_squares_kernel<T>, vector_shape(gradient.rows), stream, rule, views, gradient.rows,
+      launch(row_squares_kernel<T>, vector_shape(gradient.rows), gpu, rule, views, gradient.rows,
              gradient.cols);
     }
-    launch(descend_kernel<T>, matrix_shape(gradient.rows, gradient.cols), stream, rule, views,
+    launch(descend_kernel<T>, matrix_shape(gradient.rows, gradient.cols), gpu, rule, views,
            tile.shares_second(), gradient.rows, gradient.cols);
   });
 }
+
+}  // namespace
+
+DescentOperations descent_operations(Context& gpu) { return {.descend = {gpu, descend}}; }
 
 }  // namespace wolfepack::cuda

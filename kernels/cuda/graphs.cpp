@@ -1,6 +1,6 @@
-#include "kernels/cuda/graphs.hpp"
-
 #include <map>
+
+#include "kernels/cuda/context.hpp"
 
 namespace wolfepack::cuda {
 namespace {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/cuda/kernels.hpp"
-#include "kernels/cuda/runtime.hpp"
+#include "kernels/cuda/context.hpp"
 
 // What the kernels share: views, launch shapes and the two stages of a sum.
 
@@ -48,13 +47,24 @@ struct Shape {
 };
 
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), Shape shape, cudaStream_t stream,
-            Arguments... arguments) {
+void launch(void (*kernel)(Parameters...), Shape shape, Context& gpu, Arguments... arguments) {
   cudaLaunchConfig_t config{};
   config.gridDim = shape.blocks;
   config.blockDim = shape.threads;
-  config.stream = stream;
+  config.stream = gpu.stream.use();
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+}
+
+template <class Value>
+__global__ void store_kernel(Value* to, Value value) {
+  *to = value;
+}
+
+/// Writes a small value to the device. It goes as a kernel's argument, which is cheaper than a
+/// copy.
+template <class Value>
+void store(Context& gpu, Span to, const Value& value) {
+  launch(store_kernel<Value>, {dim3(1), dim3(1)}, gpu, reinterpret_cast<Value*>(to.data), value);
 }
 
 /// Enough blocks to take `count` items `each` at a time, but from 1 to `most`.
@@ -117,6 +127,6 @@ __device__ inline void write_block_sum(double value, double* to) {
 }
 
 /// The second stage: each element of `out`, row by row, gains the sum of its `parts` partials.
-void add_partials(Reducing on, unsigned parts, Matrix out);
+void add_partials(Context& gpu, unsigned parts, Matrix out);
 
 }  // namespace wolfepack::cuda

@@ -1,9 +1,9 @@
 // Batch and layer normalisation, each with its activation. Every sum has one block or one thread to
 // itself, so its order is fixed.
 
-#include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/divisor.hpp"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/math.cuh"
 
 namespace wolfepack::cuda {
 namespace {
@@ -229,35 +229,39 @@ Shape block_for_each_group(const NormTile& tile) {
   return {dim3(narrowed(tile.channels), narrowed(divide_up(tile.input.cols, tile.group_rows)))};
 }
 
-}  // namespace
-
-void normalize(cudaStream_t stream, const NormTile& tile, Matrix out) {
+void normalize(Context& gpu, const NormTile& tile, Matrix out) {
   with_real(out.type, [&]<class T>(T) {
     const Norm<T> norm(tile);
     if (tile.over == NormOver::groups)
-      launch(measure_groups_kernel<T>, block_for_each_group(tile), stream, norm);
+      launch(measure_groups_kernel<T>, block_for_each_group(tile), gpu, norm);
     if (tile.over == NormOver::channels)
-      launch(measure_channels_kernel<T>, matrix_shape(tile.pixels, out.cols), stream, norm);
-    launch(apply_norm_kernel<T>, matrix_shape(out.rows, out.cols), stream, norm, view<T>(out),
+      launch(measure_channels_kernel<T>, matrix_shape(tile.pixels, out.cols), gpu, norm);
+    launch(apply_norm_kernel<T>, matrix_shape(out.rows, out.cols), gpu, norm, view<T>(out),
            out.rows);
   });
 }
 
-void normalize_backward(cudaStream_t stream, const NormTile& tile, Matrix deltas, Matrix below,
+void normalize_backward(Context& gpu, const NormTile& tile, Matrix deltas, Matrix below,
                         Span gradient) {
   with_real(deltas.type, [&]<class T>(T) {
     const Norm<T> norm(tile);
     const Shape groups = block_for_each_group(tile);
-    launch(group_slopes_kernel<T>, groups, stream, norm, view<T>(deltas));
-    launch(add_groups_kernel<T>, vector_shape(tile.channels), stream, norm, groups.blocks.y,
+    launch(group_slopes_kernel<T>, groups, gpu, norm, view<T>(deltas));
+    launch(add_groups_kernel<T>, vector_shape(tile.channels), gpu, norm, groups.blocks.y,
            gradient.as<T>());
     if (below.rows == 0) return;
     if (tile.over == NormOver::channels)
-      launch(channel_slopes_kernel<T>, matrix_shape(tile.pixels, below.cols), stream, norm,
+      launch(channel_slopes_kernel<T>, matrix_shape(tile.pixels, below.cols), gpu, norm,
              view<const T>(deltas));
-    launch(pass_back_kernel<T>, matrix_shape(below.rows, below.cols), stream, norm,
+    launch(pass_back_kernel<T>, matrix_shape(below.rows, below.cols), gpu, norm,
            view<const T>(deltas), view<T>(below), below.rows);
   });
+}
+
+}  // namespace
+
+NormOperations norm_operations(Context& gpu) {
+  return {.normalize = {gpu, normalize}, .normalize_backward = {gpu, normalize_backward}};
 }
 
 }  // namespace wolfepack::cuda

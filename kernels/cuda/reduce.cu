@@ -15,11 +15,11 @@ __global__ void add_partials_kernel(const double* partials, unsigned parts, View
 
 }  // namespace
 
-void add_partials(Reducing on, unsigned parts, Matrix out) {
-  assert(out.rows * out.cols * parts <= Reducing::kPartials);
+void add_partials(Context& gpu, unsigned parts, Matrix out) {
+  assert(out.rows * out.cols * parts <= Context::kPartials);
   with_real(out.type, [&]<class T>(T) {
-    launch(add_partials_kernel<T>, {dim3(static_cast<unsigned>(out.rows * out.cols))}, on.stream,
-           on.partials, parts, view<T>(out), static_cast<unsigned>(out.cols));
+    launch(add_partials_kernel<T>, {dim3(static_cast<unsigned>(out.rows * out.cols))}, gpu,
+           gpu.partials.as<double>(), parts, view<T>(out), static_cast<unsigned>(out.cols));
   });
 }
 

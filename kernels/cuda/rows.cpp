@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/cuda/kernels.hpp"
 #include "kernels/cuda/staging.hpp"
 
 namespace wolfepack::cuda {
@@ -12,26 +11,26 @@ namespace {
 /// The window is described in device memory, so that one graph serves every window.
 class WindowReader : public RowReader {
  public:
-  WindowReader(Backend& backend, const Stream& stream)
-      : stream_(stream), cursor_(backend.allocate(DType::u8, sizeof(Cursor))) {}
+  explicit WindowReader(Context& context)
+      : gpu_(context), cursor_(context.backend.allocate(DType::u8, sizeof(Cursor))) {}
 
  protected:
-  const Stream& stream() const { return stream_; }
+  Context& gpu() const { return gpu_; }
+  const Stream& stream() const { return gpu_.stream; }
   Cursor* cursor() const { return reinterpret_cast<Cursor*>(cursor_.data); }
-  void point_at(const Cursor& window) { store(stream_.use(), cursor(), window); }
+  void point_at(const Cursor& window) { store_cursor(gpu_, cursor_, window); }
 
  private:
-  const Stream& stream_;
+  Context& gpu_;
   Buffer cursor_;
 };
 
 class DenseReader : public WindowReader {
  public:
-  DenseReader(Backend& backend, const Stream& compute, DenseRows all)
-      : WindowReader(backend, compute), rows_(std::move(all)) {}
+  DenseReader(Context& context, DenseRows all) : WindowReader(context), rows_(std::move(all)) {}
 
   void read(std::size_t offset, const Centring& centring, Matrix out) override {
-    convert_rows(stream().use(), cursor(), rows_.values.type, offset, centring, out);
+    convert_rows(gpu(), cursor(), rows_.values.type, offset, centring, out);
   }
 
  protected:
@@ -43,9 +42,8 @@ class DenseReader : public WindowReader {
 
 class ResidentReader final : public DenseReader {
  public:
-  ResidentReader(Backend& backend, const Stream& compute, const DenseRows& all,
-                 ConstBuffer resident)
-      : DenseReader(backend, compute, all), resident_(std::move(resident)) {}
+  ResidentReader(Context& context, const DenseRows& all, ConstBuffer resident)
+      : DenseReader(context, all), resident_(std::move(resident)) {}
 
   void seek(RowOrder order, Range positions) override {
     point_at({resident_.data, positions.begin, rows().count, order});
@@ -58,16 +56,16 @@ class ResidentReader final : public DenseReader {
 /// Sends each window to one of two slots in turn, while kernels still read the other.
 class StreamingReader final : public DenseReader {
  public:
-  StreamingReader(Backend& backend, const Stream& compute, const DenseRows& all, std::size_t window)
-      : DenseReader(backend, compute, all),
+  StreamingReader(Context& context, const DenseRows& all, std::size_t window)
+      : DenseReader(context, all),
         row_bytes_(all.width * size_of(all.values.type)),
         window_bytes_(std::min(window, all.count) * row_bytes_),
-        slots_{make_slot(backend), make_slot(backend)},
-        copier_(compute.gpu(), compute.sleeps()),
-        arrived_(compute.gpu()),
+        slots_{make_slot(), make_slot()},
+        copier_(stream().gpu(), stream().sleeps()),
+        arrived_(stream().gpu()),
         staging_(copier_, window_bytes_) {
     // The slots are recycled memory, which earlier work may still be using.
-    slots_[0].vacated.mark(compute);
+    slots_[0].vacated.mark(stream());
   }
 
   void seek(RowOrder order, Range positions) override {
@@ -94,8 +92,8 @@ class StreamingReader final : public DenseReader {
     Event vacated;
   };
 
-  Slot make_slot(Backend& backend) const {
-    return {backend.allocate(DType::u8, window_bytes_), Event(stream().gpu())};
+  Slot make_slot() const {
+    return {gpu().backend.allocate(DType::u8, window_bytes_), Event(stream().gpu())};
   }
 
   std::size_t row_bytes_;
@@ -111,11 +109,11 @@ class StreamingReader final : public DenseReader {
 /// itself.
 class UnpackingReader final : public WindowReader {
  public:
-  UnpackingReader(Backend& backend, const Stream& compute, Uploader& uploader, CompressedRows rows)
-      : WindowReader(backend, compute), uploader_(uploader), rows_(std::move(rows)) {
+  UnpackingReader(Context& context, CompressedRows rows)
+      : WindowReader(context), rows_(std::move(rows)) {
     const Arrays all = {rows_.starts, rows_.indices, rows_.all_ones ? ConstBuffer{} : rows_.values};
-    resident_ = uploader.resident({all}, all[0].bytes() + all[1].bytes() + all[2].bytes(),
-                                  [&] { return Arrays(all); });
+    resident_ = context.uploader.resident({all}, all[0].bytes() + all[1].bytes() + all[2].bytes(),
+                                          [&] { return Arrays(all); });
   }
 
   void seek(RowOrder order, Range positions) override {
@@ -129,13 +127,13 @@ class UnpackingReader final : public WindowReader {
       if (!rows_.all_ones) append(values, rows_.values.slice(entries.begin, entries.size()));
       starts.push_back(indices.size());
     }
-    window_ = uploader_.upload(
+    window_ = gpu().uploader.upload(
         Arrays{owning(std::move(starts)), owning(std::move(indices)), owning(std::move(values))});
     point_into(window_, {}, 0);
   }
 
   void read(std::size_t offset, const Centring& centring, Matrix out) override {
-    unpack_rows(stream().use(), cursor(), rows_.values.type, offset, centring.centres, out);
+    unpack_rows(gpu(), cursor(), rows_.values.type, offset, centring.centres, out);
   }
 
  private:
@@ -154,7 +152,6 @@ class UnpackingReader final : public WindowReader {
               narrow ? nullptr : starts.as<std::uint64_t>()});
   }
 
-  Uploader& uploader_;
   CompressedRows rows_;
   const Arrays* resident_ = nullptr;
   Arrays window_;
@@ -162,17 +159,15 @@ class UnpackingReader final : public WindowReader {
 
 }  // namespace
 
-std::unique_ptr<RowReader> make_reader(Backend& backend, const Stream& stream, Uploader& uploader,
-                                       const DenseRows& rows, std::size_t window) {
-  const Arrays* resident =
-      uploader.resident({{rows.values}}, rows.values.bytes(), [&] { return Arrays{rows.values}; });
-  if (resident == nullptr) return std::make_unique<StreamingReader>(backend, stream, rows, window);
-  return std::make_unique<ResidentReader>(backend, stream, rows, resident->front());
+std::unique_ptr<RowReader> make_reader(Context& gpu, const DenseRows& rows, std::size_t window) {
+  const Arrays* resident = gpu.uploader.resident({{rows.values}}, rows.values.bytes(),
+                                                 [&] { return Arrays{rows.values}; });
+  if (resident == nullptr) return std::make_unique<StreamingReader>(gpu, rows, window);
+  return std::make_unique<ResidentReader>(gpu, rows, resident->front());
 }
 
-std::unique_ptr<RowReader> make_reader(Backend& backend, const Stream& stream, Uploader& uploader,
-                                       const CompressedRows& rows) {
-  return std::make_unique<UnpackingReader>(backend, stream, uploader, rows);
+std::unique_ptr<RowReader> make_reader(Context& gpu, const CompressedRows& rows) {
+  return std::make_unique<UnpackingReader>(gpu, rows);
 }
 
 }  // namespace wolfepack::cuda

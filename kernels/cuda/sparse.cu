@@ -2,6 +2,7 @@
 // several columns, neighbouring threads read neighbouring values of one row of the operand.
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/segments.hpp"
 
 namespace wolfepack::cuda {
 namespace {
@@ -97,20 +98,20 @@ __global__ void gram_kernel(GramViews x, View<double> sums, View<double> partial
 
 }  // namespace
 
-void sparse_product(cudaStream_t stream, const SparseProduct& product, ConstMatrix in, Matrix out,
+void sparse_product(Context& gpu, const SparseProduct& product, ConstMatrix in, Matrix out,
                     Write write, ConstSpan slots, Matrix partials) {
   if (product.rows == 0) return;
   // Its sums are long, so a thread takes one column and not several.
   Shape shape = matrix_shape(product.rows, out.cols);
   shape.blocks.x = blocks_for(out.cols, shape.threads.x, kMostBlocks);
   with_real(out.type, [&]<class T>(T) {
-    launch(sparse_product_kernel<T>, shape, stream, SparseView<T>(product), product.squared,
+    launch(sparse_product_kernel<T>, shape, gpu, SparseView<T>(product), product.squared,
            data_of<std::uint32_t>(slots), view<const T>(in), view<T>(out),
            optional_view<T>(partials), write, out.cols);
   });
 }
 
-void gram_product(cudaStream_t stream, const GramProduct& product, ConstMatrix rows, Matrix sums,
+void gram_product(Context& gpu, const GramProduct& product, ConstMatrix rows, Matrix sums,
                   Matrix partials) {
   const SparseProduct& pieces = product.by_feature.pieces;
   const GramViews views{product.layout,
@@ -119,7 +120,7 @@ void gram_product(cudaStream_t stream, const GramProduct& product, ConstMatrix r
                         SparseView<double>(pieces),
                         data_of<std::uint32_t>(product.by_feature.slots),
                         view<const double>(rows)};
-  launch(gram_kernel, matrix_shape(pieces.rows, sums.cols), stream, views, view<double>(sums),
+  launch(gram_kernel, matrix_shape(pieces.rows, sums.cols), gpu, views, view<double>(sums),
          optional_view<double>(partials), sums.cols);
 }
 

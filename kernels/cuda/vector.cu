@@ -1,14 +1,16 @@
-// The optimiser's vector work, carried in double.
+// Vector work. Dot products and combinations are carried in double.
 
 #include "kernels/cuda/launch.cuh"
 
 namespace wolfepack::cuda {
 namespace {
 
+// The most vectors that one launch takes as its arguments.
+constexpr std::size_t kMostTerms = 64;
 // A block multiplies kGroup left vectors by two right ones. The groups of one slice run side by
 // side, so the right vectors come from memory once.
 constexpr unsigned kGroup = 8;
-constexpr std::size_t kMostParts = Reducing::kPartials / (2 * kMostTerms);
+constexpr std::size_t kMostParts = Context::kPartials / (2 * kMostTerms);
 
 template <class T>
 struct List {
@@ -56,11 +58,17 @@ __global__ void combine_kernel(const __grid_constant__ List<const In*> vectors,
   }
 }
 
+template <class T, bool kAdds>
+__global__ void elementwise_kernel(View<const T> a, View<const T> b, View<T> out, std::size_t rows,
+                                   std::size_t cols) {
+  for_each_element(rows, cols, [&](std::size_t i, std::size_t j) {
+    out(i, j) = kAdds ? a(i, j) + b(i, j) : a(i, j) * b(i, j);
+  });
+}
+
 template <class T>
-__global__ void multiply_kernel(View<const T> a, View<const T> b, View<T> out, std::size_t rows,
-                                std::size_t cols) {
-  for_each_element(rows, cols,
-                   [&](std::size_t i, std::size_t j) { out(i, j) = a(i, j) * b(i, j); });
+__global__ void copy_kernel(View<const T> from, View<T> to, std::size_t rows, std::size_t cols) {
+  for_each_element(rows, cols, [&](std::size_t i, std::size_t j) { to(i, j) = from(i, j); });
 }
 
 template <class T>
@@ -69,66 +77,89 @@ __global__ void projection_kernel(Projection step, ProjectionValues<T> values, s
 }
 
 template <class T>
-void dots_of(Reducing on, std::span<const ConstSpan> left, std::span<const ConstSpan> right,
+void dots_of(Context& gpu, std::span<const ConstSpan> left, std::span<const ConstSpan> right,
              Matrix out) {
   List<const T*> list{};
   for (std::size_t i = 0; i < left.size(); ++i) list.items[i] = left[i].as<T>();
   const unsigned parts = blocks_for(right[0].size, 8 * kThreads, kMostParts);
-  launch(dots_kernel<T>, {dim3(blocks_for(left.size(), kGroup, kMostTerms), parts)}, on.stream,
-         list, static_cast<unsigned>(left.size()), right[0].as<T>(),
-         right.size() > 1 ? right[1].as<T>() : nullptr, right[0].size, on.partials);
-  add_partials(on, parts, out);
+  launch(dots_kernel<T>, {dim3(blocks_for(left.size(), kGroup, kMostTerms), parts)}, gpu, list,
+         static_cast<unsigned>(left.size()), right[0].as<T>(),
+         right.size() > 1 ? right[1].as<T>() : nullptr, right[0].size, gpu.partials.as<double>());
+  add_partials(gpu, parts, out);
 }
 
 template <class In, class Out>
-void combine_of(cudaStream_t stream, std::span<const Term> terms, const double* carry, Span out) {
+void combine_of(Context& gpu, std::span<const Term> terms, const double* carry, Span out) {
   List<const In*> vectors{};
   List<double> coefficients{};
   for (std::size_t i = 0; i < terms.size(); ++i) {
     vectors.items[i] = terms[i].vector.as<In>();
     coefficients.items[i] = terms[i].coefficient;
   }
-  launch(combine_kernel<In, Out>, {dim3(blocks_for(out.size, kThreads, 1 << 16))}, stream, vectors,
+  launch(combine_kernel<In, Out>, {dim3(blocks_for(out.size, kThreads, 1 << 16))}, gpu, vectors,
          coefficients, static_cast<unsigned>(terms.size()), carry, out.as<Out>(), out.size);
 }
 
-}  // namespace
-
-void dots(Reducing on, std::span<const ConstSpan> left, std::span<const ConstSpan> right,
-          double* out) {
-  const Matrix products{reinterpret_cast<std::byte*>(out), DType::f64, left.size(), right.size(),
-                        right.size()};
-  const auto batch = right[0].type == DType::f32 ? dots_of<float> : dots_of<double>;
-  for (std::size_t i = 0; i < left.size(); i += kMostTerms) {
-    const std::size_t lefts = std::min(kMostTerms, left.size() - i);
-    for (std::size_t j = 0; j < right.size(); j += 2) {
-      const std::size_t rights = std::min<std::size_t>(2, right.size() - j);
-      batch(on, left.subspan(i, lefts), right.subspan(j, rights),
-            products.row_block(i, lefts).col_block(j, rights));
+Later<std::vector<double>> dots_later(Context& gpu, std::span<const ConstSpan> left,
+                                      std::span<const ConstSpan> right) {
+  const auto batch = with_real(right[0].type, []<class T>(T) { return &dots_of<T>; });
+  return gpu.mailbox.post(left.size() * right.size(), [&](Span out) {
+    const Matrix products = out.matrix(left.size(), right.size());
+    for (std::size_t i = 0; i < left.size() && !right[0].empty(); i += kMostTerms) {
+      const std::size_t lefts = std::min(kMostTerms, left.size() - i);
+      for (std::size_t j = 0; j < right.size(); j += 2) {
+        const std::size_t rights = std::min<std::size_t>(2, right.size() - j);
+        batch(gpu, left.subspan(i, lefts), right.subspan(j, rights),
+              products.row_block(i, lefts).col_block(j, rights));
+      }
     }
-  }
-}
-
-void combine(cudaStream_t stream, std::span<const Term> terms, const double* carry, Span out) {
-  assert(terms.size() <= kMostTerms);
-  with_real(terms[0].vector.type, [&]<class In>(In) {
-    (out.type == DType::f32 ? combine_of<In, float> : combine_of<In, double>)(stream, terms, carry,
-                                                                              out);
   });
 }
 
-void project(cudaStream_t stream, const ProjectionTile& tile) {
+void combine(Context& gpu, std::span<const Term> terms, Span out) {
+  if (out.empty()) return;
+  const Buffer carry = gpu.backend.allocate(DType::f64, terms.size() > kMostTerms ? out.size : 0);
+  with_real(terms[0].vector.type, [&]<class In>(In) {
+    const double* carried = nullptr;
+    for (; terms.size() > kMostTerms; terms = terms.subspan(kMostTerms)) {
+      combine_of<In, double>(gpu, terms.first(kMostTerms), carried, carry);
+      carried = carry.as<double>();
+    }
+    with_real(out.type, [&]<class Out>(Out) { combine_of<In, Out>(gpu, terms, carried, out); });
+  });
+}
+
+void project(Context& gpu, const ProjectionTile& tile) {
   with_real(tile.out.type, [&]<class T>(T) {
-    launch(projection_kernel<T>, {dim3(blocks_for(tile.out.size, kThreads, 1 << 16))}, stream,
+    launch(projection_kernel<T>, {dim3(blocks_for(tile.out.size, kThreads, 1 << 16))}, gpu,
            tile.step, ProjectionValues<T>::of(tile), tile.out.size);
   });
 }
 
-void multiply(cudaStream_t stream, ConstMatrix a, ConstMatrix b, Matrix out) {
+template <bool kAdds>
+void elementwise(Context& gpu, ConstMatrix a, ConstMatrix b, Matrix out) {
   with_real(out.type, [&]<class T>(T) {
-    launch(multiply_kernel<T>, matrix_shape(out.rows, out.cols), stream, view<const T>(a),
+    launch(elementwise_kernel<T, kAdds>, matrix_shape(out.rows, out.cols), gpu, view<const T>(a),
            view<const T>(b), view<T>(out), out.rows, out.cols);
   });
+}
+
+void copy_matrix(Context& gpu, ConstMatrix from, Matrix to) {
+  with_real(to.type, [&]<class T>(T) {
+    launch(copy_kernel<T>, matrix_shape(to.rows, to.cols), gpu, view<const T>(from), view<T>(to),
+           to.rows, to.cols);
+  });
+}
+
+}  // namespace
+
+VectorOperations vector_operations(Context& gpu) {
+  return {.dots_later = {gpu, dots_later},
+          .combine = {gpu, combine},
+          .multiply = {gpu, elementwise<false>},
+          .add = {gpu, elementwise<true>},
+          .copy_matrix = {gpu, copy_matrix},
+          .project = {gpu, project}};
 }
 
 }  // namespace wolfepack::cuda

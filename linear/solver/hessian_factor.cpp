@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/errors.hpp"
+#include "kernels/host_algebra.hpp"
 #include "kernels/triangular.hpp"
 
 namespace wolfepack {

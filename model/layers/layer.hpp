@@ -91,7 +91,7 @@ struct LayerTile {
   std::uint64_t offset = 0;
   /// Set for the last layer, if the loss will add its biases.
   bool leaves_biases = false;
-  /// See Request::group_rows.
+  /// See BatchRequest::group_rows.
   std::uint64_t group_rows = 0;
 };
 

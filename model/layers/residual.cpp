@@ -56,10 +56,11 @@ class Residual final : public Layer {
     const auto [main, other, sums] = parts_of(tile, backend.device());
     main_.forward(backend, main);
     if (shortcut_) shortcut_->forward(backend, other);
-    const bool keeps = keeps_input(activation_);
-    backend.activate_sum(keeps ? Activation::none : activation_, main.output,
-                         shortcut_ ? ConstMatrix(other.output) : tile.input, sums);
-    if (keeps) backend.activate(activation_, {}, sums, tile.output);
+    const ConstMatrix skipped = shortcut_ ? ConstMatrix(other.output) : tile.input;
+    if (!keeps_input(activation_))
+      return backend.activate_sum(activation_, main.output, skipped, tile.output);
+    backend.add(main.output, skipped, sums);
+    backend.activate(activation_, {}, sums, tile.output);
   }
 
   void backward(Backend& backend, const LayerTile& tile, const LayerDeltas& deltas) const override {
@@ -69,13 +70,12 @@ class Residual final : public Layer {
       backend.activate_backward(activation_, sums, deltas.output, {});
     // Each branch may overwrite its deltas.
     const Matrix copy = deltas.spare.row_block(0, outputs());
-    backend.activate_sum(Activation::none, deltas.output, {}, copy);
+    backend.copy_matrix(deltas.output, copy);
     main_.backward(backend, main, {copy, deltas.input, deltas.gradients, spare});
     const Matrix passed = shortcut_ ? deltas.spare.row_block(0, deltas.input.rows) : deltas.output;
     if (shortcut_)
       shortcut_->backward(backend, other, {deltas.output, passed, deltas.gradients, spare});
-    if (deltas.input.rows > 0)
-      backend.activate_sum(Activation::none, deltas.input, passed, deltas.input);
+    if (deltas.input.rows > 0) backend.add(deltas.input, passed, deltas.input);
   }
 
   /// A network may have dozens of these, so it leaves their layers out.

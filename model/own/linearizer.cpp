@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "core/stencil.hpp"
-#include "kernels/cholesky_qr.hpp"
 
 namespace wolfepack {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/qr.hpp"
+#include "kernels/host_algebra.hpp"
 #include "model/own/user_objective.hpp"
 
 namespace wolfepack {

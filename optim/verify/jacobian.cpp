@@ -1,4 +1,4 @@
-#include "kernels/qr.hpp"
+#include "kernels/host_algebra.hpp"
 #include "optim/squares/residual_model.hpp"
 #include "optim/verify/survey.hpp"
 

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "kernels/cpu/paths.hpp"
+#include "kernels/host_algebra.hpp"
 #include "kernels/host_backend.hpp"
 #include "kernels/triangular.hpp"
 #include "tests/kernels/reference.hpp"

@@ -1,10 +1,9 @@
-#include "kernels/qr.hpp"
+#include "kernels/host_algebra.hpp"
 
 #include <cmath>
 #include <numeric>
 #include <random>
 
-#include "kernels/cholesky_qr.hpp"
 #include "tests/support/backend_test.hpp"
 
 namespace wolfepack::test {

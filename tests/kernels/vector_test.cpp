@@ -63,7 +63,7 @@ TEST_P(BackendTest, CombineWorksInPlaceAndAcrossTypes) {
   }
 }
 
-TEST_P(BackendTest, MultiplyRepeatsARowOrAColumn) {
+TEST_P(BackendTest, MultiplyAndAddRepeatARowOrAColumn) {
   for (const std::size_t cols : {1, 5, 16, 37, 300}) {
     constexpr std::size_t kRows = 7;
     const Values a = seeded(kRows * cols, 1);
@@ -73,13 +73,30 @@ TEST_P(BackendTest, MultiplyRepeatsARowOrAColumn) {
         factors.matrix(kRows, cols), factors.subspan(0, cols).repeated(kRows),
         factors.subspan(0, kRows).repeated(cols).transposed()};
     for (const ConstMatrix& form : forms) {
-      Values want = a;
+      Values products = a;
+      Values sums = a;
       for (std::size_t i = 0; i < a.size(); ++i) {
-        want[i] *= b[i / cols * form.row_stride + i % cols * form.col_stride];
+        const double other = b[i / cols * form.row_stride + i % cols * form.col_stride];
+        products[i] *= other;
+        sums[i] += other;
       }
       const Matrix values = upload(a, kRows, cols);
+      const Matrix out = upload(Values(a.size()), kRows, cols);
+      backend().add(values, form, out);
       backend().multiply(values, form, values);
-      EXPECT_TRUE(all_near(download(values), want, epsilon())) << cols;
+      EXPECT_TRUE(all_near(download(out), sums, 2 * epsilon())) << cols;
+      EXPECT_TRUE(all_near(download(values), products, epsilon())) << cols;
+    }
+  }
+}
+
+TEST_P(BackendTest, CopyMatrixTakesAnyStrides) {
+  for (const std::size_t cols : {1, 5, 16, 37, 300}) {
+    for (const bool transposed : {false, true}) {
+      const Matrix from = upload(seeded(7 * cols, 1), 7, cols, transposed);
+      const Matrix to = upload(Values(7 * cols), 7, cols);
+      backend().copy_matrix(from, to);
+      EXPECT_EQ(download(to), download(from)) << cols;
     }
   }
 }

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "kernels/host_algebra.hpp"
 #include "kernels/host_backend.hpp"
-#include "kernels/qr.hpp"
 #include "optim/difference_steps.hpp"
 #include "optim/optimizers.hpp"
 #include "optim/squares/covariance.hpp"

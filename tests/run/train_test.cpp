@@ -3,8 +3,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "kernels/host_algebra.hpp"
 #include "kernels/host_backend.hpp"
-#include "kernels/triangular.hpp"
 #include "tests/support/files.hpp"
 
 namespace wolfepack::test {

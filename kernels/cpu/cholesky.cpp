@@ -1,7 +1,8 @@
-#include "kernels/cholesky_qr.hpp"
-
 #include <algorithm>
 #include <cmath>
+
+#include "kernels/host_algebra.hpp"
+#include "kernels/triangular.hpp"
 
 namespace wolfepack {
 namespace {
@@ -74,7 +75,47 @@ bool fill_last_column(Backend& host, ConstMatrix a, std::span<const double> b, T
   return std::isfinite(r.at(a.cols, a.cols));
 }
 
+template <class Body>
+void for_each_element(Matrix matrix, Body body) {
+  for (std::size_t i = 0; i < matrix.rows; ++i) {
+    for (std::size_t j = 0; j < matrix.cols; ++j) {
+      body(matrix.as<double>()[i * matrix.row_stride + j], i * matrix.cols + j);
+    }
+  }
+}
+
 }  // namespace
+
+// With M = [A .; B C] and R = inverse(L):  L21 = B R11^T,  R22 comes from C - L21 L21^T,  and
+// R21 = -R22 L21 R11.
+bool invert_cholesky_factor(Backend& host, Matrix matrix) {
+  if (matrix.rows == 1) {
+    double& pivot = *matrix.as<double>();
+    pivot = 1 / std::sqrt(pivot);
+    return std::isfinite(pivot);
+  }
+  const std::size_t top = matrix.rows / 2;
+  const std::size_t rest = matrix.rows - top;
+  const Matrix a = matrix.row_block(0, top).col_block(0, top);
+  const Matrix b = matrix.row_block(top, rest).col_block(0, top);
+  const Matrix c = matrix.row_block(top, rest).col_block(top, rest);
+  if (!invert_cholesky_factor(host, a)) return false;
+
+  std::vector<double> l21_values(rest * top);
+  std::vector<double> scratch_values(rest * top);
+  const Matrix l21 = span_of(l21_values).matrix(rest, top);
+  const Matrix scratch = span_of(scratch_values).matrix(rest, top);
+  times_lower_transposed(host, b, a, l21);
+  for_each_element(b, [&](double& value, std::size_t index) { value = -l21_values[index]; });
+  symmetric_update(host, b.transposed(), l21.transposed(), c);
+  if (!invert_cholesky_factor(host, c)) return false;
+
+  times_lower(host, b, a, scratch);
+  host.gemm(c, scratch, b, Write::overwrite);
+  for_each_element(matrix.row_block(0, top).col_block(top, rest),
+                   [](double& value, std::size_t) { value = 0; });
+  return true;
+}
 
 std::optional<Triangle> cholesky_qr(Backend& host, ConstMatrix a, std::span<const double> b) {
   const std::size_t size = a.cols;

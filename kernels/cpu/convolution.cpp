@@ -1,10 +1,11 @@
-// The patches of a convolution. Vectors run along the tile's rows of data, so every size, stride
+// Convolutions and their patches. Vectors run along the tile's rows of data, so every size, stride
 // and channel count fills them.
 
-#include "kernels/cpu/kernels.hpp"
+#include "kernels/convolution.hpp"
+#include "kernels/cpu/context.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/window.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/convolution.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd-inl.hpp"
@@ -74,33 +75,47 @@ void fold_of(const Window& window, Range pixels, ConstMatrix patches, Matrix pla
                    });
 }
 
-}  // namespace
-
-void unfold_kernel(const Window& window, Range pixels, ConstMatrix planes, Matrix patches) {
-  (planes.type == DType::f32 ? unfold_of<float> : unfold_of<double>)(window, pixels, planes,
-                                                                     patches);
+void unfold(const Window& window, Range pixels, ConstMatrix planes, Matrix patches) {
+  with_real(planes.type, [&]<class T>(T) { unfold_of<T>(window, pixels, planes, patches); });
 }
 
-void fold_kernel(const Window& window, Range pixels, ConstMatrix patches, Matrix planes) {
-  (planes.type == DType::f32 ? fold_of<float> : fold_of<double>)(window, pixels, patches, planes);
+void fold(const Window& window, Range pixels, ConstMatrix patches, Matrix planes) {
+  with_real(planes.type, [&]<class T>(T) { fold_of<T>(window, pixels, patches, planes); });
+}
+
+void convolve(Context& context, const ConvolutionTile& tile) {
+  const std::size_t filters = tile.weights.rows;
+  if (!suits_winograd(tile.window, filters)) return convolve_by_patches(context.backend, tile);
+  winograd(context.backend, tile, sums_of(tile));
+  if (is_bare(tile)) return;
+  context.backend.activate(tile.activation, tile.biases, by_channel(sums_of(tile), filters),
+                           by_channel(tile.output, filters));
+}
+
+void convolve_backward(Context& context, const ConvolutionTile& tile,
+                       const ConvolutionDeltas& deltas) {
+  const std::size_t filters = tile.weights.rows;
+  if (!suits_winograd(tile.window, filters))
+    return convolve_backward_by_patches(context.backend, tile, deltas);
+  if (!is_bare(tile)) {
+    context.backend.activate_backward(tile.activation, by_channel(sums_of(tile), filters),
+                                      by_channel(deltas.output, filters), deltas.biases);
+  }
+  winograd_backward(context.backend, tile, deltas);
+}
+
+}  // namespace
+
+ConvolutionOperations convolution_operations(Context& context) {
+  return {.convolve = {context, convolve},
+          .convolve_backward = {context, convolve_backward},
+          .unfold = unfold,
+          .fold = fold};
 }
 
 }  // namespace wolfepack::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace wolfepack::cpu {
-
-HWY_EXPORT(unfold_kernel);
-HWY_EXPORT(fold_kernel);
-
-void unfold(const Window& window, Range pixels, ConstMatrix planes, Matrix patches) {
-  HWY_DYNAMIC_DISPATCH(unfold_kernel)(window, pixels, planes, patches);
-}
-
-void fold(const Window& window, Range pixels, ConstMatrix patches, Matrix planes) {
-  HWY_DYNAMIC_DISPATCH(fold_kernel)(window, pixels, patches, planes);
-}
-
-}  // namespace wolfepack::cpu
+WOLFEPACK_DISPATCH(ConvolutionOperations, convolution_operations)
 #endif

@@ -1,11 +1,30 @@
 #pragma once
 
+#include <optional>
+
 #include "kernels/backend.hpp"
+
+// The algebra that runs on the host, in f64, whatever the device: the factorisations. They branch
+// on every pivot, which would cost a GPU a wait each time, and a factor is small: it has a row for
+// each input, or for each parameter of a linear model or a user's function.
+//
+// - Cholesky and QR factors are here. Newton's method, least squares, standard errors and the
+//   whitening of inputs use them, and keep the vectors that go with them in std::vector.
+// - The verifier's eigenvalues and small matrices are Eigen's, in optim/verify.
+//
+// Ours spend their time in the products of `host`, a CPU backend, which use the widest vectors.
+// Eigen is compiled for the baseline instruction set. On an AVX-512 host, with 128 and 785 columns,
+// it took 3 and 7 times as long to invert a Cholesky factor, and 3 and 4 times as long for a QR.
 
 namespace wolfepack {
 
+/// Replaces the lower triangle of M = L L^T by the inverse of L, and zeroes the rest. Solving with
+/// L is then a product, which every device does at full speed.
+/// Returns false if M is not positive definite.
+bool invert_cholesky_factor(Backend& host, Matrix matrix);
+
 /// The factor R of A = Q R, for a tall matrix A whose rows come a few at a time and are not kept.
-/// Unlike A^T A, it loses no digits to A's condition. It works in f64, on the host.
+/// Unlike A^T A, it loses no digits to A's condition.
 class Triangle {
  public:
   /// Of a matrix with no rows yet.
@@ -66,6 +85,11 @@ class ColumnBlock {
   std::size_t stride_;
   Buffer values_;
 };
+
+/// The triangle of [A b] from the Cholesky factor of A^T A, in about half the work of reflections.
+/// That squares A's condition, so there is none unless A's columns are far from dependent. The rows
+/// of `a` are contiguous.
+std::optional<Triangle> cholesky_qr(Backend& host, ConstMatrix a, std::span<const double> b);
 
 /// The dot product of `a` with the start of `b`. Unlike a backend, it allocates nothing.
 double inner_product(std::span<const double> a, std::span<const double> b);
