@@ -17,10 +17,7 @@ namespace {
 struct SinglePass final : Program {
   std::optional<Pass> next_pass() override { return std::exchange(pass, std::nullopt); }
   void observe(const Request& /*request*/, Sum sum) override { total = std::move(sum); }
-  void interrupt() override {}
   void set_waiting(bool is_waiting) override { waiting = is_waiting; }
-  void add_kernel_path(const std::string& /*path*/) override {}
-  std::optional<Checkpoint> take_checkpoint() override { return std::nullopt; }
 
   std::optional<Pass> pass;
   std::optional<Sum> total;

@@ -24,14 +24,14 @@ class Program {
   /// While a pass is under way and a core is free. It may prepare the next, but changes no result.
   virtual void look_ahead() {}
   /// Ends the program at once. The pass under way will not be observed.
-  virtual void interrupt() = 0;
+  virtual void interrupt() {}
   /// While it is set there is no worker, so time does not count and a checkpoint is due.
-  virtual void set_waiting(bool waiting) = 0;
+  virtual void set_waiting(bool /*waiting*/) {}
   /// A node that computes this way has joined.
-  virtual void add_kernel_path(const std::string& path) = 0;
+  virtual void add_kernel_path(const std::string& /*path*/) {}
   /// A checkpoint, if one is due. It is asked for after next_pass(), interrupt() and
   /// set_waiting(), and after each batch.
-  virtual std::optional<Checkpoint> take_checkpoint() = 0;
+  virtual std::optional<Checkpoint> take_checkpoint() { return std::nullopt; }
 };
 
 }  // namespace wolfepack

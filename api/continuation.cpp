@@ -10,8 +10,7 @@
 
 namespace wolfepack {
 
-template <class Archive>
-void fields(Archive& archive, RunEnd& end) {
+void fields(auto& archive, RunEnd& end) {
   archive.field("point", end.setup.start.parameters);
   archive.field("method", end.stage.optimizer);
   archive.field("precondition", end.stage.precondition);

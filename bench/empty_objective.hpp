@@ -62,10 +62,6 @@ class EmptyPasses final : public Program {
   void observe(const Request& /*request*/, Sum /*total*/) override {
     seconds_.push_back(clock_.seconds());
   }
-  void interrupt() override {}
-  void set_waiting(bool /*waiting*/) override {}
-  void add_kernel_path(const std::string& /*path*/) override {}
-  std::optional<Checkpoint> take_checkpoint() override { return std::nullopt; }
 
   double median_seconds() {
     std::ranges::sort(seconds_);

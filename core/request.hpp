@@ -24,13 +24,7 @@ struct RequestKind {
   template <class Kind>
   requires requires { Kind::kName; }
   RequestKind(Kind kind) : name(Kind::kName) {  // NOLINT(google-explicit-constructor)
-    pair_up(kind, *this, []<class T, class Slot>(T& member, Slot& slot) {
-      if constexpr (std::same_as<T, double>) {
-        slot = std::bit_cast<Slot>(member);
-      } else {
-        slot = static_cast<Slot>(member);
-      }
-    });
+    pair_up(kind, *this, [](const auto& member, auto& slot) { convert(member, slot); });
   }
 
   template <class Kind>
@@ -43,13 +37,7 @@ struct RequestKind {
   std::optional<Kind> as() const {
     if (!is<Kind>()) return std::nullopt;
     Kind kind;
-    pair_up(kind, *this, []<class T>(T& member, const auto& slot) {
-      if constexpr (std::same_as<T, double>) {
-        member = std::bit_cast<T>(slot);
-      } else {
-        member = static_cast<T>(slot);
-      }
-    });
+    pair_up(kind, *this, [](auto& member, const auto& slot) { convert(slot, member); });
     return kind;
   }
 
@@ -58,6 +46,15 @@ struct RequestKind {
   std::array<ConstBuffer, 2> buffers = {};
 
  private:
+  template <class From, class To>
+  static void convert(const From& from, To& to) {
+    if constexpr (std::same_as<From, double> || std::same_as<To, double>) {
+      to = std::bit_cast<To>(from);
+    } else {
+      to = static_cast<To>(from);
+    }
+  }
+
   /// Calls `visit` with each member of the kind, and the slot that holds it.
   template <class Kind, class Self, class Visitor>
   static void pair_up(Kind& kind, Self& self, const Visitor& visit) {
@@ -178,6 +175,11 @@ struct Request {
   /// Counts this process's passes, so that a late answer can be recognised. A replica may keep what
   /// it has derived from a round's point.
   std::uint64_t round = 0;
+
+  /// Without the shard, which each worker sets in Summand::portion_of().
+  auto members() {
+    return std::tie(kind.name, kind.numbers, kind.buffers, split, order.key, positions, round);
+  }
 };
 
 /// Where a request is evaluated.

@@ -21,6 +21,8 @@ struct DenseRows {
                    : DenseRows{values.slice(rows.begin * width, rows.size() * width), rows.size(),
                                width};
   }
+  bool is_sound() const { return values.size == count * width; }
+  auto members() { return std::tie(values, count, width); }
 };
 
 /// Rows that list their values, on the host: compressed sparse rows.
@@ -43,6 +45,8 @@ struct CompressedRows {
   }
   /// Whether every entry lies within the buffers and the width.
   bool is_sound() const;
+
+  auto members() { return std::tie(starts, indices, values, count, width, all_ones); }
 };
 
 /// What a network is trained on, or scored on.

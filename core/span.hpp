@@ -7,6 +7,7 @@
 #include <limits>
 #include <ranges>
 #include <span>
+#include <tuple>
 #include <type_traits>
 
 #include "wolfepack/job.hpp"
@@ -218,6 +219,8 @@ struct Range {
     };
     return {edge(index), edge(index + 1)};
   }
+  constexpr bool is_sound() const { return begin <= end; }
+  auto members() { return std::tie(begin, end); }
 };
 
 constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,12 @@ struct SparseRows {
   Matrix matrix() const {
     return values.matrix(indices.size, empty() ? 0 : values.size / indices.size);
   }
+  bool is_sound() const {
+    return empty() ||
+           (indices.type == DType::u32 && is_real(values.type) && values.size % indices.size == 0 &&
+            std::ranges::adjacent_find(ids(), std::greater_equal()) == ids().end());
+  }
+  auto members() { return std::tie(indices, values); }
 };
 
 /// What a replica computes over a range of rows. The reduction knows only how to add two.

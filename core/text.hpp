@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/messages.hpp"
+#include "wolfepack/host_options.hpp"
 
 // Pieces of messages.
 
@@ -30,5 +31,10 @@ std::string without_controls(std::string_view text, LineBreaks breaks = LineBrea
 std::string printable(std::string_view text);
 /// The candidate that is the fewest edits away from `word`, in any letter case.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
+
+/// The host's `on_note`, or if it has none, a function that does nothing.
+inline Note notes_for(const HostOptions& host) {
+  return host.on_note ? host.on_note : [](const Message&) {};
+}
 
 }  // namespace wolfepack

@@ -34,8 +34,7 @@ class NumericLabels {
   /// Sets the schema's loss, and its classes if it has any. It needs the schema's labels and rules.
   void settle(Schema& schema, const LabelFacts& facts, const Note& note) const;
 
-  template <class Archive>
-  friend void fields(Archive& archive, NumericLabels& labels) {
+  friend void fields(auto& archive, NumericLabels& labels) {
     std::vector<double> different(labels.different_.begin(), labels.different_.end());
     archive(different, labels.small_seen_, labels.all_whole_);
     if (labels.different_.empty()) labels.different_.insert(different.begin(), different.end());

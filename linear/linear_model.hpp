@@ -1,16 +1,13 @@
 #pragma once
 
+#include "core/request.hpp"
 #include "model/constants.hpp"
-#include "model/fit_options.hpp"
-#include "model/row_facts.hpp"
 
 namespace wolfepack {
 
 /// The design matrix: its columns, its rows and how it is stored. Each output has a weight for each
 /// feature, and the parameters end with a bias for each output.
 struct LinearTerms {
-  static LinearTerms of(const Network& network, const RowFacts& train, const FitOptions& options);
-
   std::uint64_t features = 0;
   std::uint64_t outputs = 1;
   /// If false, the biases stay 0.

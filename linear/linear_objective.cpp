@@ -23,7 +23,24 @@ std::vector<double> inputs_of(Backend& backend, const CurvatureRequest& request,
 
 LinearModel LinearObjective::model() const {
   const Architecture& architecture = network().architecture();
-  return {LinearTerms::of(network(), facts(), options()),
+  const RowFacts& train = facts();
+  const bool sparse = architecture.sparse;
+  const std::uint64_t features = network().inputs();
+  const std::uint64_t rows = train.rows(Split::train);
+  const auto entries = static_cast<double>(sparse ? train.entries : rows * features);
+  return {{.features = features,
+           .outputs = architecture.outputs,
+           .intercept = options().intercept,
+           .rows = rows,
+           .weight = train.weight,
+           .sparse = sparse,
+           .all_ones = sparse && train.form.all_ones,
+           .narrow = sparse && (train.form.all_ones || train.form.input_type == DType::f32),
+           .is_centred = network().is_centred(),
+           .exclusive = std::min(options().exclusive, features),
+           .typical_value = sparse ? train.typical_value : 0,
+           .entries = entries,
+           .pairs = sparse ? train.pairs : entries * static_cast<double>(features + 3) / 2},
           {architecture.loss, architecture.loss_parameter()},
           {options().l2, options().l1}};
 }

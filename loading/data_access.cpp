@@ -2,7 +2,7 @@
 
 #include "core/errors.hpp"
 #include "core/hash.hpp"
-#include "core/host_notes.hpp"
+#include "core/text.hpp"
 #include "data/scratch.hpp"
 #include "job/settings.hpp"
 #include "losses/loss.hpp"

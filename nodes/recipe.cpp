@@ -6,7 +6,6 @@
 #include "data/input.hpp"
 #include "job/file.hpp"
 #include "job/settings.hpp"
-#include "serialization/core_fields.hpp"
 #include "serialization/model_fields.hpp"
 
 namespace wolfepack {
@@ -171,9 +170,10 @@ SplitArchive network_recipe(const NetworkObjective& objective, const Job& job) {
   return {encode(Recipe{job_text(job), network.text, std::nullopt}), network.buffers};
 }
 
-NodeProblem follow_recipe(const Welcome& welcome, const Terms& terms, const TrainerLine& trainer,
-                          const fs::path& cache, const Note& note, const OwnObjective& own,
-                          ShardFollower& shards) {
+std::pair<Job, PreparedNode> follow_recipe(const Welcome& welcome, const Terms& terms,
+                                           const TrainerLine& trainer, const fs::path& cache,
+                                           const Note& note, const OwnObjective& own,
+                                           ShardFollower& shards) {
   const auto recipe = decode<Recipe>(welcome.recipe);
   const Job job = parse_job(recipe.job, "the trainer's job", {});
   if (const auto& user = recipe.user) {
@@ -181,22 +181,23 @@ NodeProblem follow_recipe(const Welcome& welcome, const Terms& terms, const Trai
       reject("the run minimises the objective {}, so its nodes must be programs that have it",
              describe(*user));
     const UserFunction function = own(*user);
-    NodeProblem problem{job, make_user_objective({*user, function})};
-    if (recipe.probe) problem.fingerprint = fingerprint_of(function, *user, *recipe.probe);
-    return problem;
+    PreparedNode node{make_user_objective({*user, function})};
+    if (recipe.probe) node.fingerprint = fingerprint_of(function, *user, *recipe.probe);
+    return {job, node};
   }
   if (own) reject("the run trains a network, but this node has an objective of its own");
   if (!recipe.shards.empty()) {
-    NodeProblem problem{job, nullptr};
-    shards.follow(recipe.shards, trainer, problem);
-    return problem;
+    PreparedNode node;
+    shards.follow(recipe.shards, trainer, node);
+    return {job, node};
   }
   if (terms.share_memory) note(as_info("node_data", "Data: sharing the trainer's memory"));
   const auto network = decode<NetworkRecipe>(
       SplitArchive{recipe.network,
                    terms.share_memory ? terms.blobs : gather(welcome, job, trainer, cache, note)});
-  return {job, make_model_objective(network.architecture, network.train, network.validation,
-                                    network.options)};
+  return {job,
+          {make_model_objective(network.architecture, network.train, network.validation,
+                                network.options)}};
 }
 
 }  // namespace wolfepack

@@ -23,10 +23,12 @@ std::string describe(const UserTerms& terms);
 /// Gives a node its function for a run of a user's objective, or throws InputError.
 using OwnObjective = std::function<UserFunction(const UserTerms&)>;
 
-/// Takes each blob from the first place that has it: the trainer's memory, the cache, this host's
-/// own copy of the job's files, or the network.
-NodeProblem follow_recipe(const Welcome& welcome, const Terms& terms, const TrainerLine& trainer,
-                          const std::filesystem::path& cache, const Note& note,
-                          const OwnObjective& own, ShardFollower& shards);
+/// The node lacks its pool and its kernel paths, which follow from the job. Takes each blob from
+/// the first place that has it: the trainer's memory, the cache, this host's own copy of the job's
+/// files, or the network.
+std::pair<Job, PreparedNode> follow_recipe(const Welcome& welcome, const Terms& terms,
+                                           const TrainerLine& trainer,
+                                           const std::filesystem::path& cache, const Note& note,
+                                           const OwnObjective& own, ShardFollower& shards);
 
 }  // namespace wolfepack

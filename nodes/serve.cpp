@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "actors/net/handshake.hpp"
-#include "core/host_notes.hpp"
+#include "core/text.hpp"
 #include "data/text_encoding.hpp"
 #include "nodes/port.hpp"
 #include "nodes/recipe.hpp"
@@ -151,17 +151,12 @@ class Node {
     const Note note = [this](const Message& message) {
       if (!is_rejoining_ || message.severity != Severity::info) note_(message);
     };
-    const auto [job, objective, shards, found_shards, fingerprint] =
-        follow_recipe(welcome, terms, line, options_.cache, note, own_, shards_);
-    const bool wants_gpu = welcome.trainer_on_gpu || gains_from_gpu(*objective, job.stages);
+    auto [job, node] = follow_recipe(welcome, terms, line, options_.cache, note, own_, shards_);
+    const bool wants_gpu = welcome.trainer_on_gpu || gains_from_gpu(*node.objective, job.stages);
     const Placement placement = place_run(options_.device, options_.evaluators, job.tf32,
                                           wants_gpu ? Automatic::gpu : Automatic::cpu);
-    PreparedNode node{objective,
-                      plan_pool(*objective, {}, placement, job.portions.value_or(1)),
-                      placement.kernel_paths,
-                      shards,
-                      found_shards,
-                      fingerprint};
+    node.pool = plan_pool(*node.objective, {}, placement, job.portions.value_or(1));
+    node.kernel_paths = placement.kernel_paths;
     note(as_info("joined", "Joined {} with {} on {}", options_.join,
                  counted(placement.evaluators.size(), "evaluator"), placement.description));
     return node;

@@ -70,13 +70,9 @@ class Alternating final : public Optimizer {
   }
 
  private:
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
-    visit.vector("point", self.iterate_.point);
+  static void fields(auto& self, auto& visit) {
+    iterate_fields(self.iterate_, visit);
     visit.vector("next", self.next_);
-    visit.number("iteration", self.iterate_.iteration);
-    visit.number("objective", self.iterate_.objective);
-    visit.number("gradient_norm", self.iterate_.gradient_norm);
     visit.number("alternation.decrease", self.decrease_);
     visit.number("alternation.reach", self.reach_);
     visit.number("alternation.started", self.started_);

@@ -35,8 +35,7 @@ class Convergence {
   /// allows for it from now on.
   void note_unexplained(double change);
 
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.list("convergence.recent", self.recent_);
     visit.number("convergence.first", self.first_);
     visit.number("convergence.gradient_norm", self.gradient_norm_);

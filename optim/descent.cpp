@@ -124,8 +124,7 @@ class Descent final : public Optimizer {
   }
 
  private:
-  template <class Self, class Visitor>
-  static void numbers(Self& self, Visitor& visit) {
+  static void numbers(auto& self, auto& visit) {
     visit.number("iteration", self.iterate_.iteration);
     visit.number("objective", self.iterate_.objective);
     visit.number("gradient_norm", self.iterate_.gradient_norm);

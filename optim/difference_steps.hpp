@@ -50,8 +50,7 @@ class DifferenceSteps {
   /// Takes each new objective. The noise that was measured holds only until that has fallen far.
   void follow(double objective);
 
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.list("steps.least", self.least_);
     visit.list("steps.most", self.most_);
     visit.list("steps.ceilings", self.ceilings_);

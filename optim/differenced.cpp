@@ -76,8 +76,7 @@ class Differenced final : public Proposer {
   void keep_curvature(const OptimizerState& state) override { inner_->keep_curvature(state); }
 
  private:
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.number("differences.first_size", self.first_size_);
     visit.number("differences.first_size_known", self.first_size_known_);
     visit.number("differences.repeats", self.repeats_);

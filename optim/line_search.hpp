@@ -44,8 +44,7 @@ class LineSearch {
   /// The slope levelled off within a few of the smallest steps that change anything.
   bool ended_within_rounding() const { return level_step_ <= 16 * idle_step_; }
 
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.number("search.slope", self.slope_);
     visit.number("search.rounding", self.rounding_);
     visit.number("search.scaled", self.scaled_);

@@ -171,15 +171,10 @@ class QuasiNewton final : public Proposer {
     ConstBuffer gradient;
   };
 
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
-    visit.vector("point", self.iterate_.point);
+  static void fields(auto& self, auto& visit) {
+    iterate_fields(self.iterate_, visit);
     visit.vector("gradient", self.gradient_);
     visit.vector("direction", self.direction_);
-    visit.number("iteration", self.iterate_.iteration);
-    visit.number("objective", self.iterate_.objective);
-    visit.number("gradient_norm", self.iterate_.gradient_norm);
-    visit.number("step", self.iterate_.step);
     visit.number("slope", self.slope_);
     visit.number("stuck", self.stuck_);
     visit.vector("restart", self.restart_);

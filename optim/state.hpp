@@ -81,6 +81,15 @@ class StateReader : public NumberReader {
   std::size_t size_;
 };
 
+/// The fields of an Iterate, or of a const one.
+void iterate_fields(auto& iterate, auto& visit) {
+  visit.vector("point", iterate.point);
+  visit.number("iteration", iterate.iteration);
+  visit.number("objective", iterate.objective);
+  visit.number("gradient_norm", iterate.gradient_norm);
+  visit.number("step", iterate.step);
+}
+
 /// Brings the state of an earlier release up to date.
 void migrate(OptimizerState& state);
 

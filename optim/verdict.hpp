@@ -56,8 +56,7 @@ struct Finding {
     value = at;
   }
 
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.number("finding.verdict", self.verdict);
     visit.number("finding.gap", self.gap);
     visit.number("finding.gradient_threshold", self.gradient_threshold);

@@ -1,8 +1,13 @@
 #include "run_folder/run_log.hpp"
 
-#include <cmath>
+#include <fcntl.h>
 
-#include "core/host_notes.hpp"
+#include <cmath>
+#include <fstream>
+
+#include "core/errors.hpp"
+#include "core/text.hpp"
+#include "report/json.hpp"
 
 namespace wolfepack {
 namespace {
@@ -10,6 +15,44 @@ namespace {
 constexpr double kSecondsBetweenWorkerLists = 15;
 constexpr double kSecondsBetweenReports = 5;
 constexpr std::size_t kMostReportedEvents = 200;
+
+/// Gives `visit` the iterations before the checkpoint's last. A kill may have cut a line short.
+void for_each_earlier(const std::filesystem::path& path, const ResumedLog& resumed,
+                      const std::function<void(const Iteration&)>& visit) {
+  const auto& [last, earlier] = resumed;
+  std::ranges::for_each(earlier, visit);
+  if (!last || !earlier.empty()) return;
+  std::ifstream lines(path);
+  for (std::string line; std::getline(lines, line);) {
+    const auto record = iteration_in(line);
+    if (record &&
+        std::pair(record->stage, record->iteration) < std::pair(last->stage, last->iteration))
+      visit(*record);
+  }
+}
+
+/// Keeps the iterations before `resumed.last`. Later lines go, since the run repeats them.
+File rewritten_up_to_checkpoint(const std::filesystem::path& path, const ResumedLog& resumed,
+                                const std::function<void(const Iteration&)>& on_kept) {
+  constexpr std::size_t kBytesAtOnce = 1 << 16;
+  AtomicFile kept(path);
+  std::string lines;
+  const auto flush = [&] {
+    kept.write(lines.data(), lines.size());
+    lines.clear();
+  };
+  for_each_earlier(path, resumed, [&](const Iteration& record) {
+    on_kept(record);
+    lines += json_line(record);
+    if (lines.size() > kBytesAtOnce) flush();
+  });
+  flush();
+  kept.commit();
+  File file(path, O_WRONLY | O_APPEND);
+  if (file.is_open()) return file;
+  const std::string reason = system_reason();
+  fail("cannot write to {}: {}", path.string(), reason);
+}
 
 /// A line for each worker.
 std::string describe(const std::vector<WorkerSummary>& workers) {
@@ -40,19 +83,26 @@ std::shared_ptr<Roster> RunLog::make_roster() {
 }
 
 void RunLog::begin(const ResumedLog& resumed, bool has_last) {
-  metrics_.emplace(folder_->metrics(), resumed, std::bind_front(&RunStory::add, &story_));
+  metrics_.emplace(rewritten_up_to_checkpoint(folder_->metrics(), resumed,
+                                              std::bind_front(&RunStory::add, &story_)));
   if (has_last) {
     story_.add(*resumed.last);
-    metrics_->append({&*resumed.last, 1});
+    append({&*resumed.last, 1});
   }
   story_.name = std::filesystem::weakly_canonical(folder_->folder).filename();
   write_report();
 }
 
+void RunLog::append(std::span<const Iteration> records) {
+  std::string lines;
+  for (const Iteration& record : records) lines += json_line(record);
+  metrics_->write(lines.data(), lines.size());
+}
+
 void RunLog::write_metrics() {
   const std::scoped_lock guard(metrics_mutex_);
   const std::vector<Iteration> records = events_.drain_unlogged();
-  if (metrics_) metrics_->append(records);
+  if (metrics_) append(records);
 }
 
 void RunLog::sync_metrics() {

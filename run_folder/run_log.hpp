@@ -3,12 +3,18 @@
 #include "actors/schedule/roster.hpp"
 #include "core/host.hpp"
 #include "report/report.hpp"
-#include "run_folder/metrics_log.hpp"
 #include "run_folder/run_folder.hpp"
 #include "training/events.hpp"
 #include "wolfepack/run_options.hpp"
 
 namespace wolfepack {
+
+/// A checkpoint's place in the log. It is empty for a new run.
+struct ResumedLog {
+  std::optional<Iteration> last;
+  /// The iterations before `last`, if the checkpoint held them. If not, the log has them.
+  std::span<const Iteration> earlier;
+};
 
 /// Takes a run's events to the caller's callbacks, to metrics.jsonl and to report.html. Only the
 /// thread that made it may use it, except as noted.
@@ -40,6 +46,7 @@ class RunLog {
   void refresh(bool with_workers);
 
  private:
+  void append(std::span<const Iteration> records);
   void write_metrics();
 
   const RunOptions& options_;
@@ -48,7 +55,8 @@ class RunLog {
   Stopwatch clock_;
   EventQueue events_;
   std::shared_ptr<Roster> roster_ = make_roster();
-  std::optional<MetricsLog> metrics_;
+  /// A line for each iteration, in order.
+  std::optional<File> metrics_;
   std::mutex metrics_mutex_;
   RunStory story_;
   Stopwatch since_reported_;

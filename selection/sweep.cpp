@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "core/errors.hpp"
-#include "core/host_notes.hpp"
+#include "core/text.hpp"
 #include "data/numbers.hpp"
 #include "data/text_encoding.hpp"
 #include "job/settings.hpp"

@@ -18,9 +18,10 @@
 // cereal's portable binary archives, for files and the wire alike. cereal's own containers
 // allocate whatever length they read, so these two classes handle containers themselves and check
 // each length against the bytes that are left. A struct lists its members in `members()`, as a
-// tuple of references. One that has more to do, such as checks, takes part through
+// tuple of references. If it has `is_sound()`, that is checked once it is read. Any other takes
+// part through
 //
-//   template <class Archive> void fields(Archive& archive, Struct& value)
+//   void fields(auto& archive, Struct& value)
 //
 // These archives go by position. A struct that files hold lists each member with `archive.field`,
 // whose name only named_fields.hpp uses.
@@ -153,6 +154,8 @@ class ArchiveReader {
       }
     } else {
       visit_members(*this, value);
+      if constexpr (requires { value.is_sound(); })
+        require(value.is_sound(), "its parts do not fit together");
     }
   }
   template <class T>
@@ -164,6 +167,12 @@ class ArchiveReader {
       read(map[key]);
     }
   }
+  template <class T, std::size_t Size>
+  void read(std::array<T, Size>& values) {
+    require(read_length(1) == Size, "a list has the wrong length");
+    for (T& value : values) read(value);
+  }
+
   template <class T>
   void read(std::optional<T>& value) {
     value.reset();
@@ -216,18 +225,13 @@ T decode(const auto& source) {
   return value;
 }
 
-template <class Archive>
-void fields(Archive& archive, Text::Mention& mention) {
+void fields(auto& archive, Text::Mention& mention) {
   archive(mention.place, mention.option.name, mention.option.value, mention.option.is_key);
 }
 
-template <class Archive>
-void fields(Archive& archive, Text& text) {
-  archive(text.words, text.mentions);
-}
+void fields(auto& archive, Text& text) { archive(text.words, text.mentions); }
 
-template <class Archive>
-void fields(Archive& archive, Message& message) {
+void fields(auto& archive, Message& message) {
   archive(message.severity, message.code, message.text);
 }
 

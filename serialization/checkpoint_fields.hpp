@@ -7,16 +7,14 @@
 
 namespace wolfepack {
 
-template <class Archive>
-void fields(Archive& archive, RunIdentity& identity) {
+void fields(auto& archive, RunIdentity& identity) {
   archive.field("job", identity.job);
   archive.field("contents", identity.contents);
   archive.field("rules", identity.rules);
   archive.field("began_full_batch", identity.began_full_batch);
 }
 
-template <class Archive>
-void fields(Archive& archive, Scaling::Block& block) {
+void fields(auto& archive, Scaling::Block& block) {
   archive.field("offset", block.slice.offset);
   archive.field("rows", block.slice.rows);
   archive.field("cols", block.slice.cols);
@@ -25,29 +23,25 @@ void fields(Archive& archive, Scaling::Block& block) {
   archive.field("triangle", block.triangle);
 }
 
-template <class Archive>
-void fields(Archive& archive, Setup& setup) {
+void fields(auto& archive, Setup& setup) {
   archive.field("constants", setup.start.constants);
   archive.field("scaling", setup.scaling.blocks);
   archive.field("baseline_loss", setup.baseline_loss);
   archive.field("idle_inputs", setup.idle_inputs);
 }
 
-template <class Archive>
-void fields(Archive& archive, OptimizerState& state) {
+void fields(auto& archive, OptimizerState& state) {
   archive.field("numbers", state.numbers);
   archive.field("vectors", state.vectors);
 }
 
-template <class Archive>
-void fields(Archive& archive, Staleness& staleness) {
+void fields(auto& archive, Staleness& staleness) {
   archive.field("mean", staleness.mean);
   archive.field("most", staleness.most);
   archive.field("dropped", staleness.dropped);
 }
 
-template <class Archive>
-void fields(Archive& archive, Iteration& record) {
+void fields(auto& archive, Iteration& record) {
   archive.field("stage", record.stage);
   archive.field("iteration", record.iteration);
   archive.field("evaluations", record.evaluations);
@@ -59,8 +53,7 @@ void fields(Archive& archive, Iteration& record) {
   archive.field("staleness", record.staleness);
 }
 
-template <class Archive>
-void fields(Archive& archive, WorkerSummary& worker) {
+void fields(auto& archive, WorkerSummary& worker) {
   archive.field("name", worker.name);
   archive.field("link", worker.link);
   archive.field("evaluators", worker.evaluators);
@@ -74,8 +67,7 @@ void fields(Archive& archive, WorkerSummary& worker) {
   archive.field("present", worker.present);
 }
 
-template <class Archive>
-void fields(Archive& archive, KnownValue& known) {
+void fields(auto& archive, KnownValue& known) {
   archive.field("point", known.point);
   archive.field("objective", known.objective);
   archive.field("slopes", known.slopes);
@@ -87,8 +79,7 @@ void fields(Archive& archive, KnownValue& known) {
   archive.field("batch_runs", known.batch_runs);
 }
 
-template <class Archive>
-void fields(Archive& archive, Progress& progress) {
+void fields(auto& archive, Progress& progress) {
   archive.field("stage", progress.stage);
   archive.field("stage_evaluations", progress.stage_evaluations);
   archive.field("further_calls", progress.further_calls);
@@ -107,8 +98,7 @@ void fields(Archive& archive, Progress& progress) {
   archive.field("spreads_batches", progress.spreads_batches);
 }
 
-template <class Archive>
-void fields(Archive& archive, Checkpoint& checkpoint) {
+void fields(auto& archive, Checkpoint& checkpoint) {
   archive.field("identity", checkpoint.identity);
   archive.field("portions", checkpoint.portions);
   archive.field("setup", checkpoint.setup);

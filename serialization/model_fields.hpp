@@ -41,8 +41,7 @@ void fields(Archive& archive, Normalization& normalize) {
   visit_keys(normalize, keys);
 }
 
-template <class Archive>
-void fields(Archive& archive, Architecture& architecture) {
+void fields(auto& archive, Architecture& architecture) {
   archive.field("precision", architecture.precision);
   archive.field("input_shape", architecture.input_shape);
   archive.field("hidden", architecture.hidden);
@@ -56,8 +55,7 @@ void fields(Archive& archive, Architecture& architecture) {
   archive.field("normalize", architecture.normalize);
 }
 
-template <class Archive>
-void fields(Archive& archive, Column& column) {
+void fields(auto& archive, Column& column) {
   archive.field("name", column.name);
   archive.field("kind", column.kind);
   archive.field("shift", column.shift);
@@ -67,8 +65,7 @@ void fields(Archive& archive, Column& column) {
   archive.field("part", column.part);
 }
 
-template <class Archive>
-void fields(Archive& archive, Schema& schema) {
+void fields(auto& archive, Schema& schema) {
   archive.field("format", schema.format);
   archive.field("shape", schema.shape);
   archive.field("sparse", schema.sparse);
@@ -104,8 +101,7 @@ void fields(Archive& archive, Schema& schema) {
   archive.field("text_classes", schema.text_classes);
 }
 
-template <class Archive>
-void fields(Archive& archive, Uncertainty& uncertainty) {
+void fields(auto& archive, Uncertainty& uncertainty) {
   archive.field("has_intercept", uncertainty.has_intercept);
   archive.field("is_unpenalised", uncertainty.is_unpenalised);
   archive.field("references", uncertainty.references);
@@ -114,8 +110,7 @@ void fields(Archive& archive, Uncertainty& uncertainty) {
   archive.field("remark", uncertainty.remark);
 }
 
-template <class Archive>
-void fields(Archive& archive, TrainedModel& model) {
+void fields(auto& archive, TrainedModel& model) {
   archive.field("architecture", model.architecture);
   archive.field("schema", model.schema);
   archive.field("centres", model.centres);

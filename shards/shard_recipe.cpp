@@ -3,7 +3,6 @@
 #include "core/errors.hpp"
 #include "job/file.hpp"
 #include "linear/linear_objective.hpp"
-#include "serialization/core_fields.hpp"
 #include "serialization/model_fields.hpp"
 #include "shards/shard_list.hpp"
 #include "shards/shard_summand.hpp"
@@ -21,10 +20,8 @@ namespace {
 
 }  // namespace
 
-std::string encode_recipe(const ShardRecipe& recipe) { return encode(recipe); }
-
 void ShardFollower::follow(const std::string& recipe, const TrainerLine& trainer,
-                           NodeProblem& problem) {
+                           PreparedNode& node) {
   const auto [job, patterns, trainer_id, training] = decode<ShardRecipe>(recipe);
   if (!store_ || job != job_ || trainer_id != trainer_) {
     // Shards are read on the evaluators' threads, where the caller expects none of its callbacks.
@@ -37,7 +34,7 @@ void ShardFollower::follow(const std::string& recipe, const TrainerLine& trainer
     trainer_ = trainer_id;
   }
   std::set<std::string> found = files_matching(patterns);
-  if (job.empty()) problem.found_shards.assign(found.begin(), found.end());
+  if (job.empty()) node.found_shards.assign(found.begin(), found.end());
   for (const std::string& name : shard_names(store_->job().data)) found.erase(name);
   if (!job.empty() && !found.empty() && training) {
     trainer.remark(
@@ -46,8 +43,8 @@ void ShardFollower::follow(const std::string& recipe, const TrainerLine& trainer
                    "before it joined; start again with a {} that counts every node",
                    counted(found.size(), "matching file"), *found.begin(), option::wait_for));
   }
-  problem.shards = store_->access();
-  problem.objective = make_shard_summand(
+  node.shards = store_->access();
+  node.objective = make_shard_summand(
       store_, training ? make_model_objective(training->reading.architecture.value(),
                                               training->facts, store_->source(training->reading),
                                               training->options, std::vector<double>())

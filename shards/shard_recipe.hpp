@@ -27,25 +27,13 @@ struct ShardRecipe {
   auto members() { return std::tie(job, patterns, trainer, training); }
 };
 
-std::string encode_recipe(const ShardRecipe& recipe);
-
-/// What a node makes of a trainer's recipe.
-struct NodeProblem {
-  Job job;
-  std::shared_ptr<const Summand> objective;
-  /// See Ready.
-  std::vector<ShardAccess> shards = {};
-  std::vector<std::string> found_shards = {};
-  Fingerprint fingerprint = {};
-};
-
 /// A node's side of runs on shards. It keeps its shards from one connection to the next.
 class ShardFollower {
  public:
   explicit ShardFollower(const NodeOptions& options) : options_(options) {}
 
-  /// Fills in all but the job.
-  void follow(const std::string& recipe, const TrainerLine& trainer, NodeProblem& problem);
+  /// Fills in the objective and the shards.
+  void follow(const std::string& recipe, const TrainerLine& trainer, PreparedNode& node);
 
  private:
   const NodeOptions& options_;

@@ -8,7 +8,6 @@
 #include "data/weights.hpp"
 #include "loading/job_checks.hpp"
 
-#include "serialization/core_fields.hpp"
 #include "serialization/model_fields.hpp"
 #include "shards/shard_list.hpp"
 

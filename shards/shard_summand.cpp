@@ -1,7 +1,6 @@
 #include "shards/shard_summand.hpp"
 
 #include "core/errors.hpp"
-#include "serialization/core_fields.hpp"
 #include "serialization/model_fields.hpp"
 
 namespace wolfepack {

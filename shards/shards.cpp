@@ -4,13 +4,12 @@
 #include <map>
 
 #include "core/errors.hpp"
-#include "core/host_notes.hpp"
+#include "core/text.hpp"
 #include "job/file.hpp"
 #include "job/settings.hpp"
 #include "linear/linear_objective.hpp"
 #include "loading/job_checks.hpp"
 #include "model/baseline.hpp"
-#include "serialization/core_fields.hpp"
 #include "serialization/model_fields.hpp"
 #include "shards/shard_list.hpp"
 
@@ -47,7 +46,7 @@ Shards::Shards(Job job, const RunOptions& options, const RunIdentity* resumed, S
   if (options.listen.empty()) {
     store_ = std::make_shared<ShardStore>(job_, options);
   } else {
-    call_nodes(job_text(job_));
+    hosts_.call(encode(ShardRecipe{job_text(job_), patterns_, trainer_id_}), job_, names_);
   }
 }
 
@@ -67,7 +66,7 @@ std::set<std::string> Shards::find_files(const RunOptions& options, const RunIde
                                    pattern));
     }
   } else if (options.wait_for > 0 && !patterns_.empty()) {
-    call_nodes({});
+    hosts_.call(encode(ShardRecipe{{}, patterns_, trainer_id_}), job_, {});
     files.merge(hosts_.found_shards());
   } else if (!options.listen.empty()) {
     // The first node's files would be taken for all.
@@ -82,12 +81,8 @@ std::set<std::string> Shards::find_files(const RunOptions& options, const RunIde
   return files;
 }
 
-void Shards::call_nodes(const std::string& job) {
-  hosts_.call(encode_recipe({job, patterns_, trainer_id_}), job_, names_);
-}
-
 std::string Shards::recipe() const {
-  return encode_recipe({job_text(job_), patterns_, trainer_id_, recipe_});
+  return encode(ShardRecipe{job_text(job_), patterns_, trainer_id_, recipe_});
 }
 
 std::string Shards::name() const {

@@ -60,7 +60,6 @@ class Shards {
 
  private:
   std::set<std::string> find_files(const RunOptions& options, const RunIdentity* resumed);
-  void call_nodes(const std::string& job);
   Inference infer(const Note& note);
   AskHead::Head find_head(const Note& note);
   Range all_shards() const { return {0, names_.size()}; }

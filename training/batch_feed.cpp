@@ -58,8 +58,7 @@ Staleness BatchFeed::begin_next_epoch() {
   return std::exchange(staleness_, {});
 }
 
-template <class Self, class Visitor>
-void BatchFeed::numbers(Self& self, Visitor& visit) {
+void BatchFeed::numbers(auto& self, auto& visit) {
   visit.number("batches.epoch", self.epoch_);
   visit.number("batches.next_row", self.next_row_);
   visit.number("batches.steps", self.steps_);

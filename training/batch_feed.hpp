@@ -33,8 +33,7 @@ class BatchFeed {
   void restore(const OptimizerState& state);
 
  private:
-  template <class Self, class Visitor>
-  static void numbers(Self& self, Visitor& visit);
+  static void numbers(auto& self, auto& visit);
 
   RowOrder order() const { return shuffles_ ? RowOrder::shuffled(seed_, epoch_) : RowOrder{}; }
   /// It differs for each epoch even if the order does not, and so marks that epoch's batches.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <tuple>
 #include <vector>
 
 namespace wolfepack {

@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "actors/net/fingerprint.hpp"
-#include "actors/net/work_fields.hpp"
+#include "actors/schedule/messages.hpp"
 #include "actors/schedule/pace.hpp"
 #include "core/hash.hpp"
 #include "core/shared_memory.hpp"
+#include "serialization/archive.hpp"
 
 // The messages between a trainer and a node, called letters, in the order of a connection's life.
 // Between two nodes, only a relay's messages pass.
@@ -109,6 +110,8 @@ struct PeerTraffic {
 struct Work {
   Assignment assignment;
   std::array<bool, kPassBuffers> is_same = {};
+
+  auto members() { return std::tie(assignment, is_same); }
 };
 
 using Letter = std::variant<Welcome, Hello, Terms, Want, Piece, Remark, Ready, Work, Abandon,
@@ -140,9 +143,11 @@ struct Farewell {
 };
 
 template <class Archive>
-void fields(Archive& archive, Work& work) {
-  archive(work.assignment);
-  for (bool& is_same : work.is_same) archive(is_same);
+void fields(Archive& archive, Sum& sum) {
+  // So few values are cheaper within the message than as a buffer after it.
+  std::vector<double> scalars = to_doubles(sum.scalars);
+  archive(scalars, sum.dense, sum.sparse, sum.answers);
+  if constexpr (std::same_as<Archive, ArchiveReader>) sum.scalars = owning(std::move(scalars));
 }
 
 }  // namespace wolfepack

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/text.hpp"
-#include "serialization/core_fields.hpp"
+#include "serialization/archive.hpp"
 
 namespace wolfepack {
 namespace {

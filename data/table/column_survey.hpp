@@ -76,8 +76,7 @@ class ColumnSurvey {
   /// The different words, sorted. If a cell was missing, the empty word comes first.
   std::vector<std::string> sorted_words() const;
 
-  template <class Archive>
-  friend void fields(Archive& archive, ColumnSurvey& own) {
+  friend void fields(auto& archive, ColumnSurvey& own) {
     std::vector<std::string> words(own.words_.begin(), own.words_.end());
     auto [place, cell] = own.first_non_number_ ? *own.first_non_number_ : NonNumber();
     archive(own.numbers_, own.nonzero_, own.total_.high, own.total_.low, own.last_, own.least_,

@@ -59,8 +59,7 @@ class ConjugateGradients {
   void restore(const OptimizerState& state, ConstSpan like);
 
  private:
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.vector("solve.residual", self.problem_.right);
     visit.vector("solve.inverse", self.problem_.inverse);
     visit.vector("solve.damping", self.problem_.damping);

@@ -66,8 +66,7 @@ class GapRules {
   /// Names the stop when no more progress can be made.
   Stop explain_stall() const;
 
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.list("gap.recent", self.recent_);
     visit.number("gap.reference", self.reference_);
     visit.number("gap.estimate", self.measures_.estimate);

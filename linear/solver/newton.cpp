@@ -133,8 +133,7 @@ class Newton final : public Optimizer {
     stuck,
   };
 
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.vector("newton.point", self.point_);
     visit.vector("newton.gradient", self.gradient_);
     visit.vector("newton.diagonal", self.diagonal_);

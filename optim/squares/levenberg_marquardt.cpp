@@ -119,13 +119,8 @@ class LevenbergMarquardt final : public Proposer {
     model_of_restart,
   };
 
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
-    visit.vector("point", self.iterate_.point);
-    visit.number("iteration", self.iterate_.iteration);
-    visit.number("objective", self.iterate_.objective);
-    visit.number("gradient_norm", self.iterate_.gradient_norm);
-    visit.number("step", self.iterate_.step);
+  static void fields(auto& self, auto& visit) {
+    iterate_fields(self.iterate_, visit);
     visit.vector("squares.trial", self.trial_);
     visit.number("squares.ask", self.ask_);
     visit.list("squares.doubts", self.column_errors_);

@@ -82,8 +82,7 @@ class Verified final : public Optimizer {
   void keep_curvature(const OptimizerState& state) override { method_->keep_curvature(state); }
 
  private:
-  template <class Self, class Visitor>
-  static void fields(Self& self, Visitor& visit) {
+  static void fields(auto& self, auto& visit) {
     visit.vector("verified.start", self.problem_.start);
     visit.number("verified.first_objective", self.problem_.first_objective);
     visit.number("verified.denied_objective", self.denied_objective_);

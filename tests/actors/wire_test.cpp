@@ -6,7 +6,7 @@
 #include <cstring>
 #include <set>
 
-#include "serialization/core_fields.hpp"
+#include "serialization/archive.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/numbers.hpp"
 

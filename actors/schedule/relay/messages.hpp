@@ -34,6 +34,8 @@ struct Item {
     return std::tie(number, portions.begin, portions.end) <
            std::tie(other.number, other.portions.begin, other.portions.end);
   }
+  bool is_sound() const { return slices >= 1 && slices <= kMostSlices; }
+  auto members() { return std::tie(number, portions, slices); }
 };
 
 /// Asks for all of an item's slices: those that are there now, and the rest as they come.
@@ -48,6 +50,9 @@ struct Slice {
   std::uint64_t index = 0;
   /// Only the dense block is cut up. The rest of the sum is in the last slice.
   Sum part;
+
+  bool is_sound() const { return index < item.slices; }
+  auto members() { return std::tie(item, index, part); }
 };
 
 /// Trainer to node: pull the two halves of a subtree, add them, and offer the sum.
@@ -55,6 +60,9 @@ struct Merge {
   Item item;
   Contact left;
   Contact right;
+
+  bool is_sound() const { return item.portions.size() > 1; }
+  auto members() { return std::tie(item, left, right); }
 };
 
 /// Node to trainer: a peer did not supply what was pulled from it.
@@ -81,6 +89,9 @@ struct Route {
   std::vector<Item> vectors;
   /// Sums of this many bytes or more stay on the node until they are pulled.
   std::uint64_t least_held_bytes = 0;
+
+  bool is_sound() const { return vectors.size() == kPassBuffers; }
+  auto members() { return std::tie(source, vectors, least_held_bytes); }
 };
 
 /// Describes a sum that stays on its node.
