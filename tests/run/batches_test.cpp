@@ -39,7 +39,7 @@ TEST(BatchFeed, EveryRowCountsOncePerEpochWhateverIsLostRepeatedLateOrResumed) {
         if (bits % 50 == 0) feed = resumed(feed, BatchFeed(100, stage, seed));
         out.push_back(feed.next());
         if (out.size() < 5) continue;
-        const Request answered = std::exchange(out[(bits >> 8) % out.size()], out.back());
+        const Request answered = std::exchange(out[(bits >> 8) % out.size()], Request(out.back()));
         if (bits % 7 != 1) out.pop_back();
         if (bits % 7 == 2 || !feed.accept(answered)) continue;
         count_rows(answered, uses);
