@@ -58,8 +58,6 @@ struct EngineOptions {
   /// Whether the caller's thread does all the work. That needs one evaluator, on the host, and no
   /// admission.
   bool is_solo = false;
-  /// Whether a pass has the same total for any number of portions.
-  bool may_join_portions = false;
 };
 
 inline constexpr double kPollSeconds = 0.025;

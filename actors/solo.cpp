@@ -10,7 +10,7 @@ Solo::Solo(const Summand& objective, const EngineOptions& options)
       roster_entry_(roster_->enrol("trainer", 1, kNoLink)),
       backend_(options.pool.adding_backend({})),
       worker_(objective, options.pool.evaluators.at(0)),
-      may_join_portions_(options.may_join_portions) {}
+      may_join_portions_(objective.work_plan({}).may_join_portions) {}
 
 std::optional<Failure> Solo::drive(Program& program, const std::function<bool()>& poll) {
   // What `poll` throws is the caller's own, and goes back to it once the run is saved.

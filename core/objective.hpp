@@ -66,6 +66,8 @@ struct WorkPlan {
   std::function<std::uint64_t(std::uint64_t rows)> batch_portions = [](std::uint64_t) { return 1; };
   /// If false, a replica sums only runs of rows as they are stored, and ignores a request's order.
   bool takes_any_order = true;
+  /// Whether a pass has the same total for any number of portions.
+  bool may_join_portions = false;
   /// About how much one replica allocates, besides its sums and a copy of the point.
   std::uint64_t replica_bytes = 0;
   /// The size of one sum, if that can be more than a gradient's.
@@ -150,15 +152,10 @@ struct Dimensions {
   /// If not 0, the rows lie in this many shards, and a worker may have only some of those. Each
   /// pass then has the same number of portions for each shard, shard after shard.
   std::uint64_t shards = 0;
-
-  /// About as many portions as are wanted, in a number that suits the shards.
-  std::uint64_t portions_near(std::uint64_t wanted) const {
-    return shards == 0 ? wanted : std::max<std::uint64_t>(wanted / shards, 1) * shards;
-  }
 };
 
-/// What workers add up over rows, which is all that the actors know of an objective. It never
-/// changes during a run, so all threads share one.
+/// What workers add up over rows, which is all that the actors know of an objective. Nothing that
+/// they use of it changes during a run, so all threads share one.
 class Summand {
  public:
   virtual ~Summand() = default;

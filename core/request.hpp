@@ -18,8 +18,8 @@ namespace wolfepack {
 /// What a pass computes, in a form that can be scheduled and sent without being understood.
 ///
 /// It is made from a struct that lies beside the code that serves it. Such a struct has a `kName`,
-/// may have a `Result` for its Answer, and lists any members in `members()`. Those are numbers and
-/// buffers.
+/// may have a `Result` for its Answer, and lists any members in `members()`. Those are up to 8,
+/// of which 2 may be buffers and the rest numbers.
 struct RequestKind {
   template <class Kind>
   requires requires { Kind::kName; }
@@ -68,7 +68,12 @@ struct RequestKind {
           visit(member, self.numbers.at(number++));
         }
       };
-      std::apply([&](auto&... members) { (next(members), ...); }, kind.members());
+      std::apply(
+          [&]<class... T>(T&... members) {
+            static_assert(sizeof...(T) <= 8 && (0 + ... + int{std::same_as<T, ConstBuffer>}) <= 2);
+            (next(members), ...);
+          },
+          kind.members());
     }
   }
 };
@@ -172,8 +177,8 @@ struct Request {
   Range positions = {};
   /// In a portion's request: the shard within which its positions count.
   std::uint64_t shard = 0;
-  /// Counts this process's passes, so that a late answer can be recognised. A replica may keep what
-  /// it has derived from a round's point.
+  /// Counts one reducer's or foreman's passes, so that a late answer can be recognised. A replica
+  /// may keep what it has derived from a round's point.
   std::uint64_t round = 0;
 
   /// Without the shard, which each worker sets in Summand::portion_of().

@@ -19,7 +19,6 @@ class NetworkReplica final : public Replica {
                  const ShardSource& source)
       : backend_(backend),
         network_(network),
-
         source_(source),
         on_host_(backend.device().is_host()),
         workspace_(network, backend, facts.rows(Split::train), facts.entries),
@@ -181,10 +180,8 @@ class NetworkReplica final : public Replica {
 
   Backend& backend_;
   const Network& network_;
-
   const ShardSource& source_;
   bool on_host_;
-
   std::map<std::uint64_t, Shard> shards_;
   Workspace workspace_;
   std::size_t window_;

@@ -7,8 +7,8 @@
 
 namespace wolfepack {
 
-/// A trainer's side of its port, and of whoever works for it outside the passes of training: the
-/// nodes that it calls to learn of their shards, or else the run's own engine.
+/// Holds a trainer's port, and runs passes outside training. Before the run it *calls* the nodes to
+/// ask about their shards, with an engine of its own. Later it uses the run's.
 class Workers final : public ShardHosts {
  public:
   /// The references must outlive it. `announce` is called once, when nodes may first join.

@@ -147,25 +147,26 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
                start.earlier,      [&] { problem.check_data_unchanged(); }};
   if (problem.shards)
     spec.recipe = [&](const Job& job) { return shard_recipe(problem.shards->recipe(), job); };
+  const std::optional<LinearProblem> linear = problem.linear();
+  if (linear && use != Use::trial && wants_standard_errors(*linear))
+    spec.final_pass = std::bind_front(information_pass, *linear);
   if (!start.weights.empty())
     spec.adjust_start = start_at_weights(problem, start.weights, session.note());
   std::shared_ptr<const TrainedModel> trained;
   spec.deliver = [&](const RunResult& result, Summary& summary) {
     TrainedModel model = problem.model_at(result.point);
-    // What needs the rows is left out if the run must end before its workers have answered.
+    // What needs the rows is left out if the run must end while it waits for their shards.
     const auto if_rows_answer = [&](const char* what, const auto& compute) {
       try {
         compute();
       } catch (const Interrupted&) {
-        session.note()(as_warning("ended_early", "the run ended before it had {}", what));
+        session.note()(as_warning("ended_early", "the run ended before its shards gave {}", what));
       }
     };
     if_rows_answer("the standard errors", [&] {
-      FitEnd end{result.point, summary.objective, {}, result.portions};
-      if (result.is_at_optimum && use != Use::trial)
-        end.run_pass = std::bind_front(&Workers::ask, &session.workers());
-      if (const auto linear = problem.linear())
-        model.uncertainty = uncertainty_of(model, *linear, end);
+      if (linear)
+        model.uncertainty =
+            uncertainty_of(model, *linear, result.point, summary.objective, result.final_total);
     });
     if (problem.identity.rules >= ReadingRules::third) zero_references(model);
     trained = std::make_shared<const TrainedModel>(std::move(model));

@@ -6,7 +6,6 @@
 #include "core/errors.hpp"
 #include "core/hash.hpp"
 #include "job/settings.hpp"
-#include "model/own/user_objective.hpp"
 #include "nodes/port.hpp"
 #include "placement/memory.hpp"
 #include "report/json.hpp"
@@ -112,8 +111,6 @@ EngineOptions Session::engine_options(const RunSpec& spec) {
                         workers_.admission(),
                         workers_.shards(),
                         is_solo};
-  const auto* own = dynamic_cast<const UserObjective*>(&spec.objective);
-  options.may_join_portions = own != nullptr && own->shares_points();
   options.save = [this, &spec](const Checkpoint& checkpoint) {
     spec.check_data();
     folder_->check_still_ours();
@@ -136,7 +133,7 @@ TrainingPlan Session::plan_for(const RunSpec& spec) const {
                     spec.identity,           options_.time_limit, clock_,
                     placement_.kernel_paths, log_.roster(),       spec.job.seed,
                     folder_ != nullptr,      spec.continue_from,  spec.adjust_start};
-
+  plan.final_pass = spec.final_pass;
   if (!options_.callback) return plan;
   plan.callback = [this](const Iteration& record, ConstSpan parameters) {
     try {
@@ -204,8 +201,8 @@ Ending Session::conclude(const RunSpec& spec, Trainer& trainer) {
       progress.evaluations + progress.further_calls};
   if (yields_model(reason)) {
     ending.continuation = trainer.continuation(point);
-    log_.story().model = spec.deliver(
-        {point, *ending.continuation, trainer.is_at_optimum(), *spec.job.portions}, ending.summary);
+    log_.story().model =
+        spec.deliver({point, *ending.continuation, trainer.final_total()}, ending.summary);
   }
   if (is_failure(reason) && spec.objective.type() == DType::f32 &&
       !is_stochastic(spec.job.stages[progress.stage].optimizer)) {

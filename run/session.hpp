@@ -11,8 +11,7 @@ struct RunResult {
   /// See Trainer::point().
   Point point;
   const RunEnd& end;
-  bool is_at_optimum = false;
-  std::uint64_t portions = 1;
+  const std::optional<Sum>& final_total;
 };
 
 /// What a session runs.
@@ -29,6 +28,8 @@ struct RunSpec {
   std::function<void()> check_data = [] {};
   /// May move the start.
   std::function<void(Setup&)> adjust_start = {};
+  /// See TrainingPlan::final_pass.
+  std::function<Pass(const Point&)> final_pass = {};
   /// See Admission::fingerprint.
   Fingerprint fingerprint = {};
 

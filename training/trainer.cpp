@@ -81,7 +81,6 @@ std::shared_ptr<const RunEnd> Trainer::continuation(const Point& point) const {
   const ConstBuffer rounded =
       converted(backend_, on_device(backend_, point.parameters), objective_.type());
   end.setup.start = {on_host(backend_, rounded), point.constants};
-
   return std::make_shared<const RunEnd>(std::move(end));
 }
 
@@ -112,6 +111,11 @@ std::optional<Pass> Trainer::next_pass() {
       if (!known) return pass;
       observe_query(pass.request, *known);
       return next_pass();
+    }
+    case Phase::finishing: {
+      Pass pass = plan_.final_pass(point());
+      pass.portions = std::min(pass.portions, plan_.portions);
+      return issue(std::move(pass));
     }
     case Phase::preparing:
     case Phase::optimizing_asynchronously:
@@ -150,14 +154,12 @@ Trainer::Phase Trainer::end_run(Stop stop) {
     stop =
         blow_up(stage_->options(), objective_.loss(*final_loss_), progress_, setup_).value_or(stop);
   }
+  const bool is_at_optimum = (stop.reason == StopReason::gradient_tolerance ||
+                              stop.reason == StopReason::precision_limit) &&
+                             !keeps_best(stage_->options(), progress_);
+  if (plan_.final_pass && is_at_optimum && !final_total_) return Phase::finishing;
   stop_ = std::move(stop);
   return Phase::ended;
-}
-
-bool Trainer::is_at_optimum() const {
-  const StopReason reason = stop().reason;
-  return (reason == StopReason::gradient_tolerance || reason == StopReason::precision_limit) &&
-         !keeps_best(stage_->options(), progress_);
 }
 
 bool Trainer::callback_stops(bool has_new_iteration) const {
@@ -177,7 +179,8 @@ Pass Trainer::loss_pass(Split split) {
 }
 
 Pass Trainer::issue(Pass pass) {
-  pass.portions = objective_.dimensions().portions_near(pass.portions);
+  if (const std::uint64_t shards = objective_.dimensions().shards; shards > 0)
+    pass.portions = std::max<std::uint64_t>(pass.portions / shards, 1) * shards;
   clock_.begin_pass();
   if (values_) issued_ = pass;
   return pass;
@@ -231,6 +234,7 @@ void Trainer::observe(const Request& request, Sum total) {
       if (const auto all = add_loss(request, std::move(total))) observe_validation(*all);
       return;
     case Phase::measuring_end: final_loss_ = add_loss(request, std::move(total)); return;
+    case Phase::finishing: final_total_ = moved_to(Device{}, backend_, std::move(total)); return;
     case Phase::ended: return;
   }
 }

@@ -31,6 +31,9 @@ struct TrainingPlan {
   std::function<void(Setup&)> adjust_start = {};
   /// Is given each iteration and its parameters, on the host. Returns whether to stop.
   std::function<bool(const Iteration&, ConstSpan)> callback = {};
+  /// If set, a run that converges is not over until it has made this pass at its point(). The pass
+  /// gets no more portions than the others.
+  std::function<Pass(const Point&)> final_pass = {};
 };
 
 /// Takes an objective through its statistics and then through the stages. It knows no model,
@@ -67,8 +70,8 @@ class Trainer final : public Program {
   /// statistics are done. It is in f64 if the objective's own type cannot hold the optimum.
   Point point();
   double objective_at(const Point& point) const;
-  /// Whether that point is one at which the optimiser converged.
-  bool is_at_optimum() const;
+  /// The total of any TrainingPlan::final_pass, on the host.
+  const std::optional<Sum>& final_total() const { return final_total_; }
   std::shared_ptr<const RunEnd> continuation(const Point& point) const;
 
  private:
@@ -85,6 +88,8 @@ class Trainer final : public Program {
     validating,
     /// The training loss after the last stage, if that took batches.
     measuring_end,
+    /// TrainingPlan::final_pass.
+    finishing,
     ended,
   };
 
@@ -132,6 +137,7 @@ class Trainer final : public Program {
   LossSoFar loss_;
   /// The total of Phase::measuring_end.
   std::optional<Sum> final_loss_;
+  std::optional<Sum> final_total_;
   /// Set for a user's function in a run that saves. The last pass that was issued is then kept too.
   std::optional<ValueLog> values_;
   Pass issued_;

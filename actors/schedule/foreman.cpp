@@ -12,7 +12,6 @@ void check_fits(const Assignment& assignment, const Summand& objective) {
   const EmbeddingTable table = objective.parts().embedding;
   const std::optional<SparseRows>& rows = point.embedding_rows;
   const bool has_parameters =
-
       point.parameters.size == objective.parameter_count() - (rows ? table.size() : 0) &&
       (!rows || rows->empty() ||
        (rows->values.type == objective.type() && rows->matrix().cols == table.cols));

@@ -31,7 +31,6 @@ std::string none_since(std::string_view reason) {
 /// Empty if nothing but the fit itself stands in the way.
 std::string why_none(const LinearProblem& problem) {
   const ModelOptions& model = problem.job.model;
-
   if (model.standard_errors == false) return "model.standard_errors is false";
   if (problem.objective == nullptr) return "the objective is not convex";
   if (model.l1 > 0)
@@ -76,19 +75,17 @@ void choose_references(const LinearProblem& problem, Uncertainty& found) {
 class InverseInformation {
  public:
   InverseInformation(const TrainedModel& model, const LinearProblem& problem, const Point& point,
-                     const InformationRequest::Result& information)
+                     const Sum& total)
       : model_(model),
         problem_(problem),
-        hessian_(information.hessian),
-        pearson_(information.pearson),
+        information_(finish_information(*host_, problem.objective->model(), point, total)),
         centres_(problem.objective->model().constants_at(point).centres),
         outputs_(model.architecture.outputs),
         is_softmax_(model.schema.classes.size() > 2) {}
 
   void fill_in(Uncertainty& found) {
     choose_free_rows(found);
-    const auto host = make_host_backend();
-    const HessianFactor factor(*host, hessian_, free_);
+    const HessianFactor factor(*host_, hessian_, free_);
     variances_ = factor.inverse_diagonal();
     if (const std::string aliased = aliased_names(); !aliased.empty()) {
       found.remark = none_since(fmt::format(
@@ -175,7 +172,7 @@ class InverseInformation {
     for (std::size_t row = 0; row < hessian_.size(); ++row)
       dispersions[output_of(row)] -= free_[row] ? 1 - variances_[row] * hessian_.penalty[row] : 0;
     for (std::uint64_t k = 0; k < outputs_; ++k)
-      dispersions[k] = dispersions[k] > 0.5 ? pearson_[k] / dispersions[k] : NAN;
+      dispersions[k] = dispersions[k] > 0.5 ? information_.pearson[k] / dispersions[k] : NAN;
     return dispersions;
   }
 
@@ -243,8 +240,9 @@ class InverseInformation {
 
   const TrainedModel& model_;
   const LinearProblem& problem_;
-  const Hessian& hessian_;
-  const std::vector<double>& pearson_;
+  std::unique_ptr<Backend> host_ = make_host_backend();
+  InformationRequest::Result information_;
+  const Hessian& hessian_ = information_.hessian;
   ConstBuffer centres_;
   std::uint64_t outputs_;
   bool is_softmax_;
@@ -253,35 +251,30 @@ class InverseInformation {
   std::vector<double> variances_;
 };
 
-InformationRequest::Result information_at(const LinearObjective& objective, const FitEnd& end) {
-  const LinearModel model = objective.model();
-  const Point point{owning(to_doubles(end.point.parameters)), end.point.constants};
-  const std::uint64_t portions = std::min(end.most_portions, most_portions(model, true));
-  const Sum total =
-      end.run_pass({{.kind = InformationRequest{}, .positions = {0, model.terms.rows}},
-                    point,
-                    objective.dimensions().portions_near(portions)});
-  return finish_information(*make_host_backend(), model, point, total);
-}
-
 }  // namespace
 
 bool wants_standard_errors(const LinearProblem& problem) { return why_none(problem).empty(); }
 
+Pass information_pass(const LinearProblem& problem, const Point& optimum) {
+  return {{.kind = InformationRequest{}, .positions = {0, problem.train.rows}},
+          {owning(to_doubles(optimum.parameters)), optimum.constants},
+          most_portions(problem.objective->model(), true)};
+}
+
 Uncertainty uncertainty_of(const TrainedModel& model, const LinearProblem& problem,
-                           const FitEnd& end) {
+                           const Point& point, double objective,
+                           const std::optional<Sum>& information) {
   Uncertainty found{problem.job.model.intercept, problem.is_unpenalised()};
   if (found.is_unpenalised) choose_references(problem, found);
-  if (separates_all_rows(problem, end.objective)) {
+  if (separates_all_rows(problem, objective)) {
     found.remark = none_since("the columns separate the labels, and so have no finite weights");
     return found;
   }
-  const std::string reason = why_none(problem);
-  if (reason.empty() && end.run_pass) {
-    InverseInformation(model, problem, end.point, information_at(*problem.objective, end))
-        .fill_in(found);
+  if (information) {
+    InverseInformation(model, problem, point, *information).fill_in(found);
     return found;
   }
+  const std::string reason = why_none(problem);
   found.remark = none_since(reason.empty() ? "the run did not end at a proven optimum" : reason);
   // Rounding makes aliased columns differ a little, and the fit chases that difference.
   if (reason.empty() && found.is_unpenalised && problem.job.precision == Precision::float32)

@@ -7,18 +7,11 @@ namespace wolfepack {
 /// Whether a run that reaches the optimum will have standard errors, as far as is known beforehand.
 bool wants_standard_errors(const LinearProblem& problem);
 
-/// Where a fit ended, on the host.
-struct FitEnd {
-  Point point;
-  double objective = 0;
-  /// Runs a pass over the training rows, and returns its total on the host. It is empty unless the
-  /// point is a proven optimum.
-  std::function<Sum(Pass)> run_pass = {};
-  std::uint64_t most_portions = 1;
-};
-
-/// `model` is the problem's at that end.
+/// The pass that they need. `optimum` is on the host.
+Pass information_pass(const LinearProblem& problem, const Point& optimum);
+/// `model` is the problem's at `point`, and `information` that pass's total there, if it was made.
 Uncertainty uncertainty_of(const TrainedModel& model, const LinearProblem& problem,
-                           const FitEnd& end);
+                           const Point& point, double objective,
+                           const std::optional<Sum>& information);
 
 }  // namespace wolfepack

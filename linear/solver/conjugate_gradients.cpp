@@ -6,7 +6,7 @@
 namespace wolfepack {
 namespace {
 
-// A check that finds a bound passed costs a product, and the directions so far.
+// Moving values back onto their bounds costs a product, and restarts the iteration.
 constexpr std::uint64_t kProductsBetweenChecks = 8;
 
 ConstBuffer element_product(Backend& backend, ConstSpan a, ConstSpan b) {

@@ -20,7 +20,7 @@ constexpr double kProvedGap = 1e-5;
 // An L1 penalty's bound is looser still, since it falls only as the gradient does. On WordNet's
 // word pairs it is 1e-4 where the gap is 1e-8.
 constexpr double kProvedGapUnderL1 = 1e-4;
-// Of the objective before fitting: the gap that rounding leaves in a fit that is exact.
+// The gap that rounding leaves in an exact fit, as a share of the objective before fitting.
 constexpr double kLeastGap = 1e-24;
 
 // A row with a huge value can own a parameter's curvature while it is being fitted ever better, and

@@ -59,7 +59,7 @@ class GapRules {
   bool is_near_end() const { return has_small_gradient() || stalls_ > 0; }
   /// Whether the last iteration lowered neither the objective nor the estimate.
   bool has_no_progress() const { return stalls_ > 0; }
-  /// Whether so many in a row have not, that it should give up.
+  /// Whether so many iterations in a row have made no progress that it should give up.
   bool has_stalled() const;
 
   std::optional<Stop> stop() const;

@@ -23,7 +23,7 @@ constexpr double kLeastNarrowGain = 1e-7;
 // The result keeps float32 if rounding to it costs less than this share of the objective.
 constexpr double kMostRoundingCost = 1e-8;
 
-/// No two are alike, since a replica may outlast several stages. They change no result.
+/// Unique in this process, since a replica keeps curvatures by this number across stages.
 std::uint64_t new_matrix_number() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;

@@ -9,7 +9,7 @@
 namespace wolfepack {
 namespace {
 
-// Products in float32 cannot lower a residual much further than this many of them do.
+// After about this many products in float32, rounding stops the residual from falling.
 constexpr std::uint64_t kMostNarrowProducts = 150;
 constexpr std::uint64_t kMostProducts = 2000;
 // The preconditioner's share of the loss's curvature. WordNet's word pairs took 186, 122, 130 and

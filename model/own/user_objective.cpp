@@ -44,7 +44,8 @@ Dimensions UserObjective::dimensions() const {
 WorkPlan UserObjective::work_plan(Device /*device*/) const {
   return {.portions = std::min<std::uint64_t>(row_count(Split::train), 64),
           .batch_portions = [](std::uint64_t rows) { return std::min<std::uint64_t>(rows, 8); },
-          .takes_any_order = false};
+          .takes_any_order = false,
+          .may_join_portions = shares_points()};
 }
 
 ObjectiveParts UserObjective::parts() const {

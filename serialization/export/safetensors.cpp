@@ -60,9 +60,10 @@ void save_safetensors(const std::filesystem::path& path, const TrainedModel& mod
   nlohmann::json header = {{"__metadata__", metadata_of(model)}};
   for (std::uint64_t end = 0; const Tensor& tensor : tensors) {
     const std::uint64_t first = std::exchange(end, end + tensor.values.size() * size_of(type));
-    header[tensor.name] = {{"dtype", type == DType::f32 ? "F32" : "F64"},
-                           {"shape", tensor.shape},
-                           {"data_offsets", {first, end}}};
+    header[tensor.name] = {
+        {"dtype", with_real(type, [](auto real) { return fmt::format("F{}", 8 * sizeof real); })},
+        {"shape", tensor.shape},
+        {"data_offsets", {first, end}}};
   }
   std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   const std::uint64_t length = round_up(text.size(), kLengthBytes);

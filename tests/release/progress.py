@@ -52,9 +52,11 @@ def check_resumed(released, stopped, reference, resumed, slack, patience=False):
     _check_metrics(_saved_iterations(released, stopped), reference, resumed)
 
 
-def check_unchanged(finished, resumed, ends_on_batches=False):
+def check_unchanged(finished, resumed, ends_on_batches=False, *, is_verified=False):
+    """A release's minimum of a user's function is verified afresh, which takes evaluations."""
     found, expected = summary(resumed), summary(finished)
-    for name in ("parameters_hash", "iterations", "evaluations", "stop_reason"):
+    of_stop = ("success",) if is_verified else ("evaluations", "stop_reason")
+    for name in ("parameters_hash", "iterations", *of_stop):
         assert found[name] == expected[name], name
     # After batches no checkpoint holds the objective. This build's kernels measure it again, and
     # may round their float32 products in another way.

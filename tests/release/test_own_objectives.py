@@ -16,7 +16,7 @@ from own_objectives import OBJECTIVES
 pytestmark = pytest.mark.parametrize("stop", ["finish", "limit", "kill"])
 
 
-def check(released, current, programs, stop):
+def check(released, current, programs, stop, *, is_verified=False):
     """`programs` has each build's command, which takes a run folder and prints the parameters."""
     stopped, reference, resumed = map(Path, ("stopped", "reference", "resumed"))
     status = -signal.SIGKILL if stop == "kill" else 0
@@ -29,7 +29,7 @@ def check(released, current, programs, stop):
         for build, run in ((released, reference), (current, resumed))
     )
     if stop == "finish":
-        progress.check_unchanged(stopped, resumed)
+        progress.check_unchanged(stopped, resumed, is_verified=is_verified)
         assert found.tolist() == expected.tolist()
     else:
         progress.check_resumed(released, stopped, reference, resumed, OPTIMUM)
@@ -39,7 +39,8 @@ def check(released, current, programs, stop):
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_minimize(released, current, name, stop):
     program = [sys.executable, HERE / "own_objectives.py", name]
-    check(released, current, {released: program, current: program}, stop)
+    programs = {released: program, current: program}
+    check(released, current, programs, stop, is_verified=name != "rows-adam")
 
 
 @pytest.fixture(scope="module")
