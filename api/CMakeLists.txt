@@ -1,5 +1,5 @@
-# The folders above training/ share their heavy headers, and so are compiled as one library.
-set(patterns loading placement run_folder shards problem nodes run selection api)
+# module/ and the folders above training/ share their heavy headers, and so are compiled as one library.
+set(patterns module loading placement run_folder shards problem nodes run selection api)
 list(TRANSFORM patterns REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/*.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 wolfepack_library(api

@@ -19,7 +19,9 @@ class EmptyObjective final : public Objective {
   Buffer make_vector() const { return host_buffer(type(), std::vector(parameters_, 1.0)); }
 
   Dimensions dimensions() const override { return {DType::f32, parameters_, kRows}; }
-  std::unique_ptr<Preparation> prepare() const override { return start_at(make_vector()); }
+  std::unique_ptr<Preparation> prepare() const override {
+    return start_at([this] { return Point{make_vector(), {}}; });
+  }
   double loss(const Sum& total) const override { return total.scalar(0); }
 
   Answer finish(Backend& /*backend*/, const RequestKind& /*kind*/, const Point& /*point*/,

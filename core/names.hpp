@@ -28,7 +28,7 @@ constexpr auto names_of(Missing /*tag*/) { return words("mean", "drop", "error")
 constexpr auto names_of(DateOrder /*tag*/) { return words("day_first", "month_first"); }
 constexpr auto names_of(Pooling /*tag*/) { return words("mean", "sum"); }
 constexpr auto names_of(Method /*tag*/) {
-  return words("lbfgs", "sgd", "adagrad", "adam", "bfgs", "ssbroyden");
+  return words("lbfgs", "sgd", "adagrad", "adam", "bfgs", "ssbroyden", "torch");
 }
 constexpr auto names_of(Mode /*tag*/) { return words("sync", "async"); }
 constexpr auto names_of(Schedule /*tag*/) { return words("constant", "linear", "cosine"); }

@@ -55,8 +55,8 @@ class Preparation {
   virtual Setup finish() = 0;
 };
 
-/// The preparation of an objective that needs no statistics.
-std::unique_ptr<Preparation> start_at(ConstBuffer parameters);
+/// The preparation of an objective that needs no statistics. A resume never calls `start`.
+std::unique_ptr<Preparation> start_at(std::function<Point()> start);
 
 /// How to cut up an objective's passes. It follows from the problem and the kind of device alone,
 /// since the number of portions decides a result's last bits.

@@ -28,7 +28,20 @@ inline constexpr DefaultLimits kUserLimits{15'000, 1e-10};
 inline constexpr DefaultLimits kSquaresLimits{5000, 1e-8};
 
 constexpr bool is_stochastic(Method method) {
-  return method == Method::sgd || method == Method::adagrad || method == Method::adam;
+  return method == Method::sgd || method == Method::adagrad || method == Method::adam ||
+         method == Method::torch;
+}
+
+/// Whether an iteration is one step, and no pass covers all the training rows. For the other
+/// stochastic methods an iteration is an epoch.
+constexpr bool iterates_by_step(Method method) { return method == Method::torch; }
+
+inline std::uint64_t rows_in_step(const StageOptions& stage) {
+  return stage.batch_size * stage.local_steps * stage.replicas;
+}
+
+inline std::uint64_t steps_in_epoch(const StageOptions& stage, std::uint64_t rows) {
+  return divide_up(rows, rows_in_step(stage));
 }
 
 /// A saved optimiser. Entries are named, so a new optimiser needs no new file format. Vectors are
@@ -73,6 +86,8 @@ class Optimizer {
   /// Takes the answer to query(). Returns true if there is a new iterate.
   virtual bool observe(const Answer& answer) = 0;
   virtual const Iterate& iterate() const = 0;
+  /// How many a stochastic method has finished.
+  virtual std::uint64_t epochs() const { return iterate().iteration; }
   /// Why it goes no further. It depends only on the saved state and the options.
   virtual std::optional<Stop> stop() const = 0;
   /// Whether its queries are to verify the iterate, and so are no part of another iteration.
@@ -81,6 +96,8 @@ class Optimizer {
   /// Cheap, and exact at any moment: a restored optimiser names the same points, bit for bit.
   virtual OptimizerState save() const = 0;
   virtual void restore(OptimizerState state) = 0;
+  /// Whether the next observe() writes memory that save() refers to.
+  virtual bool saves_in_place() const { return false; }
   /// Before the first evaluation: takes over what one of its kind learned on a like objective.
   virtual void keep_curvature(const OptimizerState& /*state*/) {}
 
@@ -95,12 +112,12 @@ struct SolverStart {
   const Setup& setup;
   ConstBuffer point;
   /// See Bounds::l1.
-  ConstBuffer l1;
+  ConstBuffer l1 = {};
   /// Makes the general method that the stage names.
-  std::function<std::unique_ptr<Optimizer>(const ConstBuffer& point)> make_general;
+  std::function<std::unique_ptr<Optimizer>(const ConstBuffer& point)> make_general = {};
 };
 
-/// A full-batch method that an objective brings along, since it suits it better than a general one.
+/// A method that an objective brings along: Newton's for a linear model, or a module's own.
 class Solver {
  public:
   virtual ~Solver() = default;

@@ -16,6 +16,7 @@ struct BufferPool::Blocks {
   struct Block {
     std::shared_ptr<std::byte> memory;
     std::size_t bytes = 0;
+    bool is_retired = false;
   };
 
   /// The deleter of a buffer's owner.
@@ -24,8 +25,10 @@ struct BufferPool::Blocks {
     std::list<Block>::iterator block;
 
     void operator()(const void* /*data*/) const {
+      std::list<Block> retired;
       const std::scoped_lock guard(blocks->mutex);
-      blocks->idle.splice(blocks->idle.begin(), blocks->lent, block);
+      std::list<Block>& place = block->is_retired ? retired : blocks->idle;
+      place.splice(place.begin(), blocks->lent, block);
     }
   };
 
@@ -68,6 +71,18 @@ Buffer BufferPool::acquire(DType type, std::size_t size) {
 bool BufferPool::has_lent(const ConstBuffer& buffer) const {
   const auto* deleter = std::get_deleter<Blocks::GiveBack>(buffer.owner);
   return deleter != nullptr && deleter->blocks == blocks_;
+}
+
+std::shared_ptr<const void> BufferPool::memory_of(const ConstBuffer& buffer) {
+  const auto* deleter = std::get_deleter<Blocks::GiveBack>(buffer.owner);
+  return deleter != nullptr ? deleter->block->memory : buffer.owner;
+}
+
+void BufferPool::retire(const ConstBuffer& buffer) {
+  const auto* deleter = std::get_deleter<Blocks::GiveBack>(buffer.owner);
+  if (deleter == nullptr) return;
+  const std::scoped_lock guard(deleter->blocks->mutex);
+  deleter->block->is_retired = true;
 }
 
 void BufferPool::trim() {

@@ -20,6 +20,11 @@ class BufferPool {
   /// Returns the idle buffers to the system.
   void trim();
 
+  /// What the allocator gave for this buffer, or else, if it is no pool's, its own owner.
+  static std::shared_ptr<const void> memory_of(const ConstBuffer& buffer);
+  /// Keeps any pool from using this buffer's memory again.
+  static void retire(const ConstBuffer& buffer);
+
  private:
   struct Blocks;
 

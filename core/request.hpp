@@ -136,6 +136,8 @@ struct BatchRequest {
     /// If some parameters are running statistics, this lines up with the last parameters. At each
     /// running statistic's place is the batch's own value, times its rows.
     ConstBuffer running = {};
+    /// The sum of a module's Changes.
+    SparseRows changes = {};
   };
 
   /// How many batches of the epoch had been applied when this one was asked for.

@@ -41,13 +41,21 @@ Buffer shared_buffer(std::size_t bytes) {
   return map_file(std::move(file), Access::write).slice(0, bytes);
 }
 
+BufferPool shared_pool() {
+  return {Device{}, [](std::size_t bytes) {
+            const Buffer buffer = shared_buffer(bytes);
+            return std::shared_ptr<std::byte>(buffer.owner, buffer.data);
+          }};
+}
+
 std::optional<SharedPlace> place_of(const ConstBuffer& buffer) {
-  const auto* mapping = std::get_deleter<Mapping>(buffer.owner);
+  const std::shared_ptr<const void> memory = BufferPool::memory_of(buffer);
+  const auto* mapping = std::get_deleter<Mapping>(memory);
   struct stat status {};
   if (mapping == nullptr || !mapping->file || fstat(mapping->file->descriptor(), &status) != 0) {
     return std::nullopt;
   }
-  const auto* start = static_cast<const std::byte*>(buffer.owner.get());
+  const auto* start = static_cast<const std::byte*>(memory.get());
   return SharedPlace{static_cast<std::uint64_t>(getpid()),
                      static_cast<std::uint64_t>(mapping->file->descriptor()),
                      this_host(),

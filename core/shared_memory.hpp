@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/files.hpp"
+#include "core/pool.hpp"
 
 // Memory that another process of the same user on the same host can map. It is reached through
 // /proc/PID/fd, which other users may not read. It has no name, so nothing is ever left behind.
@@ -24,6 +25,8 @@ struct SharedPlace {
 
 /// Bytes that start as zeros, and take no memory until they are touched.
 Buffer shared_buffer(std::size_t bytes);
+/// A pool of those, whose buffers cross a link on this host with no copy.
+BufferPool shared_pool();
 
 /// Empty unless the buffer maps a file, or came from shared_buffer(). The place is valid for as
 /// long as the buffer is.

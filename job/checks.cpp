@@ -115,6 +115,8 @@ void check_stage(const StageOptions& stage, const ModelOptions& model) {
     reject(
         "weight_decay times learning_rate must be below 1, or one step would wipe the weights "
         "out");
+  if (stage.replicas != 1 && stage.optimizer != Method::torch)
+    reject("replicas is only for a PyTorch module");
   if (stage.nesterov && stage.momentum == 0) reject("nesterov needs a momentum above 0");
   if (stage.nesterov && (stage.mode == Mode::async || stage.local_steps > 1)) {
     reject(

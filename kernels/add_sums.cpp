@@ -14,7 +14,9 @@ Buffer add_dense(Backend& backend, const Buffer& left, const Buffer& right) {
   if (left.size != right.size || left.type != right.type) {
     fail("two portions returned sums of different shapes: {} and {} values", left.size, right.size);
   }
-  Buffer out = left.owner.use_count() == 1 ? left : backend.allocate(left.type, left.size);
+  Buffer out = left.owner.use_count() == 1    ? left
+               : right.owner.use_count() == 1 ? right
+                                              : backend.allocate(left.type, left.size);
   backend.combine(std::array{Term{1, left}, Term{1, right}}, out);
   return out;
 }

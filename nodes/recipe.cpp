@@ -6,6 +6,7 @@
 #include "data/input.hpp"
 #include "job/file.hpp"
 #include "job/settings.hpp"
+#include "module/module_batches.hpp"
 #include "serialization/model_fields.hpp"
 
 namespace wolfepack {
@@ -21,6 +22,16 @@ struct NetworkRecipe {
   auto members() { return std::tie(architecture, options, train, validation); }
 };
 
+struct ModuleRecipe {
+  ModuleShape shape;
+  std::string description;
+
+  auto members() {
+    return std::tie(shape.precision, shape.state_bytes, shape.frozen_bytes, shape.gradient_bytes,
+                    shape.rows, shape.validation_rows, description);
+  }
+};
+
 struct Recipe {
   std::string job;
   /// A NetworkRecipe, without its buffers. Empty for an objective of the user's own.
@@ -30,8 +41,9 @@ struct Recipe {
   /// In place of `network`, if the rows lie in shards.
   std::string shards = {};
   std::optional<Probe> probe = std::nullopt;
+  std::optional<ModuleRecipe> module = std::nullopt;
 
-  auto members() { return std::tie(job, network, user, shards, probe); }
+  auto members() { return std::tie(job, network, user, shards, probe, module); }
 };
 
 /// A blob is known by its content. All of a job's count as one source, so that they replace those
@@ -144,6 +156,15 @@ std::vector<ConstBuffer> gather(const Welcome& welcome, const Job& job, const Tr
   return gatherer.found();
 }
 
+PreparedNode module_node(const ModuleRecipe& recipe, const Job& job, ModuleReplica* own) {
+  if (own == nullptr)
+    reject("the run trains a PyTorch module, so its nodes must call wolfepack.torch.fit with {}",
+           option::join);
+  if (const std::string difference = own->difference_from(recipe.description); !difference.empty())
+    reject("this host does not match the run: {}", difference);
+  return {std::make_shared<ModuleBatches>(recipe.shape, job, own), {}, {own->kernel_path()}};
+}
+
 }  // namespace
 
 std::string describe(const UserTerms& terms) {
@@ -157,6 +178,12 @@ std::string describe(const UserTerms& terms) {
 SplitArchive user_recipe(const UserTerms& terms, const std::optional<Probe>& probe,
                          const Job& job) {
   return {encode(Recipe{job_text(job), {}, terms, {}, probe}), {}};
+}
+
+SplitArchive module_recipe(const ModuleShape& shape, const std::string& description,
+                           const Job& job) {
+  return {encode(Recipe{job_text(job), {}, std::nullopt, {}, {}, ModuleRecipe{shape, description}}),
+          {}};
 }
 
 SplitArchive shard_recipe(std::string shards, const Job& job) {
@@ -176,16 +203,18 @@ std::pair<Job, PreparedNode> follow_recipe(const Welcome& welcome, const Terms& 
                                            ShardFollower& shards) {
   const auto recipe = decode<Recipe>(welcome.recipe);
   const Job job = parse_job(recipe.job, "the trainer's job", {});
+  if (recipe.module) return {job, module_node(*recipe.module, job, own.module)};
+  if (own.module != nullptr) reject("the run trains no PyTorch module, but this node has one");
   if (const auto& user = recipe.user) {
-    if (!own)
+    if (!own.function)
       reject("the run minimises the objective {}, so its nodes must be programs that have it",
              describe(*user));
-    const UserFunction function = own(*user);
+    const UserFunction function = own.function(*user);
     PreparedNode node{make_user_objective({*user, function})};
     if (recipe.probe) node.fingerprint = fingerprint_of(function, *user, *recipe.probe);
     return {job, node};
   }
-  if (own) reject("the run trains a network, but this node has an objective of its own");
+  if (own.function) reject("the run trains a network, but this node has an objective of its own");
   if (!recipe.shards.empty()) {
     PreparedNode node;
     shards.follow(recipe.shards, trainer, node);

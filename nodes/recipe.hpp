@@ -6,6 +6,7 @@
 #include "nodes/probe.hpp"
 #include "problem/problem.hpp"
 #include "shards/shard_recipe.hpp"
+#include "wolfepack/module.hpp"
 
 // How a trainer describes its problem, and how a node makes the same objective from that.
 
@@ -17,11 +18,18 @@ SplitArchive network_recipe(const NetworkObjective& objective, const Job& job);
 SplitArchive shard_recipe(std::string shards, const Job& job);
 SplitArchive user_recipe(const UserTerms& terms, const std::optional<Probe>& probe, const Job& job);
 
+SplitArchive module_recipe(const ModuleShape& shape, const std::string& description,
+                           const Job& job);
+
 /// Such as "'median' of 2 parameters in float64 over 100 rows"
 std::string describe(const UserTerms& terms);
 
-/// Gives a node its function for a run of a user's objective, or throws InputError.
-using OwnObjective = std::function<UserFunction(const UserTerms&)>;
+/// The user's code that a node has, if any.
+struct OwnObjective {
+  /// Gives the function for a run's terms, or throws InputError.
+  std::function<UserFunction(const UserTerms&)> function = {};
+  ModuleReplica* module = nullptr;
+};
 
 /// The node lacks its pool and its kernel paths, which follow from the job. Takes each blob from
 /// the first place that has it: the trainer's memory, the cache, this host's own copy of the job's

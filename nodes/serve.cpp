@@ -156,7 +156,7 @@ class Node {
     const Placement placement = place_run(options_.device, options_.evaluators, job.tf32,
                                           wants_gpu ? Automatic::gpu : Automatic::cpu);
     node.pool = plan_pool(*node.objective, {}, placement, job.portions.value_or(1));
-    node.kernel_paths = placement.kernel_paths;
+    if (node.kernel_paths.empty()) node.kernel_paths = placement.kernel_paths;
     note(as_info("joined", "Joined {} with {} on {}", options_.join,
                  counted(placement.evaluators.size(), "evaluator"), placement.description));
     return node;
@@ -170,7 +170,9 @@ class Node {
   ShardFollower shards_{options_};
   /// Between the runs of a sweep, there is no progress to tell of.
   bool is_rejoining_ = false;
-  fs::file_time_type started_ = fs::file_time_type::clock::now();
+  fs::file_time_type started_ =
+      fs::file_time_type::clock::now() -
+      std::chrono::milliseconds(std::llround(1000 * options_.seconds_waited));
 };
 
 }  // namespace

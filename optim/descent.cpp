@@ -38,6 +38,7 @@ class Descent final : public Optimizer {
   }
 
   Query query() override { return {BatchRequest{}, rest_, forecast_}; }
+  bool saves_in_place() const override { return embedding_.has_value(); }
   EmbeddingOwner* embedding_owner() override { return embedding_ ? &*embedding_ : nullptr; }
 
   bool observe(const Answer& answer) override {

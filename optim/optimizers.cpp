@@ -60,13 +60,14 @@ std::unique_ptr<Optimizer> make_optimizer(Backend& backend, const StageOptions& 
 
 std::uint64_t values_held(const StageOptions& stage, const Summand& objective) {
   const std::uint64_t all = objective.parameter_count();
+  const Solver* solver = objective.parts().solver;
+  if (stage.optimizer == Method::torch) return solver->values_held(stage, 0);
   if (is_stochastic(stage.optimizer)) {
     const EmbeddingTable embedding = stage.lazy ? objective.parts().embedding : EmbeddingTable{};
     const std::uint64_t table = embedding.size();
     const auto [first, second] = average_sizes(stage, embedding.slice());
     return (stage.patience > 0 ? 2 : 1) * table + first + second + 8 * (all - table);
   }
-  const Solver* solver = objective.parts().solver;
   const std::uint64_t general = quasi_newton_values(stage, objective);
   return solver != nullptr ? solver->values_held(stage, general) : general;
 }

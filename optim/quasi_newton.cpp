@@ -30,7 +30,8 @@ std::unique_ptr<Curvature> make_curvature(Backend& backend, const StageOptions& 
     case Method::ssbroyden: return make_dense_curvature(backend, true);
     case Method::sgd:
     case Method::adagrad:
-    case Method::adam: break;
+    case Method::adam:
+    case Method::torch: break;
   }
   fail("{} keeps no curvature", name_of(options.optimizer));
 }

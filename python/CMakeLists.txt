@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_UNITY_BUILD OFF)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp conversions.cpp frames.cpp messages.cpp own_objectives.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp conversions.cpp frames.cpp messages.cpp modules.cpp
+                    own_objectives.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_core PRIVATE wolfepack_api)
 # A RUNPATH would hide the interpreter's own libraries. Under conda the system's older libstdc++ and
@@ -26,9 +27,9 @@ endif()
 # A package that can be imported from the build folder.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/wolfepack)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS wolfepack/*.py)
-foreach(file ${modules} ${PROJECT_BINARY_DIR}/bin/wolfepack)
-  cmake_path(GET file FILENAME name)
-  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+file(MAKE_DIRECTORY ${package}/torch)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/wolfepack ${package}/wolfepack SYMBOLIC)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} wolfepack/*.py)
+foreach(file ${modules})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} SYMBOLIC)
 endforeach()

@@ -9,6 +9,7 @@
 #include "python/conversions.hpp"
 #include "python/frames.hpp"
 #include "python/messages.hpp"
+#include "python/modules.hpp"
 #include "python/own_objectives.hpp"
 #include "wolfepack/version.hpp"
 
@@ -120,6 +121,7 @@ void bind(nb::module_& module) {
   module.def("train_path", train_along);
   module.def("make_certificates", make_certificates);
   bind_own_objectives(module);
+  bind_modules(module);
 }
 
 }  // namespace wolfepack::python

@@ -37,24 +37,6 @@ nb::handle function_in(const nb::dict& given, const char* key) {
   return found && !found.is_none() ? found : nb::handle();
 }
 
-/// Borrows the memory of a contiguous array.
-class ArrayMemory {
- public:
-  ArrayMemory(nb::handle array, int flags) {
-    if (PyObject_GetBuffer(array.ptr(), &view_, flags) != 0) throw nb::python_error();
-  }
-  ArrayMemory(const ArrayMemory&) = delete;
-  ArrayMemory& operator=(const ArrayMemory&) = delete;
-  ~ArrayMemory() { PyBuffer_Release(&view_); }
-
-  std::span<std::byte> bytes() const {
-    return {static_cast<std::byte*>(view_.buf), static_cast<std::size_t>(view_.len)};
-  }
-
- private:
-  Py_buffer view_{};
-};
-
 nb::dict dict_of_sweep(const SweepSummary& sweep) {
   nb::list runs;
   for (const SweepRun& run : sweep.runs) {
@@ -219,6 +201,7 @@ void UnlockedCall::read(const nb::dict& given, HostOptions& options) {
 void UnlockedCall::read(const nb::dict& given, NodeOptions& options) {
   read(given, static_cast<HostOptions&>(options));
   take(given, "peers", options.peers);
+  take(given, "seconds_waited", options.seconds_waited);
   take(given, "resident_bytes", options.resident_bytes);
   if (!given.contains("shards")) return;
   // Each is a path, a name, a function that makes the frame, and whether it is near.

@@ -29,6 +29,24 @@ void take(const nb::dict& given, const char* key, T& value) {
     throw InputError(std::string(key) + " cannot be " + nb::repr(found).c_str());
 }
 
+/// Borrows the memory of a contiguous array.
+class ArrayMemory {
+ public:
+  ArrayMemory(nb::handle array, int flags) {
+    if (PyObject_GetBuffer(array.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  ArrayMemory(const ArrayMemory&) = delete;
+  ArrayMemory& operator=(const ArrayMemory&) = delete;
+  ~ArrayMemory() { PyBuffer_Release(&view_); }
+
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(view_.buf), static_cast<std::size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_{};
+};
+
 /// Makes a view of None, an array, or a tuple of starts, indices, values and the count of columns.
 /// The object must outlive the view.
 ArrayView view_of(nb::handle object);
@@ -82,13 +100,13 @@ class UnlockedCall {
     std::rethrow_exception(raised_);
   }
 
- private:
   /// Runs `body` under the lock, on any thread. Returns whether to stop: true if Python has raised,
   /// now or before, and otherwise what `body` returns.
   bool call(const std::function<bool()>& body);
   /// The same for a callback that has no answer.
   void notify(const std::function<void()>& body);
 
+ private:
   std::exception_ptr raised_;
 };
 

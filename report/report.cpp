@@ -33,6 +33,7 @@ table{border-collapse:collapse;font-size:13px;width:100%}td,th{padding:3px 6px;t
 ul{margin:0;padding-left:18px;font-size:13px;overflow-wrap:anywhere}li{margin:3px 0}.warning{color:#c2410c;font-weight:600}
 .numbers td,.numbers th{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}.numbers .name{text-align:left;white-space:normal;overflow-wrap:anywhere}
 .mark{width:200px;height:16px;display:block}.point{stroke-width:7}.point.s1{stroke-width:11}.reach{stroke-width:1.2}.diagonal{stroke:var(--dim);stroke-dasharray:4}
+.timeline{position:relative;min-width:240px;height:10px;background:var(--rule)}.timeline i{position:absolute;height:100%;min-width:1px;background:var(--one)}.timeline .failed{background:#ea580c}
 .long{max-height:440px;overflow-y:auto}.long thead th{position:sticky;top:0;background:var(--card)}
 .many{font-size:11px}.many thead th{writing-mode:vertical-rl;text-align:end;max-height:9em}
 )";
@@ -79,6 +80,8 @@ std::string figures(const RunStory& story) {
                     deciding_score(summary.validation, name),
                     deciding_score(summary.validation, "baseline." + name)));
   }
+  if (!story.model.job && summary.validation.contains("loss"))
+    add("validation loss", fmt::format("{:.6g}", summary.validation.at("loss")));
   add("iterations", grouped(summary.iterations));
   add("seconds", fmt::format("{:.2f}", summary.seconds));
   add("rows", grouped(summary.rows));
@@ -86,17 +89,45 @@ std::string figures(const RunStory& story) {
   return "<dl>" + text + "</dl>";
 }
 
+/// The first and the last time at which any worker was there.
+std::pair<double, double> time_covered(const std::vector<WorkerSummary>& workers) {
+  std::pair<double, double> covered{INFINITY, -INFINITY};
+  for (const WorkerSummary& worker : workers) {
+    for (const double time : worker.stays)
+      covered = {std::min(covered.first, time), std::max(covered.second, time)};
+  }
+  return covered;
+}
+
+/// A bar for each stay. That of a worker which failed has another colour.
+std::string timeline_of(const WorkerSummary& worker, double first, double seconds) {
+  std::string bars;
+  for (std::size_t i = 0; i + 1 < worker.stays.size(); i += 2) {
+    const double joined = worker.stays[i] - first;
+    const double left = worker.stays[i + 1] - first;
+    const bool failed = i + 2 == worker.stays.size() && worker.failures > 0 && !worker.present;
+    bars += fmt::format(
+        "<i{} style='left:{:.2f}%;width:{:.2f}%' title='from {:.1f} s to {:.1f} s'></i>",
+        failed ? " class='failed'" : "", 100 * joined / seconds, 100 * (left - joined) / seconds,
+        joined, left);
+  }
+  return "<div class='timeline'>" + bars + "</div>";
+}
+
 std::string workers_table(const RunStory& story) {
   if (story.workers.empty()) return {};
-  std::string text =
+  const auto [first, last] = time_covered(story.workers);
+  const double seconds = std::max(last - first, 0.1);
+  std::string text = fmt::format(
       "<table><tr><th>worker<th>link<th>evaluators<th>share<th>rows a second<th>failures<th>at the "
-      "last look";
+      "last look<th>timeline of {:.1f} s",
+      seconds);
   for (const WorkerSummary& worker : story.workers) {
     text += fmt::format(
-        "<tr><td>{}<td>{}<td>{}<td><meter value='{:.3f}'></meter> {:.1f}%<td>{}<td>{}<td>{}",
+        "<tr><td>{}<td>{}<td>{}<td><meter value='{:.3f}'></meter> {:.1f}%<td>{}<td>{}<td>{}<td>{}",
         escaped(worker.name), escaped(worker.link), worker.evaluators, worker.share,
         100 * worker.share, grouped(std::llround(worker.rows_per_second)), worker.failures,
-        worker.present ? "present" : "gone");
+        worker.present ? "present" : "gone", timeline_of(worker, first, seconds));
   }
   return text + "</table>";
 }

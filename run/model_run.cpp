@@ -152,6 +152,8 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
     spec.final_pass = std::bind_front(information_pass, *linear);
   if (!start.weights.empty())
     spec.adjust_start = start_at_weights(problem, start.weights, session.note());
+  if (const RunFolder* folder = session.folder()) spec.model_files = {folder->model()};
+
   std::shared_ptr<const TrainedModel> trained;
   spec.deliver = [&](const RunResult& result, Summary& summary) {
     TrainedModel model = problem.model_at(result.point);
@@ -165,8 +167,8 @@ Trained train_in(Session& session, const Problem& problem, const Start& start, U
     };
     if_rows_answer("the standard errors", [&] {
       if (linear)
-        model.uncertainty =
-            uncertainty_of(model, *linear, result.point, summary.objective, result.final_total);
+        model.uncertainty = uncertainty_of(model, *linear, result.point, summary.objective,
+                                           result.trainer.final_total());
     });
     if (problem.identity.rules >= ReadingRules::third) zero_references(model);
     trained = std::make_shared<const TrainedModel>(std::move(model));

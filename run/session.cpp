@@ -134,6 +134,7 @@ TrainingPlan Session::plan_for(const RunSpec& spec) const {
                     placement_.kernel_paths, log_.roster(),       spec.job.seed,
                     folder_ != nullptr,      spec.continue_from,  spec.adjust_start};
   plan.final_pass = spec.final_pass;
+  if (spec.kernel_paths) plan.kernel_paths = *spec.kernel_paths;
   if (!options_.callback) return plan;
   plan.callback = [this](const Iteration& record, ConstSpan parameters) {
     try {
@@ -157,7 +158,7 @@ void Session::begin(const RunSpec& spec, Trainer& trainer) {
     trainer.resume(*std::exchange(checkpoint_, std::nullopt));
     if (spec.check_resumed) {
       workers_.announce();
-      spec.check_resumed(trainer.progress());
+      spec.check_resumed(trainer);
     }
   }
   if (series_) series_->on_accepted();
@@ -201,8 +202,7 @@ Ending Session::conclude(const RunSpec& spec, Trainer& trainer) {
       progress.evaluations + progress.further_calls};
   if (yields_model(reason)) {
     ending.continuation = trainer.continuation(point);
-    log_.story().model =
-        spec.deliver({point, *ending.continuation, trainer.final_total()}, ending.summary);
+    log_.story().model = spec.deliver({point, *ending.continuation, trainer}, ending.summary);
   }
   if (is_failure(reason) && spec.objective.type() == DType::f32 &&
       !is_stochastic(spec.job.stages[progress.stage].optimizer)) {
@@ -211,7 +211,7 @@ Ending Session::conclude(const RunSpec& spec, Trainer& trainer) {
   if (folder_) {
     folder_->check_still_ours();
     write_file(folder_->summary(), json_text(ending.summary));
-    if (yields_model(reason)) folder_->commit(!spec.objective.parts().own, reason);
+    if (yields_model(reason)) folder_->commit(spec.model_files, reason);
   }
   log_.story().summary = ending.summary;
   log_.write_report();
@@ -219,6 +219,10 @@ Ending Session::conclude(const RunSpec& spec, Trainer& trainer) {
 }
 
 Ending Session::run(RunSpec spec) {
+  if (!spec.kernel_paths &&
+      std::ranges::count(spec.job.stages, Method::torch, &StageOptions::optimizer) > 0)
+    reject("optimizer = \"torch\" is only for a module, which wolfepack.torch.fit trains");
+  if (folder_) folder_->check_may_write(spec.model_files);
   choose_device(spec);
   choose_portions(spec);
   if (folder_) spec.identity.job = job_text(spec.job);
@@ -229,9 +233,10 @@ Ending Session::run(RunSpec spec) {
   workers_.end_call();
   Engine engine(spec.objective, engine_options(spec));
   workers_.use(&engine);
-  note()(as_info("device", "Device: {}; {}, {}", placement_.description,
-                 counted(placement_.evaluators.size(), "evaluator"),
-                 counted(*spec.job.portions, "portion")));
+  if (!spec.kernel_paths)
+    note()(as_info("device", "Device: {}; {}, {}", placement_.description,
+                   counted(placement_.evaluators.size(), "evaluator"),
+                   counted(*spec.job.portions, "portion")));
   Trainer trainer(spec.objective, engine.backend(), plan_for(spec), log_.events());
   begin(spec, trainer);
   engine.run(trainer, [&] { return poll(spec, trainer); });

@@ -11,7 +11,7 @@ struct RunResult {
   /// See Trainer::point().
   Point point;
   const RunEnd& end;
-  const std::optional<Sum>& final_total;
+  Trainer& trainer;
 };
 
 /// What a session runs.
@@ -32,11 +32,15 @@ struct RunSpec {
   std::function<Pass(const Point&)> final_pass = {};
   /// See Admission::fingerprint.
   Fingerprint fingerprint = {};
+  /// In place of the backends', if other code computes the objective.
+  std::optional<std::vector<std::string>> kernel_paths = std::nullopt;
+  /// The files in the folder that `deliver` writes.
+  std::vector<std::filesystem::path> model_files = {};
 
   // These two may ask the session's workers for passes.
 
   /// May refuse a resume, before the folder is changed.
-  std::function<void(const Progress&)> check_resumed = {};
+  std::function<void(const Trainer&)> check_resumed = {};
   /// Is called before the summary is written.
   std::function<ModelStory(const RunResult&, Summary&)> deliver = {};
 };

@@ -189,9 +189,9 @@ template <class T>
 Minimum<T> UserRun::run(const Examine& examine) {
   RunSpec spec = make_spec();
 
-  spec.check_resumed = [&](const Progress& saved) {
+  spec.check_resumed = [&](const Trainer& resumed) {
     const auto host = make_host_backend();
-    check_same_function(saved.known_values, problem_.bounds,
+    check_same_function(resumed.progress().known_values, problem_.bounds,
                         [&](const Pass& pass) { return run_pass(*host, pass); });
   };
   spec.deliver = [&](const RunResult& result, Summary& summary) {
@@ -245,7 +245,7 @@ void UserRun::warn_of(const Covariance& covariance) const {
 
 void serve_user(const NodeOptions& options,
                 const std::function<UserFunction(const UserTerms&)>& own) {
-  serve_with(on_the_host(options), own);
+  serve_with(on_the_host(options), {own});
 }
 
 void serve_user(const NodeOptions& options, const UserTerms& own, const UserFunction& function) {

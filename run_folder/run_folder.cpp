@@ -42,7 +42,25 @@ void remove_file(const fs::path& file) {
   fail("cannot remove {}: {}", file.string(), reason);
 }
 
-/// Those of the run's files that are there, with its sweep's. The folder's own model is left out.
+std::vector<fs::path> tensor_files(const RunFiles& run) {
+  return {run.tensors(TensorFile::model), run.tensors(TensorFile::best),
+          run.tensors(TensorFile::last)};
+}
+
+/// Those that are there. A user may have exported a network under one of a module's names.
+std::vector<fs::path> models_of(const RunFiles& run) {
+  std::vector<fs::path> files = tensor_files(run);
+  std::erase_if(files, std::not_fn(holds_module_tensors));
+  if (is_present(run.model())) files.push_back(run.model());
+  return files;
+}
+
+[[noreturn]] void refuse_to_replace(const fs::path& file) {
+  reject("a run would replace {}, which no run wrote, and not even {} does that; choose another {}",
+         file.string(), option::overwrite, option::out);
+}
+
+/// Those of the run's files that are there, with its sweep's. The folder's own models are left out.
 std::vector<fs::path> files_beside_model(const RunFiles& run) {
   std::vector<fs::path> files = run.checkpoints().files();
   files.insert(files.end(), {run.metrics(), run.summary(), run.report(), run.job()});
@@ -65,21 +83,24 @@ void remove_empty_folders(const RunFiles& run) {
 void remove_run(const RunFiles& run) {
   if (!is_present(run.folder)) return;
   std::ranges::for_each(files_beside_model(run), remove_file);
-  remove_file(run.model());
+  std::ranges::for_each(models_of(run), remove_file);
   remove_empty_folders(run);
 }
 
-/// The model stays in place too, for those who predict with it meanwhile.
+/// The models stay in place too, for those who predict with them meanwhile.
 void set_aside(const RunFiles& run) {
   std::vector<fs::path> files = files_beside_model(run);
-  if (std::error_code ignored; fs::exists(run.model(), ignored)) files.push_back(run.model());
+  const std::vector<fs::path> models = models_of(run);
+  std::error_code ignored;
+  std::ranges::copy_if(models, std::back_inserter(files),
+                       [&](const fs::path& model) { return fs::exists(model, ignored); });
   for (const fs::path& file : files) {
     const fs::path place = run.replaced().folder / file.lexically_relative(run.folder);
     fs::create_directories(place.parent_path());
     // Some file systems have no hard links, and the checkpoints may lie on another disk.
     if (linkat(AT_FDCWD, file.c_str(), AT_FDCWD, place.c_str(), AT_SYMLINK_FOLLOW) != 0)
       fs::copy_file(file, place);
-    if (file != run.model()) remove_file(file);
+    if (std::ranges::count(models, file) == 0) remove_file(file);
   }
 }
 
@@ -92,7 +113,8 @@ void remove_partial_files(const RunFiles& files) {
       const fs::path whole = folder / entry.path().stem().stem();
       if (CheckpointStore::is_its_name(whole) || whole == files.model() || whole == files.job() ||
           whole == files.metrics() || whole == files.summary() || whole == files.address() ||
-          whole == files.report() || whole == files.mark()) {
+          whole == files.report() || whole == files.mark() ||
+          std::ranges::count(tensor_files(files), whole) > 0) {
         remove_file(entry.path());
       }
     }
@@ -125,9 +147,7 @@ void check_replaces_only_ours(const RunFiles& run) {
   // A trainer publishes its address before it writes anything else.
   if (!is_present(run.lock())) taken.push_back(run.address());
   if (const auto file = std::ranges::find_if(taken, is_present); file != taken.end())
-    reject(
-        "a run would replace {}, which no run wrote, and not even {} does that; choose another {}",
-        file->string(), option::overwrite, option::out);
+    refuse_to_replace(*file);
 }
 
 void note_earlier_model(const RunFiles& run, const Note& note) {
@@ -143,7 +163,7 @@ void note_earlier_model(const RunFiles& run, const Note& note) {
 }  // namespace
 
 bool RunFiles::holds_a_run() const {
-  return is_present(model()) || !files_beside_model(*this).empty();
+  return !models_of(*this).empty() || !files_beside_model(*this).empty();
 }
 
 bool RunFiles::holds_a_sweep() const { return is_present(sweep_part(0).job()); }
@@ -152,6 +172,9 @@ fs::path model_file_at(const fs::path& path, const Note& note) {
   std::error_code ignored;
   const bool is_folder = fs::is_directory(path, ignored);
   const RunFiles run{is_folder ? path : path.parent_path()};
+  if (is_folder && !is_present(run.model()) && !models_of(run).empty())
+    reject("the run in {} trained a PyTorch module; its load_state_dict takes the tensors in {}",
+           path.string(), run.tensors(TensorFile::model).string());
   if (is_folder && !is_present(run.model()) && is_present(run.job()))
     reject("the run in {} has no model.wolf yet; it is under way, or must be resumed",
            path.string());
@@ -211,6 +234,13 @@ void RunFolder::check_restarts_overwrite(const RunFiles& begun, std::string_view
       folder.string(), replaced().folder.string(), option::overwrite);
 }
 
+void RunFolder::check_may_write(const std::vector<fs::path>& models) const {
+  for (const fs::path& file : models) {
+    if (is_present(file) && std::ranges::count(models_of(*this), file) == 0)
+      refuse_to_replace(file);
+  }
+}
+
 void RunFolder::claim(bool overwrites) const {
   check_still_ours();
   remove_partial_files(*this);
@@ -239,9 +269,13 @@ void RunFolder::begin(std::string_view job_text, bool overwrites) const {
   write_file(job(), job_text);
 }
 
-void RunFolder::commit(bool has_model, StopReason reason) const {
+void RunFolder::commit(const std::vector<fs::path>& models, StopReason reason) const {
   check_still_ours();
-  if (is_being_overwritten() && !has_model) remove_file(model());
+  for (const fs::path& file : models_of(*this)) {
+    const bool is_same_kind = !models.empty() && models[0].extension() == file.extension();
+    if (std::ranges::count(models, file) == 0 && (is_same_kind || is_being_overwritten()))
+      remove_file(file);
+  }
   set_mark(*this, kMark);
   // Such a run is only paused, and its model may have learnt nothing yet.
   if (reason != StopReason::time_limit) remove_run(replaced());
@@ -265,7 +299,7 @@ std::optional<Checkpoint> find_checkpoint(const RunFolder& folder, const RunOpti
     reject("{} holds a sweep; to resume it, pass the same {}, and any {} and {}",
            folder.folder.string(), option::sweep, option::folds, option::select);
   // A run that was killed before its first checkpoint starts again, but never over its own model.
-  if (!checkpoint && std::filesystem::exists(folder.model()) && !folder.is_being_overwritten()) {
+  if (!checkpoint && !models_of(folder).empty() && !folder.is_being_overwritten()) {
     reject(
         "{} holds a model, but no checkpoint to continue from; choose another {}, "
         "or pass {}",

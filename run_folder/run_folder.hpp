@@ -5,17 +5,25 @@
 #include <span>
 
 #include "core/files.hpp"
+#include "core/names.hpp"
 #include "serialization/checkpoint_store.hpp"
 #include "wolfepack/run_options.hpp"
 #include "wolfepack/summary.hpp"
 
 namespace wolfepack {
 
+/// A module's result, and its parameters that validated best and that came last.
+enum class TensorFile : std::uint8_t { model, best, last };
+constexpr auto names_of(TensorFile /*tag*/) { return words("model", "best", "last"); }
+
 /// The files of a run folder.
 struct RunFiles {
   std::filesystem::path folder;
 
   std::filesystem::path model() const { return folder / "model.wolf"; }
+  std::filesystem::path tensors(TensorFile file) const {
+    return folder / (std::string(name_of(file)) + ".safetensors");
+  }
   std::filesystem::path job() const { return folder / "job.toml"; }
   std::filesystem::path metrics() const { return folder / "metrics.jsonl"; }
   std::filesystem::path summary() const { return folder / "summary.json"; }
@@ -57,13 +65,15 @@ class RunFolder : public RunFiles {
   /// For a resume with no checkpoint while is_being_overwritten(). Throws InputError unless the job
   /// is the one that `begun` has, since another would cost the user the run that was set aside.
   void check_restarts_overwrite(const RunFiles& begun, std::string_view job_text) const;
+  /// Throws InputError if one of these models would replace a file that no run wrote.
+  void check_may_write(const std::vector<std::filesystem::path>& models) const;
   /// Marks the folder as ours, and its model as an earlier one. Sets aside a run that it
   /// overwrites.
   void claim(bool overwrites) const;
   /// Claims the folder, makes it ready for checkpoints, and writes the job.
   void begin(std::string_view job_text, bool overwrites) const;
   /// The run's result is on the disk, so if it has finished, whatever it replaces can go.
-  void commit(bool has_model, StopReason reason) const;
+  void commit(const std::vector<std::filesystem::path>& models, StopReason reason) const;
   void publish_address(const std::string& text);
 
  private:

@@ -14,7 +14,7 @@ ROWS = [
     ["losses"],
     ["kernels", "data"],
     ["model", "optim"],
-    ["linear"],
+    ["linear", "module"],
     ["job"],
     ["serialization"],
     ["actors"],

@@ -268,7 +268,7 @@ class Sweeper {
     story.summary = kept;
     write_file(folder->report(), report_html(story));
     write_file(folder->summary(), json_text(kept));
-    folder->commit(true, kept.stop_reason);
+    folder->commit({folder->model()}, kept.stop_reason);
     return kept;
   }
 

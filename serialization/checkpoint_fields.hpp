@@ -65,6 +65,7 @@ void fields(auto& archive, WorkerSummary& worker) {
   archive.field("peer_bytes", worker.peer_bytes);
   archive.field("failures", worker.failures);
   archive.field("present", worker.present);
+  archive.field("stays", worker.stays);
 }
 
 void fields(auto& archive, KnownValue& known) {

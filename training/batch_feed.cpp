@@ -10,7 +10,7 @@ namespace wolfepack {
 BatchFeed::BatchFeed(std::uint64_t rows, const StageOptions& stage, std::uint64_t seed,
                      bool any_order)
     : rows_(rows),
-      batch_rows_(stage.batch_size * stage.local_steps),
+      batch_rows_(rows_in_step(stage)),
       max_staleness_(stage.max_staleness),
       seed_(seed),
       any_order_(any_order),

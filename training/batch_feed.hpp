@@ -28,6 +28,7 @@ class BatchFeed {
   /// were.
   Staleness begin_next_epoch();
   bool is_between_epochs() const { return next_row_ == 0; }
+  bool has_accepted_all() const { return next_row_ == rows_ && open_.empty(); }
 
   void save(OptimizerState& state) const;
   void restore(const OptimizerState& state);

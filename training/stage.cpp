@@ -35,17 +35,20 @@ Stage::Stage(const StageOptions& options, const StageContext& context, ConstBuff
       backend_(context.backend),
       portions_(context.portions),
       constants_(on_device(backend_, context.setup.start.constants)) {
+  const std::uint64_t rows = objective_.row_count(Split::train);
   if (parts_.global_step) {
     optimizer_ = make_alternation(backend_, options, std::move(start), parts_.global_step);
+  } else if (options.optimizer == Method::torch) {
+    optimizer_ = parts_.solver->make_optimizer({backend_, options, context.setup, start});
   } else if (is_stochastic(options.optimizer)) {
-    const std::uint64_t rows = objective_.row_count(Split::train);
     const EmbeddingTable table =
         options.lazy && parts_.embedding.rows_touched ? parts_.embedding : EmbeddingTable{};
     optimizer_ = make_descent(backend_, options, {rows, table, parts_.roles}, std::move(start));
-    feed_.emplace(rows, options, context.seed, work_.takes_any_order);
   } else {
     optimizer_ = make_optimizer(backend_, options, parts_, context.setup, start);
   }
+  if (is_stochastic(options.optimizer))
+    feed_.emplace(rows, options, context.seed, work_.takes_any_order);
   embedding_ = optimizer_->embedding_owner();
 }
 
@@ -97,7 +100,9 @@ Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
     rows.end = std::min(rows.end, rows.begin + kCopiedPassRows);
   const Request request{.kind = LossRequest{}, .split = split, .positions = rows};
   // Its portions are as long as training's.
-  const std::uint64_t portion_rows = divide_up(objective_.row_count(Split::train), portions_);
+  const std::uint64_t portion_rows = iterates_by_step(options_.optimizer)
+                                         ? options_.batch_size
+                                         : divide_up(objective_.row_count(Split::train), portions_);
   return {request,
           parameters.empty() ? point_for(request, optimizer_->iterate().point)
                              : Point{on_device(backend_, parameters), constants_},
@@ -122,7 +127,11 @@ bool Stage::observe(const Answer& result) {
   recent_objective_ =
       std::max(result.objective, std::lerp(recent_objective_, result.objective, 0.2));
   const bool iterated = optimizer_->observe(result);
-  if (iterated && feed_) staleness_ = feed_->begin_next_epoch();
+  if (iterated && feed_ && feed_->has_accepted_all()) staleness_ = feed_->begin_next_epoch();
+  if (iterates_by_step(options_.optimizer)) {
+    const std::uint64_t steps = result.of<BatchRequest>().staleness;
+    staleness_ = {static_cast<double>(steps), steps};
+  }
   return iterated;
 }
 

@@ -24,10 +24,12 @@ class Stage {
   const StageOptions& options() const { return options_; }
   const Optimizer& optimizer() const { return *optimizer_; }
   bool uses_batches() const { return feed_.has_value(); }
-  /// Whether its next update writes the memory that parameters() and save() refer to.
+  /// Whether its next update writes the memory that parameters() refers to.
   bool updates_in_place() const { return embedding_ != nullptr; }
   /// Whether its point is a whole iterate, and not one within an epoch.
-  bool is_at_iterate() const { return !feed_ || feed_->is_between_epochs(); }
+  bool is_at_iterate() const {
+    return !feed_ || iterates_by_step(options_.optimizer) || feed_->is_between_epochs();
+  }
 
   /// The pass that answers the optimiser's query. Several batches may be out at once.
   /// See Progress::spreads_batches.
@@ -42,7 +44,7 @@ class Stage {
   std::optional<Answer> evaluate(const Request& request, const Sum& total);
   /// Returns whether that ended an iteration.
   bool observe(const Answer& result);
-  /// How stale the updates were in the epoch that has just ended.
+  /// How stale the updates were in the iteration that has just ended.
   const Staleness& staleness() const { return staleness_; }
 
   /// All the parameters, up to date.

@@ -17,7 +17,7 @@ std::optional<Stop> limit_reached(const StageOptions& stage, const Optimizer& op
     return Stop{reason, fmt::format("the limit of {} came before convergence", amount)};
   };
   if (is_stochastic(stage.optimizer)) {
-    if (stage.max_epochs > 0 && iterate.iteration >= stage.max_epochs) {
+    if (stage.max_epochs > 0 && optimizer.epochs() >= stage.max_epochs) {
       return Stop{StopReason::max_epochs,
                   fmt::format("it has run its {}", counted(stage.max_epochs, "epoch"))};
     }
@@ -43,7 +43,8 @@ std::optional<Stop> patience_ended(const StageOptions& stage, const Progress& pr
   if (!keeps_best(stage, progress)) return std::nullopt;
   const Iteration& best = *progress.best;
   const std::uint64_t since_best = progress.last->iteration - best.iteration;
-  if (since_best < stage.patience) return std::nullopt;
+  if (since_best / std::max<std::uint64_t>(stage.validate_every, 1) < stage.patience)
+    return std::nullopt;
   return Stop{
       StopReason::early_stopping,
       fmt::format("the validation loss has not fallen for {} since its {:.5g} at iteration {}",
@@ -56,8 +57,10 @@ std::optional<Stop> patience_ended(const StageOptions& stage, const Progress& pr
 std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
                             const Setup& setup) {
   const double first = progress.first_objective.value_or(0);
-  // In online learning a run is one step on a few rows, which its start may fit well by chance.
-  const bool can_compare = first > 0 && (progress.evaluations != 1 || progress.iterations != 1);
+  // A start may fit a few rows well by chance: a module's first batch, or the one step that a run
+  // is in online learning.
+  const bool can_compare = first > 0 && !iterates_by_step(stage.optimizer) &&
+                           (progress.evaluations != 1 || progress.iterations != 1);
   if (!is_stochastic(stage.optimizer) ||
       (std::isfinite(objective) &&
        (!can_compare || objective <= std::max(100 * first, setup.baseline_loss))))

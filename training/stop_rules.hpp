@@ -14,6 +14,11 @@ std::optional<Stop> stage_stop(const StageOptions& stage, const Optimizer& optim
 std::optional<Stop> blow_up(const StageOptions& stage, double objective, const Progress& progress,
                             const Setup& setup);
 
+/// A module's best parameters are saved even if the run does not end with them.
+inline bool tracks_best(const StageOptions& stage) {
+  return stage.patience > 0 || iterates_by_step(stage.optimizer);
+}
+
 /// Whether `progress` has a best record to go back to.
 inline bool keeps_best(const StageOptions& stage, const Progress& progress) {
   return stage.patience > 0 && !progress.best_parameters.empty();

@@ -43,7 +43,7 @@ void Trainer::resume(Checkpoint checkpoint) {
   begin_stage(saved.stage, backend_.allocate(objective_.type(), objective_.parameter_count()));
   stage_->restore(std::move(checkpoint.optimizer));
   progress_ = std::move(checkpoint.progress);
-  if (stage_->options().patience == 0) progress_.best_parameters = {};
+  if (!tracks_best(stage_->options())) progress_.best_parameters = {};
   plan_.roster->restore(progress_.workers);
   clock_.continue_from(progress_.seconds);
   saved_iterations_ = progress_.iterations;
@@ -77,7 +77,7 @@ void Trainer::continue_from(const RunEnd& earlier) {
 std::shared_ptr<const RunEnd> Trainer::continuation(const Point& point) const {
   const bool has_bounds = !objective_.parts().bounds_at(setup_.start.constants).empty();
   RunEnd end{setup_, stage_->options(), has_bounds,
-             stage_->updates_in_place() ? OptimizerState() : stage_->save()};
+             stage_->optimizer().saves_in_place() ? OptimizerState() : stage_->save()};
   const ConstBuffer rounded =
       converted(backend_, on_device(backend_, point.parameters), objective_.type());
   end.setup.start = {on_host(backend_, rounded), point.constants};
@@ -126,12 +126,15 @@ std::optional<Pass> Trainer::next_pass() {
 
 /// Moves on to the next stage if this one has stopped, and sets `stop_` if the run has.
 Trainer::Phase Trainer::next_phase() {
+  if (iterates_by_step(stage_->options().optimizer) && !progress_.last) record_start(NAN);
   if (start_due()) return Phase::measuring_start;
   if (validation_due()) return Phase::validating;
   const bool has_new_iteration = progress_.last && !last_is_published_;
   publish_last();
-  if (callback_stops(has_new_iteration))
+  if (callback_stops(has_new_iteration)) {
     stop_ = {StopReason::callback, "the callback asked to stop"};
+    if (validation_due()) return Phase::validating;
+  }
   if (stop_) return Phase::ended;
   if (const auto stop = stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_)) {
     if (is_failure(stop->reason) || progress_.stage + 1 == plan_.stages.size())
@@ -149,7 +152,8 @@ Trainer::Phase Trainer::next_phase() {
 }
 
 Trainer::Phase Trainer::end_run(Stop stop) {
-  if (stage_->uses_batches() && !is_failure(stop.reason)) {
+  if (stage_->uses_batches() && !iterates_by_step(stage_->options().optimizer) &&
+      !is_failure(stop.reason)) {
     if (!final_loss_) return Phase::measuring_end;
     stop =
         blow_up(stage_->options(), objective_.loss(*final_loss_), progress_, setup_).value_or(stop);
@@ -194,7 +198,9 @@ std::optional<Stop> Trainer::time_limit_stop() const {
 
 /// A stochastic stage needs one full pass first, as the baseline for divergence and `patience`.
 bool Trainer::start_due() const {
-  if (!stage_->uses_batches() || progress_.stage_evaluations > 0) return false;
+  if (!stage_->uses_batches() || iterates_by_step(stage_->options().optimizer) ||
+      progress_.stage_evaluations > 0)
+    return false;
   const bool recorded = progress_.last && progress_.last->stage == progress_.stage;
   return !progress_.first_objective || (stage_->options().patience > 0 && !recorded);
 }
@@ -204,10 +210,20 @@ bool Trainer::validation_due() const {
     return false;
   const Iteration& last = *progress_.last;
   if (last.stage != progress_.stage || last.validation_loss) return false;
+  if (is_at_regular_validation()) return true;
+  // A module is also validated where it ends.
+  if (!iterates_by_step(stage_->options().optimizer)) return false;
+  const auto stop = stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_);
+  return stop ? !is_failure(stop->reason) : stop_ || time_limit_stop();
+}
+
+bool Trainer::is_at_regular_validation() const {
+  const StageOptions& stage = stage_->options();
+  const std::uint64_t iteration = progress_.last->iteration;
   // The start competes too, since a stage that polishes may only make it worse.
-  if (stage_->options().patience > 0) return true;
-  return last.iteration > 0 &&
-         (stage_->uses_batches() || last.iteration % kValidationInterval == 0);
+  if (iteration == 0) return stage.patience > 0;
+  if (iterates_by_step(stage.optimizer)) return iteration % stage.validate_every == 0;
+  return stage.patience > 0 || stage_->uses_batches() || iteration % kValidationInterval == 0;
 }
 
 void Trainer::publish_last() {
@@ -254,15 +270,20 @@ void Trainer::observe_start(const Sum& total) {
   const Point start{iterate.point, on_device(backend_, setup_.start.constants)};
   const double objective = objective_.finish(backend_, LossRequest{}, start, total).objective;
   if (!progress_.first_objective) progress_.first_objective = objective;
-  if (stage_->options().patience > 0)
-    record({progress_.stage, 0, 0, clock_.seconds(), objective, NAN, iterate.step});
+  record_start(objective);
+}
+
+void Trainer::record_start(double objective) {
+  if (stage_->options().patience == 0) return;
+  record({progress_.stage, 0, 0, clock_.seconds(), objective, NAN,
+          stage_->optimizer().iterate().step});
 }
 
 void Trainer::observe_validation(const Sum& total) {
-  const double loss = progress_.last->validation_loss.emplace(objective_.loss(total));
+  progress_.last->validation_loss = objective_.loss(total);
   unsaved_ = true;
-  if (stage_->options().patience == 0) return;
-  if (keeps_best(stage_->options(), progress_) && !(loss < progress_.best->validation_loss)) return;
+  // A run that is resumed with a higher limit must have the best of one that never stopped.
+  if (!tracks_best(stage_->options()) || !is_at_regular_validation() || !last_beats_best()) return;
   progress_.best = progress_.last;
   const ConstBuffer& best = stage_->optimizer().iterate().point;
   progress_.best_parameters = {};  // So that two copies are never held at once.
@@ -294,13 +315,17 @@ void Trainer::observe_query(const Request& request, const Sum& total) {
             iterate.objective, iterate.gradient_norm, iterate.step, std::nullopt,
             is_asynchronous() ? std::optional(stage_->staleness()) : std::nullopt});
   }
-  // Anything but another batch must go through next_pass(), which chooses the next phase.
-  if (is_asynchronous() && (iterated || time_limit_stop() ||
-                            stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_)))
+  if (!is_asynchronous()) return;
+  // Anything but another batch ends this phase, and drops the batches that are out.
+  if (iterates_by_step(stage_->options().optimizer)) {
+    phase_ = next_phase();
+  } else if (iterated || time_limit_stop() ||
+             stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_)) {
     phase_ = Phase::optimizing;
+  }
 }
 
-/// With batches it is the whole epoch that is timed, since that is one pass over the rows.
+/// With batches it is the whole iteration that is timed.
 void Trainer::record_time(double pass_seconds) {
   auto& times = progress_.pass_seconds;
   if (times.size() >= kTimedPasses) times.erase(times.begin());
@@ -356,16 +381,33 @@ std::optional<Checkpoint> Trainer::take_checkpoint() {
   progress_.workers = plan_.roster->workers();
   if (values_) progress_.known_values = values_->values();
   return Checkpoint{plan_.identity, plan_.portions, setup_,
-                    progress_,      stage_->save(), stage_->updates_in_place()};
+                    progress_,      stage_->save(), stage_->optimizer().saves_in_place()};
+}
+
+bool Trainer::last_beats_best() const {
+  if (progress_.best_parameters.empty()) return true;
+  const double best = progress_.best->validation_loss.value_or(NAN);
+  const double last = progress_.last->validation_loss.value_or(NAN);
+  return last < best || (std::isnan(best) && !std::isnan(last));
+}
+
+bool Trainer::ends_at_best() const {
+  return keeps_best(stage_->options(), progress_) && !last_beats_best();
 }
 
 const std::optional<Iteration>& Trainer::chosen_record() const {
-  return keeps_best(stage_->options(), progress_) ? progress_.best : progress_.last;
+  return ends_at_best() ? progress_.best : progress_.last;
 }
 
 ConstBuffer Trainer::chosen_parameters() {
-  return keeps_best(stage_->options(), progress_) ? progress_.best_parameters
-                                                  : stage_->parameters();
+  return ends_at_best() ? progress_.best_parameters : stage_->parameters();
+}
+
+std::pair<Candidate, Candidate> Trainer::candidates() {
+  const Candidate last{stage_->parameters(),
+                       progress_.last ? progress_.last->validation_loss : std::nullopt};
+  if (last_beats_best()) return {last, last};
+  return {last, {progress_.best_parameters, progress_.best->validation_loss}};
 }
 
 double Trainer::objective_at(const Point& point) const {

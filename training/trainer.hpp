@@ -36,6 +36,12 @@ struct TrainingPlan {
   std::function<Pass(const Point&)> final_pass = {};
 };
 
+/// Parameters that a run may end with.
+struct Candidate {
+  ConstBuffer parameters;
+  std::optional<double> validation_loss;
+};
+
 /// Takes an objective through its statistics and then through the stages. It knows no model,
 /// actor or file. Between any two calls, its state can be saved and resumed exactly.
 class Trainer final : public Program {
@@ -60,6 +66,7 @@ class Trainer final : public Program {
 
   const RunClock& clock() const { return clock_; }
   const Progress& progress() const { return progress_; }
+  const ConstBuffer& constants() const { return setup_.start.constants; }
   /// Whether the last iteration is complete, and so will not come through the event queue again.
   bool has_published_last() const { return last_is_published_; }
 
@@ -69,6 +76,8 @@ class Trainer final : public Program {
   /// The last accepted point, or under `patience` the best, on the host. It is empty until the
   /// statistics are done. It is in f64 if the objective's own type cannot hold the optimum.
   Point point();
+  /// The last parameters, and those that validated best. Both are the last if none was kept.
+  std::pair<Candidate, Candidate> candidates();
   double objective_at(const Point& point) const;
   /// The total of any TrainingPlan::final_pass, on the host.
   const std::optional<Sum>& final_total() const { return final_total_; }
@@ -109,16 +118,20 @@ class Trainer final : public Program {
   Pass loss_pass(Split split);
   std::optional<Sum> add_loss(const Request& request, Sum part);
   void observe_start(const Sum& total);
+  void record_start(double objective);
   void observe_validation(const Sum& total);
   void observe_query(const Request& request, const Sum& total);
   void record(const Iteration& iteration);
   void record_time(double pass_seconds);
   void record_kernel_paths();
   void publish_last();
+  bool last_beats_best() const;
+  bool ends_at_best() const;
   const std::optional<Iteration>& chosen_record() const;
   ConstBuffer chosen_parameters();
   bool start_due() const;
   bool validation_due() const;
+  bool is_at_regular_validation() const;
   bool checkpoint_due() const;
   std::optional<Stop> time_limit_stop() const;
 

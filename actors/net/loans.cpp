@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/errors.hpp"
+#include "core/pool.hpp"
 
 namespace wolfepack {
 
@@ -29,7 +30,10 @@ std::shared_ptr<Slots::Loan> Slots::lend(const ConstBuffer& buffer) {
 }
 
 Lender::~Lender() {
-  for (const auto& [number, loan] : loans_) loan->reusable = false;
+  for (const auto& [number, loan] : loans_) {
+    loan->reusable = false;
+    BufferPool::retire(loan->shared);
+  }
 }
 
 SharedPlace Lender::lend(const ConstBuffer& buffer) {

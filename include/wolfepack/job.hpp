@@ -35,7 +35,8 @@ enum class LayerType : std::uint8_t {
   global_pool
 };
 enum class Pooling : std::uint8_t { mean, sum };
-enum class Method : std::uint8_t { lbfgs, sgd, adagrad, adam, bfgs, ssbroyden };
+/// `torch` is a module's own optimiser; see module.hpp.
+enum class Method : std::uint8_t { lbfgs, sgd, adagrad, adam, bfgs, ssbroyden, torch };
 enum class Mode : std::uint8_t { sync, async };
 enum class Schedule : std::uint8_t { constant, linear, cosine };
 enum class ClassWeight : std::uint8_t { none, balanced };
@@ -184,6 +185,13 @@ struct StageOptions {
   /// Stops after so many epochs in a row that each miss the lowest objective yet by the tolerance.
   std::uint64_t plateau_epochs = 0;
   double plateau_tolerance = 0;
+
+  // For a module.
+  /// How many batches make a step.
+  std::uint64_t replicas = 1;
+  bool drop_last = false;
+  /// In steps. With 0 it is once in each epoch.
+  std::uint64_t validate_every = 0;
 };
 
 struct CheckpointOptions {

@@ -29,6 +29,9 @@ struct NodeOptions : HostOptions {
   /// For a supervisor that counts mapped files as memory, as Dask does. Whenever the process has
   /// more than this resident, the node hands its shards' pages back to the system's file cache.
   std::optional<std::uint64_t> resident_bytes = std::nullopt;
+  /// How long ago this node was asked for. If `join` is a folder whose run has finished since then,
+  /// it has nothing to wait for.
+  double seconds_waited = 0;
 };
 
 /// Lends this host's evaluators to a run until it finishes, or until `options.interrupted` says

@@ -62,7 +62,9 @@ class UserObjective : public Objective, public std::enable_shared_from_this<User
   Dimensions dimensions() const override;
   WorkPlan work_plan(Device device) const override;
   ObjectiveParts parts() const override;
-  std::unique_ptr<Preparation> prepare() const override { return start_at(problem_.start); }
+  std::unique_ptr<Preparation> prepare() const override {
+    return start_at([this] { return Point{problem_.start, {}}; });
+  }
 
   /// Calls the function. What that throws is blamed on it, and not on this host, but for
   /// std::bad_alloc.

@@ -107,14 +107,13 @@ Async<std::optional<Index>> find_lost(Sampler& sampler, std::vector<Index> which
                : std::max(growth, is_open[i] ? 1 / growth : 0);
   };
   std::ranges::stable_sort(which, std::greater(), factor);
+  const double runaway = has_floor ? kRunaway : kRunawayWithoutFloor;
   std::optional<Index> lost;
   for (std::size_t k = 0; k < which.size() && !lost && !sampler.has_way_down(); ++k) {
     bool is_lost = false;
     if (sampler.steps[which[k]] == 0 && is_open[which[k]])
       is_lost = co_await has_faded(sampler, start, which[k]);
-    if (k < kMostPutBack && factor(which[k]) > (is_open[which[k]] ? kRunawayIfOpen
-                                                : has_floor       ? kRunaway
-                                                                  : kRunawayWithoutFloor))
+    if (k < kMostPutBack && factor(which[k]) > (is_open[which[k]] ? kRunawayIfOpen : runaway))
       is_lost = co_await has_run_away(sampler, start, which[k], which);
     if (is_lost) lost = which[k];
   }

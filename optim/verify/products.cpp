@@ -27,6 +27,19 @@ double median_of_positive(const Vector& values) {
   return positive[positive.size() / 2];
 }
 
+/// Those that lie on a bound with no slope move together, inward.
+void list_free_parameters(const Sampler& sampler, Survey& survey) {
+  const Vector& steps = sampler.steps;
+  Vector inward = Vector::Zero(steps.size());
+  for (Index i = 0; i < steps.size(); ++i) {
+    if (steps[i] == 0) continue;
+    if (sampler.gradient[i] == 0 && sampler.x[i] == sampler.lower[i]) inward[i] = steps[i];
+    if (sampler.gradient[i] == 0 && sampler.x[i] == sampler.upper[i]) inward[i] = -steps[i];
+    if (inward[i] == 0) survey.inner.push_back(i);
+  }
+  if (!inward.isZero(0)) survey.loose.push_back(inward);
+}
+
 }  // namespace
 
 // Stochastic equilibration (Bradley and Murray, arXiv 1110.2805): all parameters step at once, and
@@ -39,7 +52,6 @@ Async<> survey_scales(Sampler& sampler, Survey& survey) {
   const double usual = median_of_positive(sizes);
   const Eigen::ArrayX<bool> is_held =
       Eigen::ArrayX<bool>::NullaryExpr(size, [&](Index i) { return sampler.is_held(i); });
-  Vector inward = Vector::Zero(size);
   Vector& steps = sampler.steps;
   steps = is_held.select(0, share * (sizes.array() > 0).select(sizes, usual > 0 ? usual : 1));
   Vector bends = Vector::Zero(size);
@@ -72,14 +84,8 @@ Async<> survey_scales(Sampler& sampler, Survey& survey) {
             .all())
       break;
   }
-  for (Index i = 0; i < size; ++i) {
-    if (steps[i] == 0) continue;
-    if (sampler.gradient[i] == 0 && sampler.x[i] == sampler.lower[i]) inward[i] = steps[i];
-    if (sampler.gradient[i] == 0 && sampler.x[i] == sampler.upper[i]) inward[i] = -steps[i];
-    if (inward[i] == 0) survey.inner.push_back(i);
-    if (bends[i] * kMostChange * kMostChange < wanted) steps[i] = 0;
-  }
-  if (!inward.isZero(0)) survey.loose.push_back(inward);
+  list_free_parameters(sampler, survey);
+  steps = (bends.array() * kMostChange * kMostChange < wanted).select(0, steps);
   sampler.reach = sampler.root_curvature.cwiseProduct(sampler.x).squaredNorm() / 2;
   co_return {};
 }

@@ -62,7 +62,7 @@ _core.set_spelling(_spell, Message)
 def warn(text: str | Warning, category: type[Warning] = UserWarning) -> None:
     """The warning names the line that called this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+    while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parent):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, category, stacklevel=level)
 

@@ -10,19 +10,24 @@ from typing import Any
 from ._messages import Message, report
 
 
+def _describe(record: dict[str, Any]) -> str:
+    return (
+        "iteration {iteration}  {seconds:.1f} s  "
+        "objective {objective:.6g}  gradient {gradient_norm:.1e}"
+    ).format(**record)
+
+
 class _ProgressLine:
     """One line that is rewritten, where standard error allows that, as in a notebook."""
 
-    def __init__(self) -> None:
+    def __init__(self, describe: Callable[[dict[str, Any]], str]) -> None:
+        self.describe = describe
         self.live = sys.stderr.isatty() or "ipykernel" in sys.modules
         self.shown = -inf
         self.text = ""
 
     def iteration(self, record: dict[str, Any]) -> None:
-        self.text = (
-            "iteration {iteration}  {seconds:.1f} s  "
-            "objective {objective:.6g}  gradient {gradient_norm:.1e}"
-        ).format(**record)
+        self.text = self.describe(record)
         if time.monotonic() - self.shown >= (0.1 if self.live else 1):
             self.shown = time.monotonic()
             self.write(final=not self.live)
@@ -42,10 +47,15 @@ class _ProgressLine:
 
 
 @contextmanager
-def progress_options(wanted: bool, **also: Callable[[Any], None]) -> Iterator[dict[str, Any]]:
+def progress_options(
+    wanted: bool,
+    describe: Callable[[dict[str, Any]], str] = _describe,
+    /,
+    **also: Callable[[Any], None],
+) -> Iterator[dict[str, Any]]:
     """The callbacks that show progress. Those in `also` are called either way."""
     also = {"on_note": report} | also
-    line = _ProgressLine()
+    line = _ProgressLine(describe)
 
     def showing(name: str, show: Callable[[Any], None]) -> Callable[[Any], None]:
         def both(event: Any) -> None:

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "model/tensors.hpp"
+#include "wolfepack/module.hpp"
 
 // Models in other programs' formats. docs/export.md describes them.
 
@@ -25,6 +26,9 @@ inline bool is_export(const std::filesystem::path& path) {
 void save_model_as(const std::filesystem::path& path, const TrainedModel& model);
 
 void save_safetensors(const std::filesystem::path& path, const TrainedModel& model);
+void save_module_tensors(const std::filesystem::path& path, std::vector<NamedBytes> tensors);
+/// Whether that function wrote the file.
+bool holds_module_tensors(const std::filesystem::path& path);
 /// Throws InputError.
 SavedWeights decode_safetensors(std::string_view bytes, const std::string& name);
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -52,18 +53,12 @@ Tensor tensor_in(const std::string& key, const nlohmann::json& entry, std::strin
   return tensor;
 }
 
-}  // namespace
-
-void save_safetensors(const std::filesystem::path& path, const TrainedModel& model) {
-  const DType type = model.parameters.type;
-  const std::vector<Tensor> tensors = tensors_of(model);
-  nlohmann::json header = {{"__metadata__", metadata_of(model)}};
-  for (std::uint64_t end = 0; const Tensor& tensor : tensors) {
-    const std::uint64_t first = std::exchange(end, end + tensor.values.size() * size_of(type));
-    header[tensor.name] = {
-        {"dtype", with_real(type, [](auto real) { return fmt::format("F{}", 8 * sizeof real); })},
-        {"shape", tensor.shape},
-        {"data_offsets", {first, end}}};
+void write_tensors(const std::filesystem::path& path, const Metadata& metadata,
+                   const std::vector<NamedBytes>& tensors) {
+  nlohmann::ordered_json header = {{"__metadata__", metadata}};
+  for (std::uint64_t end = 0; const auto& [name, dtype, shape, values] : tensors) {
+    const std::uint64_t first = std::exchange(end, end + values.bytes.size());
+    header[name] = {{"data_offsets", {first, end}}, {"dtype", dtype}, {"shape", shape}};
   }
   std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   const std::uint64_t length = round_up(text.size(), kLengthBytes);
@@ -77,11 +72,39 @@ void save_safetensors(const std::filesystem::path& path, const TrainedModel& mod
   AtomicFile file(path);
   file.write(&length, sizeof length);
   file.write(text.data(), text.size());
-  for (const Tensor& tensor : tensors) {
-    const Buffer values = host_buffer(type, tensor.values);
-    file.write(values.data, values.bytes());
-  }
+  for (const NamedBytes& tensor : tensors)
+    file.write(tensor.values.bytes.data(), tensor.values.bytes.size());
   file.commit();
+}
+
+}  // namespace
+
+void save_safetensors(const std::filesystem::path& path, const TrainedModel& model) {
+  const DType type = model.parameters.type;
+  std::vector<NamedBytes> tensors;
+  for (const Tensor& tensor : tensors_of(model)) {
+    const Buffer values = host_buffer(type, tensor.values);
+    tensors.push_back({tensor.name,
+                       fmt::format("F{}", 8 * size_of(type)),
+                       tensor.shape,
+                       {{values.data, values.bytes()}, values.owner}});
+  }
+  write_tensors(path, metadata_of(model), tensors);
+}
+
+void save_module_tensors(const std::filesystem::path& path, std::vector<NamedBytes> tensors) {
+  // The widest come first, so that each is aligned for a reader that maps the file.
+  std::ranges::stable_sort(tensors, std::greater(), [](const NamedBytes& tensor) {
+    return std::min(std::countr_zero(tensor.values.bytes.size()), 3);
+  });
+  // Hugging Face's loader wants the format.
+  write_tensors(path, {{"format", "pt"}, {"written_by", "wolfepack.torch"}}, tensors);
+}
+
+bool holds_module_tensors(const std::filesystem::path& path) {
+  constexpr std::string_view kStart =
+      R"({"__metadata__":{"format":"pt","written_by":"wolfepack.torch"})";
+  return first_bytes(path, kLengthBytes + kStart.size()).ends_with(kStart);
 }
 
 SavedWeights decode_safetensors(std::string_view bytes, const std::string& name) {

@@ -17,7 +17,7 @@ class FunctionObjective final : public Objective {
   Dimensions dimensions() const override { return {DType::f64, start_.size(), 1}; }
   double loss(const Sum& total) const override { return total.scalar(0); }
   std::unique_ptr<Preparation> prepare() const override {
-    return start_at(host_buffer(type(), start_));
+    return start_at([this] { return Point{host_buffer(type(), start_), {}}; });
   }
   Answer finish(Backend& /*backend*/, const RequestKind& /*kind*/, const Point& /*point*/,
                 const Sum& total) const override {

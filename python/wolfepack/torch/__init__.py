@@ -1,0 +1,5 @@
+"""Trains a PyTorch module on workers that may fail. docs/torch.md is the manual."""
+
+from ._fit import fit
+
+__all__ = ["fit"]

@@ -1,0 +1,149 @@
+"""The program of an evaluator process: a node that holds one replica."""
+
+import faulthandler
+import json
+import os
+import sys
+import time
+import traceback
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
+
+import cloudpickle
+import torch
+
+from .. import _core
+from ._description import describe, describe_as, difference, kernel_path
+from ._layout import Bytes
+from ._mailbox import Mailbox
+from ._replica import Replica
+from ._task import unpack
+
+# The name of whatever work comes before a batch.
+STARTING = 1
+
+
+def _lacks_memory(error: BaseException) -> bool:
+    # PyTorch's allocator for the host raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    )
+
+
+def _prepare_torch(settings: dict[str, Any]) -> Replica:
+    device = torch.device(settings["device"])
+    torch.set_num_threads(settings["threads"])
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if device.type == "cuda" or settings["threads"] > 1:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.utils.deterministic.fill_uninitialized_memory = False
+    task = unpack(settings["task"])
+    torch.set_default_dtype(task.default_dtype)
+    torch.set_float32_matmul_precision(task.matmul_precision)
+    return Replica(task, device)
+
+
+class _Node:
+    """Its methods are those of ModuleReplica in wolfepack/module.hpp."""
+
+    def __init__(self, replica: Replica, mailbox: Mailbox, *, is_guest: bool) -> None:
+        self._replica, self._mailbox, self._status = replica, mailbox, mailbox.status
+        self._is_guest = is_guest
+        self._differences: dict[str, str] = {}
+        self._has_raised = False
+
+    @contextmanager
+    def working_on(self, work: int) -> Iterator[None]:
+        status, began = self._status, time.monotonic()
+        status.work = work
+        status.signs_of_life += 1
+        try:
+            yield
+        finally:
+            status.longest_seconds = max(status.longest_seconds, time.monotonic() - began)
+            status.work = 0
+
+    def show_life(self) -> bool:
+        """The library polls it, to ask whether to stop."""
+        if not self._status.work:
+            self._status.signs_of_life += 1
+        return False
+
+    def call(self, name: str, *arguments: Any) -> tuple[Any] | str:
+        try:
+            return (getattr(self, name)(*arguments),)
+        except BaseException as error:
+            if not self._has_raised:
+                _post_exception(self._mailbox, error)
+            self._has_raised = True
+            return traceback.format_exc().encode(errors="replace").decode()
+
+    def compute(self, state: Bytes, *batch: Any) -> Any:
+        seed = batch[-2]
+        # Every validation has the same seeds, but other weights.
+        with self.working_on((seed ^ zlib.crc32(state[:4096].data)) | 2):
+            try:
+                return self._replica.compute(state, *batch)
+            except Exception as error:
+                _exit_if_out_of_memory(self._mailbox, error)
+                raise
+
+    def kernel_path(self) -> str:
+        return kernel_path(self._replica.device)
+
+    def difference_from(self, description: str) -> str:
+        """The trainer's own evaluators have its very model and data."""
+        if self._is_guest and description not in self._differences:
+            run = json.loads(description)
+            with self.working_on(STARTING):
+                self._differences[description] = difference(run, describe_as(self._replica, run))
+        return self._differences.get(description, "")
+
+
+def _exit(status: int) -> NoReturn:
+    """The user's code may have left threads that would keep the process alive."""
+    os._exit(status)
+
+
+def _exit_if_out_of_memory(mailbox: Mailbox, error: BaseException) -> None:
+    """A new process may have room, and another worker may too."""
+    if _lacks_memory(error):
+        mailbox.post("out_of_memory", str(error))
+        _exit(1)
+
+
+def _post_exception(mailbox: Mailbox, error: BaseException) -> None:
+    pickled = None
+    with suppress(Exception):
+        pickled = cloudpickle.dumps(error)
+    mailbox.post("raised", (pickled, "".join(traceback.format_exception(error))))
+
+
+def main(settings: dict[str, Any]) -> NoReturn:
+    faulthandler.enable(settings["crash_log"], all_threads=False)
+    mailbox = Mailbox(settings["mailbox"])
+    try:
+        replica = _prepare_torch(settings)
+        node = _Node(replica, mailbox, is_guest=settings["is_guest"])
+        mailbox.status.has_started = True
+        if question := settings["examine"]:
+            with node.working_on(STARTING):
+                mailbox.post("examined", describe(replica, **question))
+    except BaseException as error:
+        _exit_if_out_of_memory(mailbox, error)
+        _post_exception(mailbox, error)
+        mailbox.post("failed")
+        _exit(1)
+    address = json.loads(sys.stdin.readline() or _exit(0))
+    options = settings["node"] | {"interrupted": node.show_life}
+    options["seconds_waited"] = time.monotonic() - settings["asked_at"]
+    try:
+        _core.serve_module(node, address, settings["retry_seconds"], options)
+    except _core.Error as error:
+        mailbox.post("left", error)
+        _exit(1)
+    mailbox.post("finished")
+    _exit(0)

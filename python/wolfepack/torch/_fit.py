@@ -1,0 +1,282 @@
+"""fit(): starts this host's evaluators, and either trains or lends them to another's run."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from typing import Any
+
+import torch
+
+from .. import _core
+from .._messages import Message, keywords, report
+from .._options import PathLike, Result, assignments
+from .._progress import progress_options
+from .._signals import saving_on_termination
+from .._threads import one_thread_each, undisturbed
+from ._arguments import check_call, check_count, check_rows, dealt_out, places_for
+from ._description import unrepeatable_part
+from ._display import Bar, Board
+from ._layout import Layout
+from ._module import Module
+from ._processes import Evaluators
+from ._seeds import random_state_kept
+from ._stepper import Stepper
+from ._task import Task, pack
+
+_POLL_SECONDS = 0.02
+_USUAL_EPOCHS = 10
+
+
+def fit(
+    model: torch.nn.Module,
+    dataset: Any,
+    loss: Callable[[Any, Any], torch.Tensor],
+    *,
+    optimizer: Callable[[Any], Any] | None = None,
+    scheduler: Callable[[Any], Any] | None = None,
+    batch_size: int = 32,
+    replicas: int = 1,
+    max_steps: int | None = None,
+    max_epochs: int | None = None,
+    collate_fn: Callable[[Any], Any] | None = None,
+    shuffle: bool = True,
+    drop_last: bool = False,
+    validation: Any = None,
+    validate_every: int | None = None,
+    patience: int | None = None,
+    clip_norm: float | None = None,
+    mode: str = "sync",
+    seed: int = 0,
+    callback: Callable[[Result], Any] | None = None,
+    progress: bool = False,
+    out: PathLike | None = None,
+    checkpoint: Mapping[str, float] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    time_limit: float | None = None,
+    device: str | torch.device = "auto",
+    evaluators: int | None = None,
+    threads: int = 1,
+    listen: str | None = None,
+    wait_for: int = 0,
+    node_timeout: float = 30,
+    tls: PathLike | None = None,
+    insecure: bool = False,
+    join: PathLike | None = None,
+    retry_seconds: float = 60,
+) -> Result | None:
+    """Trains `model` in place. `loss(model, batch)` gives a batch's mean.
+
+    A step is DDP's at a world size of `replicas`, whichever workers compute it. With `join`, this
+    call only lends its host to that run, and returns None when the run ends. docs/torch.md
+    describes every argument.
+    """
+    check_call(model, loss, {"collate_fn": collate_fn, "callback": callback})
+    check_rows("dataset", dataset)
+    if validation is not None:
+        check_rows("validation", validation)
+    counts = {"batch_size": batch_size, "replicas": replicas, "threads": threads}
+    counts |= {"max_steps": max_steps, "max_epochs": max_epochs, "validate_every": validate_every}
+    for name, count in counts.items():
+        check_count(name, count, 1)
+    if not node_timeout >= 1:
+        raise _core.InputError("node_timeout must be 1 second or more")
+    task = Task(model, Layout(model), loss, dataset, validation, collate_fn)
+    places = places_for(model, device, threads)
+    trust = {"tls": tls and os.fspath(tls), "insecure": insecure}
+    settings = {"threads": int(threads), "retry_seconds": retry_seconds, "node": trust}
+
+    if join is not None:
+        if evaluators == 0:
+            raise _core.InputError("a host that joins a run needs at least 1 evaluator")
+        _lend(task, settings, dealt_out(places, evaluators or len(places)), join, node_timeout)
+        return None
+
+    for name, given in (("tls", tls), ("wait_for", wait_for), ("evaluators=0", evaluators == 0)):
+        if given and not listen:
+            raise _core.InputError(f"{name} needs listen")
+    if checkpoint and not out:
+        raise _core.InputError("checkpoint needs out")
+    stage = {
+        "optimizer": "torch",
+        "mode": mode,
+        "batch_size": batch_size,
+        "replicas": replicas,
+        "max_evaluations": max_steps,
+        "max_epochs": max_epochs or (0 if max_steps else _USUAL_EPOCHS),
+        "shuffle": shuffle,
+        "drop_last": drop_last,
+        "validate_every": validate_every,
+        "patience": patience,
+        "clip_norm": clip_norm,
+    }
+    options = {"out": out, "resume": resume, "overwrite": overwrite, "time_limit": time_limit}
+    options |= {"listen": listen, "wait_for": wait_for, "node_timeout": node_timeout, **trust}
+    with ExitStack() as stack:
+        stack.enter_context(saving_on_termination(out))
+        stack.enter_context(random_state_kept())
+        stack.enter_context(keywords(_keyword_of))
+        run = _Run(stack, Module(task, Stepper(model, optimizer, scheduler)), stage, options)
+        run.start_evaluators(settings, places, evaluators)
+        return run.train({"seed": seed, "checkpoint": checkpoint}, callback, progress, threads)
+
+
+def _keyword_of(name: str) -> str:
+    keyword = name.removeprefix("stage.0.")
+    return "max_steps" if keyword == "max_evaluations" else keyword
+
+
+def _started(
+    stack: ExitStack, task: Task, settings: dict[str, Any], devices: list[str], timeout: float
+) -> Evaluators:
+    descriptor = pack(task)
+    stack.callback(os.close, descriptor)
+    processes = stack.enter_context(closing(Evaluators(settings | {"task": descriptor}, timeout)))
+    processes.start(devices)
+    return processes
+
+
+def _wait(processes: Evaluators, is_over: Callable[[], Any]) -> None:
+    while not is_over():
+        time.sleep(_POLL_SECONDS)
+        processes.look()
+        if processes.failure:
+            raise processes.failure
+
+
+def _lend(
+    task: Task, settings: dict[str, Any], devices: list[str], join: PathLike, timeout: float
+) -> None:
+    with ExitStack() as stack:
+        settings |= {"is_guest": True, "examine": None}
+        processes = _started(stack, task, settings, devices, timeout)
+        processes.tell(os.fspath(join))
+        _wait(processes, lambda: processes.has_finished)
+
+
+class _Run:
+    """The trainer's side of one call. What it starts ends with `stack`."""
+
+    def __init__(
+        self, stack: ExitStack, module: Module, stage: dict[str, Any], options: dict[str, Any]
+    ) -> None:
+        self._began = time.monotonic()
+        self._stack, self._module, self._stage, self._options = stack, module, stage, options
+        self._takes_guests = bool(options["listen"])
+        self._workers = 0
+        self._has_told_of_idle = stage["mode"] != "sync"
+        batches = len(module.task.dataset) / stage["batch_size"]
+        batches = batches // 1 if stage["drop_last"] else -(-batches // 1)
+        self._steps_in_epoch = max(int(-(-batches // stage["replicas"])), 1)
+        if options["out"]:
+            module.check_can_be_saved()
+
+    def start_evaluators(
+        self, settings: dict[str, Any], places: list[str], wanted: int | None
+    ) -> None:
+        """Returns once one of them has examined the model and the data."""
+        options, stage = self._options, self._stage
+        most = stage["replicas"] if stage["mode"] == "sync" else len(places)
+        devices = dealt_out(places, min(len(places), most) if wanted is None else wanted)
+        self._tell_of_idle(len(places) if wanted is None else wanted)
+        if not self._takes_guests:
+            # The caller asked for no port, so the host's other users must not get one.
+            options |= {"listen": "127.0.0.1:0", "insecure": False}
+            settings["node"] = {}
+        if options["wait_for"]:
+            options["wait_for"] += len(devices)
+        is_compared = self._takes_guests or options["out"]
+        chunks = None if is_compared else {"dataset": 1, "validation": 1}
+        settings |= {"examine": {"batch_size": int(stage["batch_size"]), "chunks": chunks}}
+        settings |= {"is_guest": False}
+        task, timeout = self._module.task, options["node_timeout"]
+        self._processes = _started(self._stack, task, settings, devices or places[:1], timeout)
+        _wait(self._processes, lambda: self._processes.examined)
+        if not devices:
+            self._processes.close()
+        self._module.found = self._processes.examined or {}
+        self._module.has_evaluators = bool(devices)
+        if part := unrepeatable_part(self._module.found):
+            text = (
+                f"{part} gives other values each time for one seed, so another run will not give "
+                "the same bytes; keep what changes in a buffer, and draw from no unseeded source"
+            )
+            report(Message("warning", "not_repeatable", text))
+
+    def _tell_of_idle(self, workers: int) -> None:
+        replicas = self._stage["replicas"]
+        if workers > replicas and not self._has_told_of_idle:
+            self._has_told_of_idle = True
+            text = (
+                f"replicas={replicas} leaves {workers - replicas} of {workers} workers or cores "
+                "idle; raise replicas, and lower batch_size to keep a step's rows"
+            )
+            report(Message("note", "idle_workers", text))
+
+    def _on_note(self, show: Callable[[Message], None], message: Message) -> None:
+        if message.code == "listening":
+            return  # It gives the command of a network's node.
+        show(message)
+        self._workers += {"node_joined": 1, "node_lost": -1, "node_left": -1}.get(message.code, 0)
+        if self._takes_guests:
+            self._tell_of_idle(self._workers)
+
+    def _watch_evaluators(self) -> bool:
+        """The library polls it, to ask whether to stop. An exception stops it too."""
+        self._processes.look()
+        if failure := self._processes.failure:
+            if not self._takes_guests:
+                raise failure
+            report(Message("warning", "no_evaluators", f"{failure}; only nodes work from now on"))
+            self._processes.failure = None
+        return False
+
+    def _step_of(self, record: dict[str, Any]) -> Result:
+        return Result(record, epoch=record["iteration"] / self._steps_in_epoch)
+
+    def _show_progress(self, wanted: bool) -> dict[str, Any]:
+        """Returns the library's callbacks."""
+        limits = self._stage["max_evaluations"], self._stage["max_epochs"] * self._steps_in_epoch
+        board = self._stack.enter_context(closing(Board(self._options["out"])))
+        shown = self._stack.enter_context(
+            progress_options(wanted, Bar(min(filter(None, limits))), on_iteration=board.add)
+        )
+
+        def on_listening(address: str) -> None:
+            self._processes.tell(address)
+            if self._takes_guests:
+                shown["on_note"](Message("info", "listening", f"Listening: join={address!r}"))
+
+        return {
+            "show_step": shown["on_iteration"],
+            "on_note": lambda message: self._on_note(shown["on_note"], message),
+            "on_listening": on_listening,
+        }
+
+    def train(self, job: dict[str, Any], callback: Any, progress: bool, threads: int) -> Result:
+        def after_step(record: dict[str, Any]) -> bool:
+            try:
+                return bool(callback(self._step_of(record)))
+            except StopIteration:
+                return True
+
+        keys = {f"stage.0.{name}": value for name, value in self._stage.items()} | job
+        options = self._options | self._show_progress(progress)
+        options |= {"interrupted": self._watch_evaluators, "after_step": callback and after_step}
+        if (limit := options["time_limit"]) and limit > 0:
+            options["time_limit"] = max(limit - (time.monotonic() - self._began), 1e-3)
+        with undisturbed():
+            self._stack.enter_context(one_thread_each())
+            torch.set_num_threads(threads)
+        try:
+            found = _core.train_module(self._module, assignments(keys), options)
+        except _core.Error:
+            if not (raised := self._module.raised or self._processes.raised()):
+                raise
+        else:
+            if found["stop_reason"] != "non_finite":
+                return Result(found, model=self._module.task.model)
+            raised = _core.Error(f"training stopped with non_finite: {found['message']}")
+            raised.code = found["stop_reason"]
+        raise raised

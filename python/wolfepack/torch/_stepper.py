@@ -1,0 +1,129 @@
+"""The user's optimiser and scheduler."""
+
+import inspect
+import json
+import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from .._core import InputError
+from ._layout import Bytes
+from ._snapshot import decode, encode
+
+
+def _made_by(factory: Any, name: str, argument: Any, example: str) -> Any:
+    if not callable(factory) or inspect.isclass(factory):
+        raise TypeError(f"{name} must be a function that makes one, such as {example}")
+    made = factory(argument)
+    if not all(hasattr(made, method) for method in ("step", "state_dict", "load_state_dict")):
+        raise TypeError(f"{name} gave a {type(made).__name__}, which has no step and state_dict")
+    if needed := [
+        parameter.name
+        for parameter in inspect.signature(made.step).parameters.values()
+        if parameter.default is parameter.empty
+        and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    ]:
+        raise InputError(
+            f"{type(made).__name__} cannot be the {name}, since its step needs {needed[0]}"
+        )
+    return made
+
+
+def _settings(value: Any, name: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not str(key).startswith("_") and key != "param_names":
+                yield from _settings(item, f"{name}.{key}" if name else str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _settings(item, name)
+    elif isinstance(value, numbers.Number | str) or (torch.is_tensor(value) and not value.dim()):
+        yield f"{name}={value}"
+
+
+class Stepper:
+    def __init__(self, model: Any, optimizer: Any, scheduler: Any) -> None:
+        example = "lambda model: torch.optim.AdamW(model.parameters(), 1e-3)"
+        self._optimizer = _made_by(optimizer, "optimizer", model, example)
+        self._scheduler = scheduler and _made_by(
+            scheduler, "scheduler", self._optimizer, "lambda optimizer: StepLR(optimizer, 100)"
+        )
+        names = {id(tensor): name for name, tensor in model.named_parameters()}
+        if any(id(tensor) not in names for tensor in self._parameters()):
+            raise InputError(
+                "the optimizer has a tensor that is not among the model's parameters; make it one"
+            )
+        # What a resume must find unchanged, since the checkpoint's values replace these.
+        self.settings = {"optimizer": [f"the class {type(self._optimizer).__name__}"]}
+        for group in self._optimizer.param_groups:
+            members = [names[id(tensor)] for tensor in group["params"]]
+            self.settings["optimizer"] += _settings(group | {"params": members}, "")
+        self.settings["scheduler"] = []
+        if self._scheduler:
+            self.settings["scheduler"] += [f"the class {type(self._scheduler).__name__}"]
+            self.settings["scheduler"] += _settings(self._scheduler.state_dict(), "")
+
+    def _parameters(self) -> list[Any]:
+        return [tensor for group in self._optimizer.param_groups for tensor in group["params"]]
+
+    def step(self, momentum: float, rate_factor: float) -> float:
+        """See ModuleStep. Returns the first group's learning rate."""
+        rate = float(self._optimizer.param_groups[0].get("lr", "nan"))
+        with self._allowing_for_staleness(momentum, rate_factor):
+            self._optimizer.step()
+        if self._scheduler:
+            self._scheduler.step()
+        return rate
+
+    def momentum(self) -> tuple[float, bool, bool]:
+        """See Momentum."""
+        group = self._optimizer.param_groups[0]
+        if type(self._optimizer) is torch.optim.SGD:
+            return float(group["momentum"]), True, True
+        if "betas" in group:
+            return float(group["betas"][0]), False, True
+        return float(group.get("momentum", 0)), False, False
+
+    @contextmanager
+    def _allowing_for_staleness(self, momentum: float, rate_factor: float) -> Iterator[None]:
+        """The scheduler and the checkpoint see only the user's own values."""
+        own = []
+        for group in self._optimizer.param_groups if momentum else []:
+            changed = {"lr": group["lr"] * rate_factor}
+            if "betas" in group:
+                changed["betas"] = (momentum, *group["betas"][1:])
+            else:
+                changed["momentum"] = momentum
+            own.append((group, {key: group[key] for key in changed}))
+            group.update(changed)
+        try:
+            yield
+        finally:
+            for group, values in own:
+                group.update(values)
+
+    def _states(self) -> dict[str, Any]:
+        parts = {"optimizer": self._optimizer, "scheduler": self._scheduler}
+        return {name: part.state_dict() for name, part in parts.items() if part}
+
+    def save(self) -> tuple[str, list[Bytes]]:
+        arrays: list[Bytes] = []
+        tree = {name: encode(state, arrays, name) for name, state in self._states().items()}
+        return json.dumps(tree), arrays
+
+    def restore(self, text: str, arrays: list[Bytes]) -> None:
+        parameters, tree = self._parameters(), json.loads(text)
+        states = {
+            name: decode(tree[name], arrays, fresh, parameters[0].device)
+            for name, fresh in self._states().items()
+        }
+        self._optimizer.load_state_dict(states["optimizer"])
+        # That has cast each tensor to its parameter's type, which would change the next step.
+        for number, state in states["optimizer"].get("state", {}).items():
+            if isinstance(number, int):
+                self._optimizer.state[parameters[number]] = state
+        if self._scheduler:
+            self._scheduler.load_state_dict(states["scheduler"])
