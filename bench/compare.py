@@ -12,6 +12,7 @@ from contenders import PROGRAMS, in_turn, our_step, ours, peer, run
 from dask_frames import dask_frames
 from fits import large_fit, likelihood, many_parameters, physics, small_calls
 from linear import linear, linear_shapes
+from modules import module_kills, module_loss, module_memory, module_step, module_straggler
 from parquet import parquet
 from processes import processes
 from resnets import resnet_logits, resnets
@@ -137,6 +138,11 @@ def main() -> None:
         verdicts,
         likelihood,
         physics,
+        module_step,
+        module_kills,
+        module_loss,
+        module_straggler,
+        module_memory,
         reading,
         parquet,
         processes,

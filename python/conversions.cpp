@@ -166,6 +166,16 @@ bool UnlockedCall::call(const std::function<bool()>& body) {
   }
 }
 
+bool UnlockedCall::ask_to_stop(const std::function<bool()>& body) {
+  bool wants_to_stop = false;
+  if (call([&] {
+        wants_to_stop = body();
+        return false;
+      }))
+    throw std::runtime_error("Python raised an exception");
+  return wants_to_stop;
+}
+
 void UnlockedCall::notify(const std::function<void()>& body) {
   call([&] {
     body();
@@ -245,7 +255,7 @@ void UnlockedCall::read(const nb::dict& given, RunOptions& options) {
   const nb::handle ask = function_in(given, "callback");
   if (!ask) return;
   options.callback = [this, ask](const Iteration& record, const ArrayView& x) {
-    return call([&] {
+    return ask_to_stop([&] {
       const auto copy = [&](const auto* values) {
         return copied_array(std::span(values, x.shape[0]));
       };

@@ -100,13 +100,17 @@ class UnlockedCall {
     std::rethrow_exception(raised_);
   }
 
+  /// Runs a callback that has no answer, as call() does.
+  void notify(const std::function<void()>& body);
+  /// The same for one that says whether to stop. If Python has raised it throws, since the run must
+  /// then not count as finished.
+  bool ask_to_stop(const std::function<bool()>& body);
+
+ private:
   /// Runs `body` under the lock, on any thread. Returns whether to stop: true if Python has raised,
   /// now or before, and otherwise what `body` returns.
   bool call(const std::function<bool()>& body);
-  /// The same for a callback that has no answer.
-  void notify(const std::function<void()>& body);
 
- private:
   std::exception_ptr raised_;
 };
 

@@ -187,7 +187,7 @@ nb::dict train_module(nb::handle object, const Keys& keys, const nb::dict& given
   const nb::handle ask = given["after_step"];
   if (!ask.is_none()) {
     options.callback = [&](const Iteration& record, const ArrayView& /*state*/) {
-      return call.call([&] { return nb::cast<bool>(ask(dict_of_step(record))); });
+      return call.ask_to_stop([&] { return nb::cast<bool>(ask(dict_of_step(record))); });
     };
   }
   PythonModule module(object);

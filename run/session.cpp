@@ -128,24 +128,27 @@ EngineOptions Session::engine_options(const RunSpec& spec) {
   return options;
 }
 
-TrainingPlan Session::plan_for(const RunSpec& spec) const {
+TrainingPlan Session::plan_for(const RunSpec& spec) {
   TrainingPlan plan{spec.job.stages,         spec.job.checkpoint, *spec.job.portions,
                     spec.identity,           options_.time_limit, clock_,
                     placement_.kernel_paths, log_.roster(),       spec.job.seed,
                     folder_ != nullptr,      spec.continue_from,  spec.adjust_start};
   plan.final_pass = spec.final_pass;
   if (spec.kernel_paths) plan.kernel_paths = *spec.kernel_paths;
-  if (!options_.callback) return plan;
-  plan.callback = [this](const Iteration& record, ConstSpan parameters) {
-    try {
-      return with_real(parameters.type, [&]<class T>(T) {
-        return options_.callback(record, ArrayView::dense(parameters.as<T>(), {parameters.size}));
-      });
-    } catch (...) {
-      Failure::current("the callback").raise();
-    }
-  };
+  if (options_.callback) plan.callback = std::bind_front(&Session::call_back, this);
   return plan;
+}
+
+/// An exception interrupts the run, which then saves a checkpoint and replaces no model.
+std::optional<Stop> Session::call_back(const Iteration& record, ConstSpan parameters) try {
+  const bool stops = with_real(parameters.type, [&]<class T>(T) {
+    return options_.callback(record, ArrayView::dense(parameters.as<T>(), {parameters.size}));
+  });
+  if (!stops) return std::nullopt;
+  return Stop{StopReason::callback, "the callback asked to stop"};
+} catch (...) {
+  callback_failure_ = Failure::current("the callback");
+  return Stop{StopReason::interrupted, "the callback failed"};
 }
 
 /// Resumes any checkpoint. Only once that too has been accepted is the folder changed.
@@ -245,6 +248,7 @@ Ending Session::run(RunSpec spec) {
   if (workers_.admission()) log_.show_workers();
   workers_.use(nullptr);
   engine.dismiss_nodes(farewell_after(trainer.stop(), series_ && series_->goes_on));
+  if (callback_failure_) callback_failure_->raise();
   return ending;
 }
 

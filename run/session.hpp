@@ -94,7 +94,8 @@ class Session {
   void choose_portions(RunSpec& spec) const;
   bool works_alone(const RunSpec& spec) const;
   EngineOptions engine_options(const RunSpec& spec);
-  TrainingPlan plan_for(const RunSpec& spec) const;
+  TrainingPlan plan_for(const RunSpec& spec);
+  std::optional<Stop> call_back(const Iteration& record, ConstSpan parameters);
   void begin(const RunSpec& spec, Trainer& trainer);
   bool poll(const RunSpec& spec, const Trainer& trainer);
   Ending conclude(const RunSpec& spec, Trainer& trainer);
@@ -107,6 +108,7 @@ class Session {
   RunLog log_;
   Workers workers_;
   std::optional<Checkpoint> checkpoint_;
+  std::optional<Failure> callback_failure_;
 };
 
 }  // namespace wolfepack

@@ -131,11 +131,8 @@ Trainer::Phase Trainer::next_phase() {
   if (validation_due()) return Phase::validating;
   const bool has_new_iteration = progress_.last && !last_is_published_;
   publish_last();
-  if (callback_stops(has_new_iteration)) {
-    stop_ = {StopReason::callback, "the callback asked to stop"};
-    if (validation_due()) return Phase::validating;
-  }
-  if (stop_) return Phase::ended;
+  if (has_new_iteration) call_back();
+  if (stop_) return validation_due() ? Phase::validating : Phase::ended;
   if (const auto stop = stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_)) {
     if (is_failure(stop->reason) || progress_.stage + 1 == plan_.stages.size())
       return end_run(*stop);
@@ -166,9 +163,11 @@ Trainer::Phase Trainer::end_run(Stop stop) {
   return Phase::ended;
 }
 
-bool Trainer::callback_stops(bool has_new_iteration) const {
-  return has_new_iteration && progress_.last->iteration > 0 && plan_.callback &&
-         plan_.callback(*progress_.last, on_host(backend_, stage_->optimizer().iterate().point));
+void Trainer::call_back() {
+  if (!plan_.callback || progress_.last->iteration == 0) return;
+  if (auto stop =
+          plan_.callback(*progress_.last, on_host(backend_, stage_->optimizer().iterate().point)))
+    stop_ = std::move(stop);
 }
 
 Pass Trainer::next_batch() { return issue(stage_->next_pass(progress_.spreads_batches)); }
@@ -213,8 +212,9 @@ bool Trainer::validation_due() const {
   if (is_at_regular_validation()) return true;
   // A module is also validated where it ends.
   if (!iterates_by_step(stage_->options().optimizer)) return false;
-  const auto stop = stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_);
-  return stop ? !is_failure(stop->reason) : stop_ || time_limit_stop();
+  const auto stop =
+      stop_ ? stop_ : stage_stop(stage_->options(), stage_->optimizer(), progress_, setup_);
+  return stop ? yields_model(stop->reason) : time_limit_stop().has_value();
 }
 
 bool Trainer::is_at_regular_validation() const {

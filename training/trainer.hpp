@@ -29,8 +29,8 @@ struct TrainingPlan {
   std::shared_ptr<const RunEnd> continue_from = nullptr;
   /// May change the starting parameters. It is not called if `continue_from` is set.
   std::function<void(Setup&)> adjust_start = {};
-  /// Is given each iteration and its parameters, on the host. Returns whether to stop.
-  std::function<bool(const Iteration&, ConstSpan)> callback = {};
+  /// Is given each iteration and its parameters, on the host. It may stop the run.
+  std::function<std::optional<Stop>(const Iteration&, ConstSpan)> callback = {};
   /// If set, a run that converges is not over until it has made this pass at its point(). The pass
   /// gets no more portions than the others.
   std::function<Pass(const Point&)> final_pass = {};
@@ -112,7 +112,7 @@ class Trainer final : public Program {
   Phase end_run(Stop stop);
   void begin_training();
   void continue_from(const RunEnd& earlier);
-  bool callback_stops(bool has_new_iteration) const;
+  void call_back();
   void begin_stage(std::uint64_t stage, ConstBuffer start);
   Pass issue(Pass pass);
   Pass loss_pass(Split split);

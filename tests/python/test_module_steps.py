@@ -60,6 +60,7 @@ class Odd(nn.Module):
 
 
 @pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.filterwarnings("ignore:Sparse invariant")
 def test_an_odd_module_and_a_short_last_step(drop_last):
     def loss(model, rows):
         return (model(rows) - rows[:, 2] / 10).square().mean()
@@ -248,5 +249,6 @@ def test_idle_workers_and_unseeded_data_are_told_of():
 
 
 def test_a_job_cannot_name_a_modules_optimizer():
+    Path("rows.csv").write_text("x,y\n1,2.5\n2,3.5\n4,0.5\n")
     with pytest.raises(wp.InputError, match="only for a module"):
-        wp.minimize(lambda x: (x @ x, 2 * x), [1.0], jac=True, optimizer="torch")
+        wp.train(data="rows.csv", label="y", overrides={"stage.0.optimizer": "torch"})

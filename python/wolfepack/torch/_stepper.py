@@ -120,10 +120,13 @@ class Stepper:
             name: decode(tree[name], arrays, fresh, parameters[0].device)
             for name, fresh in self._states().items()
         }
-        self._optimizer.load_state_dict(states["optimizer"])
-        # That has cast each tensor to its parameter's type, which would change the next step.
-        for number, state in states["optimizer"].get("state", {}).items():
-            if isinstance(number, int):
-                self._optimizer.state[parameters[number]] = state
+        saved, by_number = states["optimizer"], {}
+        # The usual method casts each tensor to its parameter's type, which would change the steps.
+        if type(self._optimizer).load_state_dict is torch.optim.Optimizer.load_state_dict:
+            keys = [key for key in saved["state"] if isinstance(key, int)]
+            by_number = {number: saved["state"].pop(number) for number in keys}
+        self._optimizer.load_state_dict(saved)
+        for number, state in by_number.items():
+            self._optimizer.state[parameters[number]] = state
         if self._scheduler:
             self._scheduler.load_state_dict(states["scheduler"])
