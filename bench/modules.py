@@ -45,8 +45,8 @@ class Contender:
                 stderr=errors,
             )
 
-    def workers(self) -> list[Any]:
-        return list(psutil.Process(self.process.pid).children())
+    def descendants(self) -> list[Any]:
+        return list(psutil.Process(self.process.pid).children(recursive=True))
 
     def is_running(self) -> bool:
         if self.process.poll():
@@ -104,7 +104,7 @@ def steps_under_kills(name: str, save_every: int) -> int:
         for kill in range(KILLS + 1):
             time.sleep(SECONDS_BETWEEN_KILLS)
             if kill < KILLS:
-                draw.choice(contender.workers()).kill()
+                draw.choice([one for one in contender.descendants() if not one.children()]).kill()
         contender.is_running()
         return int(contender.records()[-1]["step"])
 
@@ -154,7 +154,7 @@ def peak_mib(name: str) -> float:
         while contender.is_running():
             with suppress(psutil.Error):
                 trainer = [psutil.Process(contender.process.pid)] if name == "ours" else []
-                processes = trainer + contender.workers()
+                processes = trainer + contender.descendants()
                 peak = max(peak, sum(process.memory_full_info().pss for process in processes))
             time.sleep(0.02)
     return peak / 2**20

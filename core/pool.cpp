@@ -85,6 +85,11 @@ void BufferPool::retire(const ConstBuffer& buffer) {
   deleter->block->is_retired = true;
 }
 
+void BufferPool::for_each_idle(const std::function<void(std::span<std::byte>)>& visit) {
+  const std::scoped_lock guard(blocks_->mutex);
+  for (const Blocks::Block& block : blocks_->idle) visit({block.memory.get(), block.bytes});
+}
+
 void BufferPool::trim() {
   std::list<Blocks::Block> released;
   const std::scoped_lock guard(blocks_->mutex);

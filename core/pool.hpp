@@ -19,6 +19,7 @@ class BufferPool {
   bool has_lent(const ConstBuffer& buffer) const;
   /// Returns the idle buffers to the system.
   void trim();
+  void for_each_idle(const std::function<void(std::span<std::byte>)>& visit);
 
   /// What the allocator gave for this buffer, or else, if it is no pool's, its own owner.
   static std::shared_ptr<const void> memory_of(const ConstBuffer& buffer);

@@ -48,6 +48,11 @@ BufferPool shared_pool() {
           }};
 }
 
+void free_idle_pages(BufferPool& shared) {
+  shared.for_each_idle(
+      [](std::span<std::byte> block) { madvise(block.data(), block.size(), MADV_REMOVE); });
+}
+
 std::optional<SharedPlace> place_of(const ConstBuffer& buffer) {
   const std::shared_ptr<const void> memory = BufferPool::memory_of(buffer);
   const auto* mapping = std::get_deleter<Mapping>(memory);

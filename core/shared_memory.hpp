@@ -27,6 +27,8 @@ struct SharedPlace {
 Buffer shared_buffer(std::size_t bytes);
 /// A pool of those, whose buffers cross a link on this host with no copy.
 BufferPool shared_pool();
+/// Frees the memory of such a pool's idle buffers, though other processes may still map them.
+void free_idle_pages(BufferPool& shared);
 
 /// Empty unless the buffer maps a file, or came from shared_buffer(). The place is valid for as
 /// long as the buffer is.

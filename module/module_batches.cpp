@@ -45,8 +45,7 @@ class ModuleBatches::Worker final : public Replica {
       batch.replica = positions.begin / size % all_.stage_.replicas;
       const std::uint64_t left = divide_up(all_.row_count(Split::train) - positions.begin, size);
       batch.share = 1 / static_cast<double>(std::min(all_.stage_.replicas, batch.replica + left));
-      sum.dense =
-          gradients_.acquire(all_.type(), all_.shape_.gradient_bytes / size_of(all_.type()));
+      sum.dense = new_gradient(request.round);
       batch.gradient = bytes_of(sum.dense);
     }
     auto [loss, changes] = all_.replica_->compute(batch);
@@ -58,9 +57,24 @@ class ModuleBatches::Worker final : public Replica {
     return sum;
   }
 
+  /// A worker that once helped another out does not keep the memory that this took.
+  Buffer new_gradient(std::uint64_t round) {
+    Buffer gradient =
+        gradients_.acquire(all_.type(), all_.shape_.gradient_bytes / size_of(all_.type()));
+    if (std::exchange(round_, round) != round) {
+      if (std::ranges::min(batches_) <= 1) free_idle_pages(gradients_);
+      batches_ = {0, batches_[0]};
+    }
+    ++batches_[0];
+    return gradient;
+  }
+
   const ModuleBatches& all_;
   Backend& backend_;
   BufferPool gradients_ = shared_pool();
+  std::uint64_t round_ = 0;
+  /// How many it has computed in that round, and in its round before.
+  std::array<std::uint64_t, 2> batches_ = {};
 };
 
 ModuleBatches::ModuleBatches(const ModuleShape& shape, const Job& job, ModuleReplica* replica)

@@ -6,6 +6,7 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/random.hpp"
+#include "core/shared_memory.hpp"
 #include "kernels/backend.hpp"
 #include "module/shared_bytes.hpp"
 #include "optim/staleness.hpp"
@@ -52,6 +53,8 @@ class ModuleOptimizer final : public Optimizer {
       module.write_forecast(bytes_of(iterate_.point), lead, bytes_of(forecast_));
     }
     const Buffer state = new_state();
+    // Synchronous steps take turns with two copies, and need a third only while a node is late.
+    if (options_.mode == Mode::sync) free_idle_pages(context_.states);
     module.write_state(bytes_of(state));
     iterate_ = {state, iterate_.iteration + 1, answer.objective, norm, rate};
     return true;

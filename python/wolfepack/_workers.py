@@ -46,7 +46,7 @@ def can_fork() -> bool:
     return not getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None)
 
 
-def _leave_signals_to(parent: int) -> None:
+def leave_signals_to(parent: int) -> None:
     """Only the parent answers Ctrl-C or runs the program's handlers. A fork never outlives it."""
     for number in ENDING_SIGNALS:
         is_ignored = number == signal.SIGINT or signal.getsignal(number) == signal.SIG_IGN
@@ -61,7 +61,7 @@ def _forked(work: Callable[[Connection], None]) -> Iterator[tuple[BaseProcess, C
     """Runs `work` in a fork, with a link to this process. The fork is killed at the end."""
 
     def run() -> None:
-        _leave_signals_to(parent)
+        leave_signals_to(parent)
         near.close()
         work(far)
         with suppress(AttributeError, OSError, ValueError):

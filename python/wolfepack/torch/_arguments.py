@@ -9,7 +9,7 @@ import torch
 
 from .._core import InputError
 from .._workers import default_processes
-from ._processes import EVALUATOR_MARK
+from ._fork_server import EVALUATOR_MARK
 
 _MOST_EVALUATORS = 1024
 

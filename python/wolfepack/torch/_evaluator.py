@@ -1,17 +1,14 @@
 """The program of an evaluator process: a node that holds one replica."""
 
-import faulthandler
 import json
 import os
-import sys
 import time
 import traceback
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import cloudpickle
 import torch
 
 from .. import _core
@@ -19,10 +16,11 @@ from ._description import describe, describe_as, difference, kernel_path
 from ._layout import Bytes
 from ._mailbox import Mailbox
 from ._replica import Replica
-from ._task import unpack
+from ._task import Task, unpack
 
 # The name of whatever work comes before a batch.
 STARTING = 1
+_POLL_SECONDS = 0.005
 
 
 def _lacks_memory(error: BaseException) -> bool:
@@ -32,7 +30,7 @@ def _lacks_memory(error: BaseException) -> bool:
     )
 
 
-def _prepare_torch(settings: dict[str, Any]) -> Replica:
+def _replica_of(settings: dict[str, Any], task: Task | None) -> Replica:
     device = torch.device(settings["device"])
     torch.set_num_threads(settings["threads"])
     if device.type == "cuda":
@@ -40,7 +38,7 @@ def _prepare_torch(settings: dict[str, Any]) -> Replica:
     if device.type == "cuda" or settings["threads"] > 1:
         torch.use_deterministic_algorithms(True, warn_only=True)
         torch.utils.deterministic.fill_uninitialized_memory = False
-    task = unpack(settings["task"])
+    task = task or unpack(settings["task"])
     torch.set_default_dtype(task.default_dtype)
     torch.set_float32_matmul_precision(task.matmul_precision)
     return Replica(task, device)
@@ -77,7 +75,7 @@ class _Node:
             return (getattr(self, name)(*arguments),)
         except BaseException as error:
             if not self._has_raised:
-                _post_exception(self._mailbox, error)
+                self._mailbox.post_exception(error)
             self._has_raised = True
             return traceback.format_exc().encode(errors="replace").decode()
 
@@ -103,47 +101,43 @@ class _Node:
         return self._differences.get(description, "")
 
 
-def _exit(status: int) -> NoReturn:
-    """The user's code may have left threads that would keep the process alive."""
-    os._exit(status)
-
-
 def _exit_if_out_of_memory(mailbox: Mailbox, error: BaseException) -> None:
     """A new process may have room, and another worker may too."""
     if _lacks_memory(error):
         mailbox.post("out_of_memory", str(error))
-        _exit(1)
+        os._exit(1)
 
 
-def _post_exception(mailbox: Mailbox, error: BaseException) -> None:
-    pickled = None
-    with suppress(Exception):
-        pickled = cloudpickle.dumps(error)
-    mailbox.post("raised", (pickled, "".join(traceback.format_exception(error))))
+def fail(mailbox: Mailbox, error: BaseException) -> NoReturn:
+    """For an exception that comes before the process is a node."""
+    _exit_if_out_of_memory(mailbox, error)
+    mailbox.post_exception(error)
+    mailbox.post("failed")
+    os._exit(1)
 
 
-def main(settings: dict[str, Any]) -> NoReturn:
-    faulthandler.enable(settings["crash_log"], all_threads=False)
-    mailbox = Mailbox(settings["mailbox"])
+def evaluate(settings: dict[str, Any], task: Task | None, mailbox: Mailbox) -> NoReturn:
+    """`task` is None if it has yet to be unpacked."""
+    mailbox.log_crashes()
     try:
-        replica = _prepare_torch(settings)
+        replica = _replica_of(settings, task)
         node = _Node(replica, mailbox, is_guest=settings["is_guest"])
         mailbox.status.has_started = True
         if question := settings["examine"]:
             with node.working_on(STARTING):
                 mailbox.post("examined", describe(replica, **question))
     except BaseException as error:
-        _exit_if_out_of_memory(mailbox, error)
-        _post_exception(mailbox, error)
-        mailbox.post("failed")
-        _exit(1)
-    address = json.loads(sys.stdin.readline() or _exit(0))
+        fail(mailbox, error)
+    while not mailbox.status.has_address:
+        node.show_life()
+        time.sleep(_POLL_SECONDS)
     options = settings["node"] | {"interrupted": node.show_life}
     options["seconds_waited"] = time.monotonic() - settings["asked_at"]
     try:
+        address = os.fsdecode(mailbox.status.address)
         _core.serve_module(node, address, settings["retry_seconds"], options)
     except _core.Error as error:
         mailbox.post("left", error)
-        _exit(1)
+        os._exit(1)
     mailbox.post("finished")
-    _exit(0)
+    os._exit(0)

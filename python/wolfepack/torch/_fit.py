@@ -19,9 +19,9 @@ from ._description import unrepeatable_part
 from ._display import Bar, Board
 from ._layout import Layout
 from ._module import Module
-from ._processes import Evaluators
 from ._seeds import random_state_kept
 from ._stepper import Stepper
+from ._supervisor import Supervisor
 from ._task import Task, pack
 
 _POLL_SECONDS = 0.02
@@ -129,15 +129,16 @@ def _keyword_of(name: str) -> str:
 
 def _started(
     stack: ExitStack, task: Task, settings: dict[str, Any], devices: list[str], timeout: float
-) -> Evaluators:
+) -> Supervisor:
     descriptor = pack(task)
     stack.callback(os.close, descriptor)
-    processes = stack.enter_context(closing(Evaluators(settings | {"task": descriptor}, timeout)))
+    settings = settings | {"task": descriptor, "is_on_host": devices[0] == "cpu"}
+    processes = stack.enter_context(closing(Supervisor(settings, timeout)))
     processes.start(devices)
     return processes
 
 
-def _wait(processes: Evaluators, is_over: Callable[[], Any]) -> None:
+def _wait(processes: Supervisor, is_over: Callable[[], Any]) -> None:
     while not is_over():
         time.sleep(_POLL_SECONDS)
         processes.look()

@@ -1,19 +1,34 @@
-"""Memory in which an evaluator process tells its parent how it is. Neither side ever waits."""
+"""Memory that an evaluator process shares with its supervisor. Neither side ever waits for it."""
 
 import ctypes
+import faulthandler
 import mmap
 import os
 import pickle
+import traceback
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
 
+from .._core import Error, InputError
+from .._workers import WorkerError
+
+_LONGEST_ADDRESS = 4096
+
 
 class Status(ctypes.Structure):
     _fields_ = (
+        # The fork server writes these three.
+        ("pid", ctypes.c_int),
+        ("exit_status", ctypes.c_int),
+        ("has_ended", ctypes.c_bool),
+        # The supervisor writes these two.
+        ("address", ctypes.c_char * _LONGEST_ADDRESS),
+        ("has_address", ctypes.c_bool),
+        ("has_started", ctypes.c_bool),
         # It grows for as long as the process is neither frozen nor stuck in the user's code.
         ("signs_of_life", ctypes.c_uint64),
-        ("has_started", ctypes.c_bool),
         # Names the work under way, or is 0 between two pieces of it.
         ("work", ctypes.c_uint64),
         ("longest_seconds", ctypes.c_double),
@@ -22,28 +37,61 @@ class Status(ctypes.Structure):
 
 
 class Mailbox:
-    def __init__(self, descriptor: int | None = None) -> None:
-        """The parent makes it, and the evaluator opens it by its descriptor."""
-        self.descriptor = os.memfd_create("wolfepack-mailbox") if descriptor is None else descriptor
+    def __init__(self, descriptors: list[int] | None = None) -> None:
+        """The supervisor makes it, and another process opens it by its descriptors."""
+        self.descriptors = descriptors or [os.memfd_create("wolfepack-mailbox") for _ in range(2)]
+        self._file, self._crash_log = self.descriptors
         self._read_up_to = size = ctypes.sizeof(Status)
-        if descriptor is None:
-            os.ftruncate(self.descriptor, size)
-        self.status = Status.from_buffer(mmap.mmap(self.descriptor, size))
+        if not descriptors:
+            os.ftruncate(self._file, size)
+        self.status = Status.from_buffer(mmap.mmap(self._file, size))
+        self._messages: dict[str, Any] = {}
+
+    def close(self) -> None:
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+
+    def set_address(self, address: str) -> None:
+        if len(encoded := os.fsencode(address)) >= _LONGEST_ADDRESS:
+            raise InputError("join is too long for an address or a path")
+        self.status.address = encoded
+        self.status.has_address = True
 
     def post(self, kind: str, content: Any = None) -> None:
         message = cloudpickle.dumps((kind, content))
         start = max(self.status.end_of_messages, ctypes.sizeof(Status))
-        self.status.end_of_messages = start + os.pwrite(self.descriptor, message, start)
+        self.status.end_of_messages = start + os.pwrite(self._file, message, start)
 
-    def take(self) -> dict[str, Any]:
-        """The new messages, by their kind."""
-        messages = {}
+    def messages(self) -> dict[str, Any]:
+        """The first of each kind."""
         end = self.status.end_of_messages
         if self._read_up_to < end:
-            with open(f"/proc/self/fd/{self.descriptor}", "rb") as file:
+            with open(f"/proc/self/fd/{self._file}", "rb") as file:
                 file.seek(self._read_up_to)
                 while file.tell() < end:
-                    kind, content = pickle.load(file)
-                    messages[kind] = content
+                    self._messages.setdefault(*pickle.load(file))
             self._read_up_to = end
-        return messages
+        return self._messages
+
+    def post_exception(self, error: BaseException) -> None:
+        pickled = None
+        with suppress(Exception):
+            pickled = cloudpickle.dumps(error)
+        self.post("raised", (pickled, "".join(traceback.format_exception(error))))
+
+    def exception(self) -> BaseException | None:
+        if "raised" not in self.messages():
+            return None
+        pickled, text = self._messages["raised"]
+        error: BaseException = Error(text.rstrip().rpartition("\n")[2])
+        with suppress(Exception):
+            error = pickle.loads(pickled)
+        error.__cause__ = WorkerError(f"\n{text}")
+        return error
+
+    def log_crashes(self) -> None:
+        faulthandler.enable(self._crash_log, all_threads=False)
+
+    def place_of_crash(self) -> str:
+        log = os.pread(self._crash_log, 2000, 0).decode(errors="replace")
+        return log.partition("\n\n")[2].partition("\nExtension modules")[0].rstrip()

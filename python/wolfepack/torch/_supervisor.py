@@ -1,0 +1,185 @@
+"""Watches this host's evaluator processes, and replaces one that dies, freezes or hangs."""
+
+import os
+import signal
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._core import Error
+from .._messages import Message, report
+from .._threads import undisturbed
+from ._evaluator import STARTING
+from ._fork_server import ForkServer
+from ._mailbox import Mailbox
+
+# Work is stuck once it has taken the node timeout and this many times the longest so far.
+_PATIENCE = 10
+# Importing PyTorch from a slow disk can take minutes.
+_STARTING_SECONDS = 300
+# A longer gap between two looks means that this process was itself stopped.
+_LONGEST_GAP_SECONDS = 0.5
+# Processes are not replaced once one piece of work has cost this many strikes. A kill may have come
+# from anywhere, and counts for less than a crash.
+_MOST_STRIKES, _STRIKES_FOR_KILL, _STRIKES_FOR_FAULT = 9, 1, 3
+
+
+@dataclass(eq=False)
+class _Evaluator:
+    device: str
+    mailbox: Mailbox = field(default_factory=Mailbox)
+    signs_of_life: int = 0
+    silent_seconds: float = 0
+
+
+def _cause_of_death(mailbox: Mailbox, status: int) -> str:
+    messages = mailbox.messages()
+    if "out_of_memory" in messages:
+        return f"ran out of memory ({messages['out_of_memory']})"
+    if "left" in messages:
+        return f"left ({messages['left']})"
+    if status >= 0:
+        return f"exited with status {status}"
+    if status == -signal.SIGKILL:
+        return "was killed, which may have been for want of memory"
+    name = signal.strsignal(-status)
+    return f"died of signal {-status} ({name})\n{mailbox.place_of_crash()}".rstrip()
+
+
+class Supervisor:
+    """It has no thread, so its owner calls look() often."""
+
+    def __init__(self, settings: dict[str, Any], timeout: float) -> None:
+        self._looked_at = time.monotonic()
+        self._settings = settings | {"asked_at": self._looked_at}
+        self._timeout = timeout
+        self._server: ForkServer | None = None
+        self._all: list[_Evaluator] = []
+        self._address: str | None = None
+        self._longest_seconds = 0.0
+        self._strikes: Counter[int] = Counter()
+        self._raised: BaseException | None = None
+        self.examined: dict[str, Any] | None = None
+        self.has_finished = False
+        # Set once no evaluator is left.
+        self.failure: Error | None = None
+
+    def start(self, devices: list[str]) -> None:
+        for device in devices:
+            with undisturbed():
+                self._server = self._server or ForkServer(self._settings)
+                self._all.append(evaluator := _Evaluator(device))
+            if self._address:
+                evaluator.mailbox.set_address(self._address)
+            question = None if self.examined else self._settings["examine"]
+            self._server.fork({"device": device, "examine": question}, evaluator.mailbox)
+
+    def close(self) -> None:
+        with undisturbed():
+            if self._server:
+                self._server.close()
+            self._server = None
+            while self._all:
+                self._all.pop().mailbox.close()
+
+    def tell(self, address: str) -> None:
+        self._address = address
+        for evaluator in self._all:
+            evaluator.mailbox.set_address(address)
+
+    def raised(self) -> BaseException | None:
+        """The first exception in the user's code."""
+        found = (evaluator.mailbox.exception() for evaluator in self._all)
+        return self._raised or next((error for error in found if error is not None), None)
+
+    def look(self) -> None:
+        now = time.monotonic()
+        gap, self._looked_at = min(now - self._looked_at, _LONGEST_GAP_SECONDS), now
+        if self._server and self._server.process.poll() is not None:
+            self._replace_server(self._server)
+        for evaluator in self._all.copy():
+            status = evaluator.mailbox.status
+            has_ended = status.has_ended
+            self.examined = self.examined or evaluator.mailbox.messages().get("examined")
+            self._longest_seconds = max(self._longest_seconds, status.longest_seconds)
+            if has_ended:
+                self._bury(evaluator)
+            elif self._is_stuck(evaluator, gap):
+                self._kill(evaluator)
+
+    def _is_stuck(self, evaluator: _Evaluator, gap: float) -> bool:
+        status = evaluator.mailbox.status
+        is_loading = not (self._server and self._server.mailbox.status.has_started)
+        signs = status.signs_of_life + (not is_loading)
+        if signs != evaluator.signs_of_life:
+            evaluator.signs_of_life, evaluator.silent_seconds = signs, 0
+        evaluator.silent_seconds += gap
+        patience = self._timeout
+        if status.work:
+            patience += _PATIENCE * (self._longest_seconds or self._timeout)
+        elif is_loading or not (status.has_started or self._settings["is_on_host"]):
+            patience += _STARTING_SECONDS
+        return evaluator.silent_seconds > patience
+
+    def _kill(self, evaluator: _Evaluator) -> None:
+        status, seconds = evaluator.mailbox.status, evaluator.silent_seconds
+        if self._server and not status.pid:
+            return self._server.process.kill()  # It is the server that is stuck.
+        with suppress(ProcessLookupError):
+            os.kill(status.pid, signal.SIGKILL)
+        if status.work:
+            # The work may only be long, so the next try gets twice the time.
+            self._longest_seconds = 2 * seconds / _PATIENCE
+        return self._replace([evaluator], f"hung or was frozen for {seconds:.0f} s")
+
+    def _bury(self, evaluator: _Evaluator) -> None:
+        mailbox = evaluator.mailbox
+        messages, status = mailbox.messages(), mailbox.status.exit_status
+        self._raised = self._raised or mailbox.exception()
+        if "finished" in messages:
+            self.has_finished = True
+        elif "failed" in messages or ("left" in messages and self._settings["is_guest"]):
+            raise self.raised() or messages["left"]
+        else:
+            self._replace([evaluator], _cause_of_death(mailbox, status), status)
+
+    def _replace_server(self, server: ForkServer) -> None:
+        """Its forks have ended with it."""
+        if error := server.mailbox.exception():
+            raise error
+        status = server.process.returncode
+        cause = _cause_of_death(server.mailbox, status)
+        with undisturbed():
+            self._server = None
+            server.close()
+        if self._all:
+            self._replace(self._all.copy(), cause, status)
+
+    def _replace(self, ended: list[_Evaluator], cause: str, exit_status: int = 1) -> None:
+        mailbox = ended[0].mailbox
+        status = mailbox.status
+        if status.longest_seconds and "left" not in mailbox.messages():
+            del self._strikes[STARTING]
+        # One that was merely killed between two batches says nothing about the next.
+        is_to_blame = not status.has_started or "left" in mailbox.messages()
+        if work := status.work or (STARTING if is_to_blame else 0):
+            was_killed = exit_status in (-signal.SIGKILL, -signal.SIGTERM)
+            self._strikes[work] += _STRIKES_FOR_KILL if was_killed else _STRIKES_FOR_FAULT
+        with undisturbed():
+            for evaluator in ended:
+                self._all.remove(evaluator)
+                evaluator.mailbox.close()
+        if self._strikes[work] < _MOST_STRIKES:
+            text = f"An evaluator process is replaced, since it {cause}"
+            report(Message("info", "evaluator_replaced", text))
+            self.start([evaluator.device for evaluator in ended])
+        elif self._all:
+            text = f"an evaluator process {cause}, as others had, and is not replaced"
+            report(Message("warning", "evaluator_lost", text))
+        else:
+            where = "as they started" if work == STARTING else "on the same batch"
+            self.failure = Error(
+                f"the evaluator processes kept failing {where}, and the last {cause}"
+            )
