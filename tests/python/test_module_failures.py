@@ -70,6 +70,19 @@ def test_any_number_of_evaluators(evaluators):
     assert result.validation == undisturbed().validation
 
 
+def test_nodes_that_relay_over_tcp():
+    # A trainer with a limit on its address space shares no memory.
+    trainer = m.start(
+        "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**40, 2**40))\n"
+        "classify(classifier(width=100_000), max_steps=6, validation=None, evaluators=4, out='run')"
+    )
+    alone = m.classify(m.classifier(width=100_000), max_steps=6, validation=None)
+    assert trainer.wait(100) == 0
+    workers = json.loads(Path("run/summary.json").read_text())["workers"]
+    assert {worker["link"] for worker in workers} == {"tcp"}
+    assert m.same_bits(load_file("run/model.safetensors"), alone.model.state_dict())
+
+
 def exhaust_memory():
     torch.empty(2**60, dtype=torch.uint8)
 
@@ -81,8 +94,9 @@ def exhaust_memory():
         lambda: signal.raise_signal(signal.SIGSTOP),
         lambda: time.sleep(1000),
         exhaust_memory,
+        lambda: os.kill(os.getppid(), signal.SIGKILL),
     ],
-    ids=["dies", "freezes", "hangs", "lacks_memory"],
+    ids=["dies", "freezes", "hangs", "lacks_memory", "loses_its_server"],
 )
 def test_the_only_evaluator_is_replaced(action):
     result = m.classify(loss=at_step(20, "mark", action), node_timeout=1)
