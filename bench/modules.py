@@ -23,6 +23,7 @@ WIDE = {"width": 256, "hidden": 1024, "rate": 1e-3, "replicas": 2}
 LARGE = {"width": 1056, "hidden": 4224, "layers": 6, "rate": 1e-4, "replicas": 2, "batch_size": 1}
 # Our evaluators set these for themselves, and they make PyTorch quicker too.
 KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+ASYNC = {"mode": "async", "evaluators": 4}
 WARM_STEPS = 10
 SECONDS_BETWEEN_KILLS, KILLS = 30, 3
 
@@ -124,7 +125,8 @@ def module_loss(repeats: int) -> None:
     for title, name, settings in (
         ("A plain loop on 2 threads", "plain", {}),
         ("wolfepack", "ours", {}),
-        ("Asynchronous, on 4 workers", "ours", {"mode": "async", "evaluators": 4}),
+        ("Asynchronous, on 4 workers", "ours", ASYNC),
+        ("The same, with 1 replica of 64 rows", "ours", ASYNC | {"replicas": 1, "batch_size": 64}),
     ):
         losses, seconds = [], []
         for seed in range(repeats):

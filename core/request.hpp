@@ -131,8 +131,8 @@ struct BatchRequest {
     SparseRows embedding_rows = {};
     double embedding_scale = 1;
     std::uint64_t rows = 0;
-    /// How many steps the optimiser has taken since it asked for this batch.
-    std::uint64_t staleness = 0;
+    /// How many steps the optimiser has taken since it asked for this batch; for several, the mean.
+    double staleness = 0;
     /// If some parameters are running statistics, this lines up with the last parameters. At each
     /// running statistic's place is the batch's own value, times its rows.
     ConstBuffer running = {};

@@ -158,7 +158,8 @@ void visit_keys(MaybeConst<StageOptions> auto& stage, Visitor& visit) {
   only.key(!batches, "max_iterations", stage.max_iterations, kCount.changeable());
   only.key(!batches, "gradient_tolerance", stage.gradient_tolerance, KeyRule{0, 1}.changeable());
   only.key(!batches, "objective_tolerance", stage.objective_tolerance, KeyRule{0, 1}.changeable());
-  only.key(batches, "mode", stage.mode, kAny.changeable());
+  // A module's mode decides what is handed out, and so how its place in the data is saved.
+  only.key(batches, "mode", stage.mode, module ? kAny : kAny.changeable());
   only.key(descent, "learning_rate", stage.learning_rate, kAboveZero.changeable());
   only.key(descent, "schedule", stage.schedule, kAny);
   only.key(descent, "warmup_batches", stage.warmup_batches, kCount);

@@ -43,7 +43,11 @@ class ModuleBatches::Worker final : public Replica {
     if (step) {
       const std::uint64_t size = all_.stage_.batch_size;
       batch.replica = positions.begin / size % all_.stage_.replicas;
-      const std::uint64_t left = divide_up(all_.row_count(Split::train) - positions.begin, size);
+      // An asynchronous batch may come to any step, and so cannot know of a short one.
+      const std::uint64_t left =
+          all_.stage_.mode == Mode::async
+              ? all_.stage_.replicas
+              : divide_up(all_.row_count(Split::train) - positions.begin, size);
       batch.share = 1 / static_cast<double>(std::min(all_.stage_.replicas, batch.replica + left));
       sum.dense = new_gradient(request.round);
       batch.gradient = bytes_of(sum.dense);

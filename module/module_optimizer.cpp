@@ -24,28 +24,34 @@ class ModuleOptimizer final : public Optimizer {
       : context_(context),
         backend_(start.backend),
         options_(start.stage),
-        allowance_(context.module.momentum().is_plain ? Method::sgd : Method::adam, false),
+        allowance_(Method::torch, false),
         iterate_{start.point, 0, NAN, NAN, NAN} {}
 
   Query query() override { return {BatchRequest{}, iterate_.point, forecast_}; }
 
   bool observe(const Answer& answer) override {
     const BatchRequest::Result& result = answer.of<BatchRequest>();
-    const double norm = std::sqrt(dot(backend_, result.gradient, result.gradient));
+    const std::uint64_t batches = divide_up(result.rows, options_.batch_size);
+    const double to_mean = options_.mode == Mode::sync ? 1
+                                                       : static_cast<double>(options_.replicas) /
+                                                             static_cast<double>(batches);
+    const double norm = to_mean * std::sqrt(dot(backend_, result.gradient, result.gradient));
     is_finite_ = std::isfinite(norm) && std::isfinite(answer.objective);
     if (!is_finite_) return false;
 
     const auto places = result.changes.ids();
     ModuleStep step{.gradient = bytes_of(result.gradient),
+                    .scale = to_mean,
                     .changes = {{places.begin(), places.end()}, to_doubles(result.changes.values)},
-                    .batches = divide_up(result.rows, options_.batch_size),
+                    .batches = batches,
                     .seed = random_bits(~context_.seed, iterate_.iteration)};
     if (options_.clip_norm > 0)
-      step.scale = std::min(1.0, options_.clip_norm / (norm + kClipEpsilon));
+      step.scale *= std::min(1.0, options_.clip_norm / (norm + kClipEpsilon));
     allowance_.observe(result.staleness);
-    const double lead = allowance_.is_needed() ? allow_for_staleness(step) : 0;
-
     Module& module = context_.module;
+    // A longer momentum, which helps our own networks, makes a transformer far worse.
+    const double lead =
+        allowance_.is_needed() ? allowance_.lead({.first_kept = module.momentum()}) : 0;
     const double rate = module.step(bytes_of(iterate_.point), step);
     forecast_ = {};
     if (lead > 0) {
@@ -108,18 +114,6 @@ class ModuleOptimizer final : public Optimizer {
  private:
   Buffer new_state() const {
     return context_.states.acquire(iterate_.point.type, iterate_.point.size);
-  }
-
-  /// Returns how many times this step the point for workers is to lie ahead.
-  double allow_for_staleness(ModuleStep& step) const {
-    const Momentum own = context_.module.momentum();
-    DescentRule rule{.rate = 1, .first_kept = own.kept};
-    if (own.may_change) {
-      rule = allowance_.adapted(rule);
-      step.momentum = rule.first_kept;
-      step.rate_factor = own.is_plain ? rule.rate * rule.first_taken : rule.rate;
-    }
-    return allowance_.lead(rule);
   }
 
   ModuleContext context_;

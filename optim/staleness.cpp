@@ -6,9 +6,9 @@
 namespace wolfepack {
 
 // The first steps are the longest and can do the most harm, so the mean adapts fastest then.
-void StalenessAllowance::observe(std::uint64_t staleness) {
+void StalenessAllowance::observe(double staleness) {
   const double share = std::max(0.05, 4 / static_cast<double>(4 + observed_++));
-  usual_ = std::lerp(usual_, static_cast<double>(staleness), share);
+  usual_ = std::lerp(usual_, staleness, share);
 }
 
 DescentRule StalenessAllowance::adapted(DescentRule rule) const {

@@ -14,7 +14,7 @@ class StalenessAllowance {
  public:
   StalenessAllowance(Method method, bool has_table) : method_(method), has_table_(has_table) {}
 
-  void observe(std::uint64_t staleness);
+  void observe(double staleness);
   bool is_needed() const { return usual_ > 0; }
 
   /// The rule for the weights that every batch moves, which are all but an embedding table.

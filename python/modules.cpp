@@ -135,15 +135,10 @@ class PythonModule final : public Holder<Module> {
 
   double step(const SharedBytes& state, const ModuleStep& step) override {
     return ask<double>("step", state, step.gradient, step.scale, step.changes, step.batches,
-                       step.seed, step.momentum, step.rate_factor);
+                       step.seed);
   }
 
-  Momentum momentum() const override {
-    return locked([&] {
-      const nb::object own = call("momentum");
-      return Momentum{nb::cast<double>(own[0]), nb::cast<bool>(own[1]), nb::cast<bool>(own[2])};
-    });
-  }
+  double momentum() const override { return ask<double>("momentum"); }
 
   ModuleSnapshot save() const override {
     return locked([&] {

@@ -10,7 +10,8 @@ namespace wolfepack {
 BatchFeed::BatchFeed(std::uint64_t rows, const StageOptions& stage, std::uint64_t seed,
                      bool any_order)
     : rows_(rows),
-      batch_rows_(rows_in_step(stage)),
+      batch_rows_(rows_in_step(stage) / (stage.mode == Mode::async ? stage.replicas : 1)),
+      batches_in_step_(stage.mode == Mode::async ? stage.replicas : 1),
       max_staleness_(stage.max_staleness),
       seed_(seed),
       any_order_(any_order),
@@ -44,8 +45,12 @@ bool BatchFeed::accept(const Request& request) {
     ++staleness_.dropped;
     return false;
   }
+  gathered_.push_back(*batch);
   open_.erase(batch);
-  ++steps_;
+  if (gathered_.size() == batches_in_step_ || has_accepted_all()) {
+    gathered_.clear();
+    ++steps_;
+  }
   total_staleness_ += staleness;
   staleness_.most = std::max(staleness_.most, staleness);
   return true;
@@ -70,7 +75,9 @@ void BatchFeed::numbers(auto& self, auto& visit) {
 void BatchFeed::save(OptimizerState& state) const {
   StateWriter writer(state);
   numbers(*this, writer);
-  writer.list("batches.open", {open_.begin(), open_.end()});
+  std::vector<double> open(gathered_.begin(), gathered_.end());
+  open.insert(open.end(), open_.begin(), open_.end());
+  writer.list("batches.open", open);
 }
 
 void BatchFeed::restore(const OptimizerState& state) {

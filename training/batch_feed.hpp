@@ -24,6 +24,9 @@ class BatchFeed {
   }
   /// Whether to apply the answer. One that is too stale is not, and its batch will be given again.
   bool accept(const Request& request);
+  /// Whether the batches accepted since the last step make another. An asynchronous step is of the
+  /// first `replicas` that come back.
+  bool has_whole_step() const { return gathered_.empty(); }
   /// It is called once every batch has been accepted, and returns how stale the epoch's updates
   /// were.
   Staleness begin_next_epoch();
@@ -42,6 +45,7 @@ class BatchFeed {
 
   std::uint64_t rows_;
   std::uint64_t batch_rows_;
+  std::uint64_t batches_in_step_;
   std::uint64_t max_staleness_;
   std::uint64_t seed_;
   bool any_order_;
@@ -53,6 +57,8 @@ class BatchFeed {
   std::deque<std::uint64_t> open_;
   /// How many of those were out at a checkpoint, and so come before any new one.
   std::size_t overdue_ = 0;
+  /// Those that have been accepted for the next step. A checkpoint has them as open.
+  std::vector<std::uint64_t> gathered_;
   /// These three count within the epoch.
   std::uint64_t steps_ = 0;
   std::uint64_t total_staleness_ = 0;

@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "kernels/add_sums.hpp"
 #include "optim/alternation.hpp"
 #include "optim/descent.hpp"
 #include "optim/optimizers.hpp"
@@ -109,17 +110,33 @@ Pass Stage::loss_pass(Split split, Range rows, const ConstBuffer& parameters) {
           std::min<std::uint64_t>(divide_up(rows.size(), portion_rows), 1024)};
 }
 
-std::optional<Answer> Stage::evaluate(const Request& request, const Sum& total) {
-  const std::uint64_t staleness = feed_ ? feed_->staleness_of(request) : 0;
-  if (feed_ && !feed_->accept(request)) return std::nullopt;
+Answer Stage::finish(const Sum& total) {
   const Query query = optimizer_->query();
   Point point{query.point, constants_};
   if (embedding_ != nullptr) point.embedding_rows.emplace();
-  Answer answer = objective_.finish(backend_, query.kind, point, total);
-  if (feed_) {
-    answer.of<BatchRequest>().rows = request.positions.size();
-    answer.of<BatchRequest>().staleness = staleness;
+  return objective_.finish(backend_, query.kind, point, total);
+}
+
+std::optional<Answer> Stage::evaluate(const Request& request, const Sum& total) {
+  if (!feed_) return finish(total);
+  const std::uint64_t staleness = feed_->staleness_of(request);
+  if (!feed_->accept(request)) return std::nullopt;
+  if (gathered_.batches++ == 0) {
+    gathered_.total = total;
+  } else {
+    add_to(backend_, gathered_.total, total);
   }
+  gathered_.rows += request.positions.size();
+  gathered_.total_staleness += staleness;
+  gathered_.most_staleness = std::max(gathered_.most_staleness, staleness);
+  if (!feed_->has_whole_step()) return std::nullopt;
+
+  const Gathered step = std::exchange(gathered_, {});
+  const double mean = static_cast<double>(step.total_staleness) / static_cast<double>(step.batches);
+  if (iterates_by_step(options_.optimizer)) staleness_ = {mean, step.most_staleness};
+  Answer answer = finish(step.total);
+  answer.of<BatchRequest>().rows = step.rows;
+  answer.of<BatchRequest>().staleness = mean;
   return answer;
 }
 
@@ -127,11 +144,9 @@ bool Stage::observe(const Answer& result) {
   recent_objective_ =
       std::max(result.objective, std::lerp(recent_objective_, result.objective, 0.2));
   const bool iterated = optimizer_->observe(result);
-  if (iterated && feed_ && feed_->has_accepted_all()) staleness_ = feed_->begin_next_epoch();
-  if (iterates_by_step(options_.optimizer)) {
-    const std::uint64_t steps = result.of<BatchRequest>().staleness;
-    staleness_ = {static_cast<double>(steps), steps};
-  }
+  if (!iterated || !feed_ || !feed_->has_accepted_all()) return iterated;
+  const Staleness of_epoch = feed_->begin_next_epoch();
+  if (!iterates_by_step(options_.optimizer)) staleness_ = of_epoch;
   return iterated;
 }
 

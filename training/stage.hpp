@@ -40,7 +40,8 @@ class Stage {
   /// `parameters`, or if there are none at the iterate.
   Pass loss_pass(Split split, Range rows, const ConstBuffer& parameters = {});
 
-  /// The answer to the optimiser's query. It is empty if the batch is no longer wanted.
+  /// The answer to the optimiser's query. It is empty if the batch is no longer wanted, or
+  /// if its step needs more of them.
   std::optional<Answer> evaluate(const Request& request, const Sum& total);
   /// Returns whether that ended an iteration.
   bool observe(const Answer& result);
@@ -57,6 +58,16 @@ class Stage {
   void keep_curvature(const OptimizerState& state) { optimizer_->keep_curvature(state); }
 
  private:
+  /// The batches of the next step that have come.
+  struct Gathered {
+    Sum total;
+    std::uint64_t batches = 0;
+    std::uint64_t rows = 0;
+    std::uint64_t total_staleness = 0;
+    std::uint64_t most_staleness = 0;
+  };
+
+  Answer finish(const Sum& total);
   Point point_for(const Request& request, const ConstBuffer& parameters);
 
   StageOptions options_;
@@ -71,6 +82,7 @@ class Stage {
   std::optional<BatchFeed> feed_;
   Request foreseen_;
   ConstBuffer foreseen_rows_;
+  Gathered gathered_;
   Staleness staleness_;
   double recent_objective_ = 0;
 };

@@ -85,25 +85,13 @@ class ModuleReplica : public ModuleHolder {
 };
 
 struct ModuleStep {
-  /// The mean of the batches' gradients. It may be written.
+  /// The sum of the batches' shares. It may be written.
   SharedBytes gradient;
-  /// What clipping multiplies it by.
+  /// What makes it their mean, and clips that.
   double scale = 1;
   Changes changes;
   std::uint64_t batches = 1;
   std::uint64_t seed = 0;
-  /// If not 0, gradients are stale, and this takes the place of the optimiser's own momentum.
-  double momentum = 0;
-  double rate_factor = 1;
-};
-
-/// How an optimiser averages gradients, which decides how stale ones are allowed for.
-struct Momentum {
-  double kept = 0;
-  /// Whether it adds gradients up as SGD does, rather than averaging and scaling them as Adam does.
-  bool is_plain = false;
-  /// Whether it takes ModuleStep::momentum.
-  bool may_change = false;
 };
 
 /// An optimiser's state: text in any form, and the arrays that it refers to.
@@ -140,7 +128,9 @@ class Module : public ModuleHolder {
 
   /// `state` is the present one. Returns the learning rate that it used.
   virtual double step(const SharedBytes& state, const ModuleStep& step) = 0;
-  virtual Momentum momentum() const = 0;
+  /// The share of its last step that the optimiser takes again. Stale gradients are allowed for by
+  /// it.
+  virtual double momentum() const = 0;
   /// No step is taken while its arrays are being written, so they need not be copies.
   virtual ModuleSnapshot save() const = 0;
   /// It may take the arrays over.

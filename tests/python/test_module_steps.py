@@ -142,13 +142,20 @@ def test_each_epoch_has_every_row_once_in_a_new_order(mode):
     assert epochs[0] != epochs[1] != epochs[2]
 
 
+def test_asynchronous_steps_are_means_and_a_resume_loses_no_batch():
+    job = {"mode": "async", "replicas": 4, "evaluators": 2, "out": "run", "resume": True}
+    count(max_steps=3, **job)
+    # An epoch has a step of 4 batches and one of 2.
+    assert count(max_epochs=3, **job).visits.sum().item() == pytest.approx(3 * 2 * 2 * 3)
+
+
 def test_asynchronous_steps_learn_and_record_their_staleness():
     def together(model, batch):
         Path(f"{os.getpid()}.pid").touch()
         m.wait_until(lambda: len(list(Path().glob("*.pid"))) == 3)
         return m.cross_entropy(model, batch)
 
-    job = {"mode": "async", "replicas": 1, "scheduler": None, "evaluators": 3, "out": "run"}
+    job = {"mode": "async", "replicas": 2, "scheduler": None, "evaluators": 3, "out": "run"}
     result = m.classify(loss=together, max_steps=400, **job)
     records = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
     assert [record["iteration"] for record in records] == list(range(1, 401))

@@ -124,9 +124,11 @@ def _zeros(size: int) -> Bytes:
 
 def _stand_ins(layout: Layout) -> tuple[Bytes, Bytes]:
     state, frozen = _zeros(layout.state_bytes), _zeros(layout.frozen_bytes)
-    for flat, parts in ((state, [*layout.trained, *layout.buffers]), (frozen, layout.frozen)):
-        for number, part in enumerate(parts):
-            _stand_in(part.slot, number, flat)
+    places = [(part.slot, state) for part in layout.trained]
+    places += [(part.slot, state) for part in layout.buffers]
+    places += [(part.slot, frozen) for part in layout.frozen]
+    for number, (slot, flat) in enumerate(places):
+        _stand_in(slot, number, flat)
     for mask in layout.buffers:
         if mask.slot.dtype == torch.bool:
             mask.slot.view(state).copy_(mask.tensor)

@@ -76,7 +76,7 @@ def fit(
     check_rows("dataset", dataset)
     if validation is not None:
         check_rows("validation", validation)
-    counts = {"batch_size": batch_size, "replicas": replicas, "threads": threads}
+    counts: dict[str, Any] = {"batch_size": batch_size, "replicas": replicas, "threads": threads}
     counts |= {"max_steps": max_steps, "max_epochs": max_epochs, "validate_every": validate_every}
     for name, count in counts.items():
         check_count(name, count, 1)

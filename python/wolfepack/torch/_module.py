@@ -52,7 +52,8 @@ def _changed(part: Buffer, old: Any, changes: Changes, batches: int) -> Any:
     counts, totals = pairs.T
     if not part.is_averaged:
         slot = Slot(0, old.dtype, old.shape, row_major(old.shape))
-        return slot.view(totals.astype(np.uint8))
+        # An asynchronous step may have two batches that are each a first.
+        return slot.view(totals.astype(np.uint8)) if counts[0] == 1 else old
     new = old.clone(memory_format=torch.contiguous_format)
     flat = reals_of(new).view(-1)
     # A value may have been infinite until every batch changed it.
@@ -112,8 +113,10 @@ class Module:
         return str(self.found["kernel_path"]) if self.has_evaluators else ""
 
     def write_state(self, out: Bytes) -> None:
-        for part in (*self.layout.trained, *self._buffers()):
+        for part in self.layout.trained:
             part.slot.view(out).copy_(part.tensor.detach())
+        for buffer in self._buffers():
+            buffer.slot.view(out).copy_(buffer.tensor.detach())
 
     def write_frozen(self, out: Bytes) -> None:
         for part in self.layout.frozen:
@@ -167,8 +170,6 @@ class Module:
         flat_changes: Changes,
         batches: int,
         seed: int,
-        momentum: float,
-        rate_factor: float,
     ) -> float:
         # This also gives a new thread the number that was set for the process.
         torch.get_num_threads()
@@ -181,7 +182,7 @@ class Module:
         seed_all(seed)
         try:
             self._set_gradients(gradient, changes)
-            return self.stepper.step(momentum, rate_factor)
+            return self.stepper.step()
         finally:
             for trained in self.layout.trained:
                 trained.tensor.grad = None
@@ -198,7 +199,7 @@ class Module:
             # With no gradient, a parameter is neither decayed nor moved by its momentum.
             part.tensor.grad = values.to(part.tensor) if all_uses else None
 
-    def momentum(self) -> tuple[float, bool, bool]:
+    def momentum(self) -> float:
         return self.stepper.momentum()
 
     def save(self) -> tuple[str, list[Bytes]]:

@@ -4,7 +4,6 @@ import inspect
 import json
 import numbers
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -69,41 +68,17 @@ class Stepper:
     def _parameters(self) -> list[Any]:
         return [tensor for group in self._optimizer.param_groups for tensor in group["params"]]
 
-    def step(self, momentum: float, rate_factor: float) -> float:
-        """See ModuleStep. Returns the first group's learning rate."""
+    def step(self) -> float:
+        """Returns the first group's learning rate."""
         rate = float(self._optimizer.param_groups[0].get("lr", "nan"))
-        with self._allowing_for_staleness(momentum, rate_factor):
-            self._optimizer.step()
+        self._optimizer.step()
         if self._scheduler:
             self._scheduler.step()
         return rate
 
-    def momentum(self) -> tuple[float, bool, bool]:
-        """See Momentum."""
+    def momentum(self) -> float:
         group = self._optimizer.param_groups[0]
-        if type(self._optimizer) is torch.optim.SGD:
-            return float(group["momentum"]), True, True
-        if "betas" in group:
-            return float(group["betas"][0]), False, True
-        return float(group.get("momentum", 0)), False, False
-
-    @contextmanager
-    def _allowing_for_staleness(self, momentum: float, rate_factor: float) -> Iterator[None]:
-        """The scheduler and the checkpoint see only the user's own values."""
-        own = []
-        for group in self._optimizer.param_groups if momentum else []:
-            changed = {"lr": group["lr"] * rate_factor}
-            if "betas" in group:
-                changed["betas"] = (momentum, *group["betas"][1:])
-            else:
-                changed["momentum"] = momentum
-            own.append((group, {key: group[key] for key in changed}))
-            group.update(changed)
-        try:
-            yield
-        finally:
-            for group, values in own:
-                group.update(values)
+        return float(group["betas"][0] if "betas" in group else group.get("momentum", 0))
 
     def _states(self) -> dict[str, Any]:
         parts = {"optimizer": self._optimizer, "scheduler": self._scheduler}
