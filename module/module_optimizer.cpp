@@ -77,8 +77,8 @@ class ModuleOptimizer final : public Optimizer {
     return Stop{
         StopReason::non_finite,
         fmt::format("at step {} the loss or its gradient is not finite{}", iterate_.iteration + 1,
-                    iterate_.iteration > 0 ? "; unless that batch's data is the cause, lower "
-                                             "the learning rate or set clip_norm"
+                    iterate_.iteration > 0 ? "; unless that batch's data is the cause, begin "
+                                             "a new run with a lower learning rate or a clip_norm"
                                            : "")};
   }
 

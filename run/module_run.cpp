@@ -72,6 +72,9 @@ class ModuleRun {
       if (keeps_best()) spec.model_files.push_back(folder->tensors(TensorFile::last));
     }
     spec.deliver = std::bind_front(&ModuleRun::deliver, this);
+    spec.salvage = [this](Trainer& trainer) {
+      if (trainer.progress().best) take_best(trainer);
+    };
     return session_.run(std::move(spec)).summary;
   }
 
@@ -103,15 +106,18 @@ class ModuleRun {
     save_module_tensors(folder->tensors(file), module_.tensors());
   }
 
-  ModelStory deliver(const RunResult& result, Summary& summary) {
-    Trainer& trainer = result.trainer;
+  /// Saves it, and under `patience` leaves the module there.
+  void take_best(Trainer& trainer) {
     const auto [last, best] = trainer.candidates();
+    module_.read_state(bytes_of(best.parameters));
+    save(TensorFile::best);
+    if (!keeps_best()) module_.read_state(bytes_of(last.parameters));
+  }
+
+  ModelStory deliver(const RunResult& result, Summary& summary) {
+    const auto [last, best] = result.trainer.candidates();
     if (keeps_best()) save(TensorFile::last);
-    if (shape_.validation_rows > 0) {
-      module_.read_state(bytes_of(best.parameters));
-      save(TensorFile::best);
-      if (!keeps_best()) module_.read_state(bytes_of(last.parameters));
-    }
+    if (shape_.validation_rows > 0) take_best(result.trainer);
     save(TensorFile::model);
 
     summary.rows = shape_.rows;

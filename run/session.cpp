@@ -207,6 +207,7 @@ Ending Session::conclude(const RunSpec& spec, Trainer& trainer) {
     ending.continuation = trainer.continuation(point);
     log_.story().model = spec.deliver({point, *ending.continuation, trainer}, ending.summary);
   }
+  if (is_failure(reason) && spec.salvage) spec.salvage(trainer);
   if (is_failure(reason) && spec.objective.type() == DType::f32 &&
       !is_stochastic(spec.job.stages[progress.stage].optimizer)) {
     ending.summary.message += "; if the values are extreme, try float64";

@@ -43,6 +43,8 @@ struct RunSpec {
   std::function<void(const Trainer&)> check_resumed = {};
   /// Is called before the summary is written.
   std::function<ModelStory(const RunResult&, Summary&)> deliver = {};
+  /// Is called in its place if the optimiser has failed.
+  std::function<void(Trainer&)> salvage = {};
 };
 
 /// What a session takes from a series of runs that it is one of.

@@ -69,9 +69,20 @@ def test_the_best_is_saved_beside_the_last():
     assert [event.step for event in board.Scalars("loss/train")] == list(range(1, 60))
 
 
+def test_a_run_that_diverges_keeps_its_best():
+    def loss(model, batch):
+        return m.cross_entropy(model, batch) / (model[1].num_batches_tracked != 20)
+
+    model = m.classifier()
+    with pytest.raises(wp.Error, match="non_finite"):
+        m.classify(model, loss=loss, patience=5, out="run")
+    assert model[1].num_batches_tracked == 16
+    assert m.same_bits(load_file("run/best.safetensors"), model.state_dict())
+
+
 def test_unusual_states_resume_and_frozen_weights_come_from_the_checkpoint():
-    def scheduler(optimizer):
-        parts = schedules.LambdaLR(optimizer, lambda step: step / 3)
+    def scheduler(optimizer, warm_up=3):
+        parts = schedules.LambdaLR(optimizer, lambda step: step / warm_up)
         return schedules.SequentialLR(
             optimizer, [parts, schedules.MultiStepLR(optimizer, [4, 9])], [3]
         )
@@ -83,6 +94,8 @@ def test_unusual_states_resume_and_frozen_weights_come_from_the_checkpoint():
 
     whole = train(m.Tied(), max_steps=15)
     train(m.Tied(), max_steps=2, out="run")
+    with pytest.raises(wp.InputError, match=r"lr_lambda\(1\)=0.25"):
+        train(m.Tied(), scheduler=lambda own: scheduler(own, 4), out="run", resume=True)
     other = m.Tied()
     torch.nn.init.ones_(other.frozen.weight)
     with pytest.warns(UserWarning, match="other frozen weights"):

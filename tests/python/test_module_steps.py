@@ -79,6 +79,51 @@ def test_an_odd_module_and_a_short_last_step(drop_last):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-6, rtol=1e-5)
 
 
+class Taught(nn.Module):
+    """It keeps what it has derived from a buffer, and has a teacher that follows it."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.student, self.teacher, self.cache = nn.Linear(4, 2), nn.Linear(4, 2), None
+        self.register_buffer("scales", torch.arange(4.0) / 10)
+
+    def forward(self, rows):
+        if self.cache is None:
+            self.cache = self.scales.sin()
+        with torch.no_grad():
+            target = self.teacher(rows * self.cache) + 1
+        return (self.student(rows * self.cache) - target).square().mean()
+
+
+def adversarial_loss(model, rows):
+    rows = rows.float().requires_grad_()
+    model(rows).backward()
+    model.zero_grad()
+    return model(rows.detach() + 0.1 * rows.grad.sign())
+
+
+def following(model):
+    own = torch.optim.SGD(model.student.parameters(), 0.05)
+    own.register_step_post_hook(
+        lambda *_: model.teacher.weight.data.lerp_(model.student.weight.data, 0.1)
+    )
+    return own
+
+
+def test_a_cache_a_teacher_and_a_backward_within_the_loss():
+    ours, theirs, rows = Taught(), Taught(), m.tokens(40)
+    job = {"optimizer": following, "batch_size": 4, "shuffle": False, "evaluators": 1}
+    m.fit(ours, rows, adversarial_loss, max_epochs=1, **job)
+    plain_loop(theirs, rows.split(4), adversarial_loss, following(theirs), 1)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+    frozen = Taught()
+    frozen.teacher.requires_grad_(False)
+    with pytest.raises(wp.InputError, match=r"frozen parameter teacher\.weight was changed"):
+        m.fit(frozen, rows, adversarial_loss, **job)
+
+
 def test_sparse_adam_moves_only_the_rows_of_a_step():
     def loss(model, rows):
         return model(rows).square().mean()
@@ -222,6 +267,7 @@ def locked():
         ({"optimizer": lambda model: torch.optim.LBFGS(model.parameters())}, "LBFGS.*closure"),
         ({"optimizer": lambda _: m.adamw(m.classifier())}, "not among the model's"),
         ({"scheduler": lambda own: torch.optim.lr_scheduler.ReduceLROnPlateau(own)}, "metrics"),
+        ({"loss": lambda _, batch: m.cross_entropy(m.classifier(), batch)}, "must use the model"),
         ({"replicas": 0}, "replicas must be at least 1"),
         ({"max_steps": 1.5}, "max_steps must be a whole number"),
         ({"device": "cuda:99"}, "PyTorch finds"),

@@ -25,6 +25,8 @@ FILES = ("model.safetensors", "best.safetensors")
 
 def start(log, **options):
     script = Path(__file__).with_name("module_job.py")
+    # Trainers may be killed faster than they start.
+    options["retry_seconds"] = DISTURBED_SECONDS + HUNG_SECONDS
     return subprocess.Popen([sys.executable, script, json.dumps(options)], stdout=log, stderr=log)
 
 

@@ -15,8 +15,6 @@ _MOST_EVALUATORS = 1024
 
 
 def check_count(name: str, value: Any, least: int, most: float = 2**62) -> None:
-    if value is None:
-        return
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not least <= operator.index(value) <= most:

@@ -73,9 +73,10 @@ def describe(
     return found | {"trial": try_batch(replica, batch_size)}
 
 
-def describe_as(replica: Replica, run: Description) -> Description:
-    chunks: dict[str, int | None] = {name: len(run[name]["digests"] or []) for name in _DATASETS}
-    return describe(replica, run["batch_size"], chunks)
+def question_for(run: Description) -> dict[str, Any]:
+    """The arguments by which describe() goes as far as it did for the run."""
+    chunks = {name: len(run[name]["digests"] or []) for name in _DATASETS}
+    return {"batch_size": run["batch_size"], "chunks": chunks}
 
 
 def unrepeatable_part(found: Description) -> str | None:

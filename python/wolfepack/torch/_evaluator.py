@@ -1,6 +1,9 @@
-"""The program of an evaluator process: a node that holds one replica."""
+"""The program of an evaluator process: a node that holds one replica, or an examiner.
 
-import json
+An examiner describes the task and ends. Its trial may fill the model's caches with made-up values,
+so it never trains.
+"""
+
 import os
 import time
 import traceback
@@ -12,7 +15,7 @@ from typing import Any, NoReturn
 import torch
 
 from .. import _core
-from ._description import describe, describe_as, difference, kernel_path
+from ._description import describe, kernel_path
 from ._layout import Bytes
 from ._mailbox import Mailbox
 from ._replica import Replica
@@ -50,7 +53,6 @@ class _Node:
     def __init__(self, replica: Replica, mailbox: Mailbox, *, is_guest: bool) -> None:
         self._replica, self._mailbox, self._status = replica, mailbox, mailbox.status
         self._is_guest = is_guest
-        self._differences: dict[str, str] = {}
         self._has_raised = False
 
     @contextmanager
@@ -94,11 +96,17 @@ class _Node:
 
     def difference_from(self, description: str) -> str:
         """The trainer's own evaluators have its very model and data."""
-        if self._is_guest and description not in self._differences:
-            run = json.loads(description)
-            with self.working_on(STARTING):
-                self._differences[description] = difference(run, describe_as(self._replica, run))
-        return self._differences.get(description, "")
+        if not self._is_guest:
+            return ""
+        if ("asked", description) not in self._mailbox.messages():
+            self._mailbox.post(("asked", description))
+        while ("answered", description) not in self._mailbox.messages():
+            self.wait()
+        return str(self._mailbox.messages()["answered", description])
+
+    def wait(self) -> None:
+        self.show_life()
+        time.sleep(_POLL_SECONDS)
 
 
 def _exit_if_out_of_memory(mailbox: Mailbox, error: BaseException) -> None:
@@ -126,11 +134,11 @@ def evaluate(settings: dict[str, Any], task: Task | None, mailbox: Mailbox) -> N
         if question := settings["examine"]:
             with node.working_on(STARTING):
                 mailbox.post("examined", describe(replica, **question))
+            os._exit(0)
     except BaseException as error:
         fail(mailbox, error)
     while not mailbox.status.has_address:
-        node.show_life()
-        time.sleep(_POLL_SECONDS)
+        node.wait()
     options = settings["node"] | {"interrupted": node.show_life}
     options["seconds_waited"] = time.monotonic() - settings["asked_at"]
     try:

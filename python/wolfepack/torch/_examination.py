@@ -9,6 +9,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from ._seeds import seed_all
 
 _ROWS_IN_CHUNK = 64
 _DEEPEST_ROW = 8
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
 # Each of the two datasets is read for this long. Two processes compare as much as both have read.
 _READING_SECONDS = 1.5
 # Its length is a prime, so that it lines up with no tensor's rows. NumPy never changes this stream.
@@ -53,9 +55,14 @@ def _leaves(row: Any, depth: int = 0) -> Iterator[Any]:
         yield repr(row)
     elif depth == _DEEPEST_ROW:
         return
-    elif isinstance(row, numbers.Real) or hasattr(row, "__array_interface__"):
+    elif isinstance(row, PurePath):
+        yield row.name  # Its folder may differ by host.
+    elif isinstance(row, numbers.Real) or any(hasattr(row, name) for name in _ARRAY_PROTOCOLS):
         values = np.asarray(row)
-        yield values if values.dtype.kind in "biuf" else repr(values.tolist())
+        if values.dtype.kind in "biuf":
+            yield values
+        else:
+            yield from _leaves(values.tolist(), depth + 1)
     elif isinstance(row, Mapping):
         for key in sorted(row, key=str):
             yield from _leaves(row[key], depth + 1)
@@ -63,7 +70,8 @@ def _leaves(row: Any, depth: int = 0) -> Iterator[Any]:
         for part in row:
             yield from _leaves(part, depth + 1)
     else:
-        yield from _leaves(getattr(row, "__dict__", None), depth + 1)
+        names = [*getattr(row, "__dict__", ()), *getattr(row, "__slots__", ())]
+        yield from _leaves({name: getattr(row, name, None) for name in names}, depth + 1)
 
 
 def _digest(replica: Replica, dataset: Any, chunk: int) -> Digest:
@@ -170,7 +178,8 @@ class _Watch(TorchDispatchMode):
         if changed := self.written + moved:
             raise InputError(
                 f"the loss changes the parameter {changed[0]}, as an Embedding with max_norm does, "
-                "but only the optimizer may; do that in its register_step_post_hook"
+                "but only the optimizer may; do that in its register_step_post_hook, and leave "
+                "the parameter's requires_grad on"
             )
 
 
@@ -197,7 +206,7 @@ def try_batch(replica: Replica, batch_size: int) -> dict[str, Any]:
         first, second = outcome(), outcome()
     except Exception:
         # These weights may be the cause. If not, the run fails too, and says why.
-        return {"values": [], "is_coarse": False, "repeats": True}
+        return {"values": [], "is_coarse": False, "repeats": True, "uses_model": True}
     watch.check()
     replica.buffer_changes(state, is_first=True)
     late = [name for name, _ in task.model.named_parameters() if name not in known]
@@ -209,4 +218,5 @@ def try_batch(replica: Replica, batch_size: int) -> dict[str, Any]:
         "values": first if is_finite and first == second else [],
         "is_coarse": watch.is_coarse or replica.device.type != "cpu",
         "repeats": first == second or not is_finite,
+        "uses_model": replica.has_used_model(),
     }

@@ -4,13 +4,14 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from math import inf
 from typing import Any
 
 import torch
 
 from .. import _core
 from .._messages import Message, keywords, report
-from .._options import PathLike, Result, assignments
+from .._options import PathLike, Result, assignments, check_choice
 from .._progress import progress_options
 from .._signals import saving_on_termination
 from .._threads import one_thread_each, undisturbed
@@ -26,6 +27,8 @@ from ._task import Task, pack
 
 _POLL_SECONDS = 0.02
 _USUAL_EPOCHS = 10
+# However little is left of the time limit, the evaluators get this long to join.
+_JOINING_SECONDS = 2
 
 
 def fit(
@@ -76,10 +79,13 @@ def fit(
     check_rows("dataset", dataset)
     if validation is not None:
         check_rows("validation", validation)
-    counts: dict[str, Any] = {"batch_size": batch_size, "replicas": replicas, "threads": threads}
-    counts |= {"max_steps": max_steps, "max_epochs": max_epochs, "validate_every": validate_every}
+    check_count("batch_size", batch_size, 1)
+    check_count("replicas", replicas, 1)
+    check_count("threads", threads, 1)
+    counts = {"max_steps": max_steps, "max_epochs": max_epochs, "validate_every": validate_every}
     for name, count in counts.items():
-        check_count(name, count, 1)
+        check_count(name, 1 if count is None else count, 1)
+    check_choice("mode", mode, ("sync", "async"))
     if not node_timeout >= 1:
         raise _core.InputError("node_timeout must be 1 second or more")
     task = Task(model, Layout(model), loss, dataset, validation, collate_fn)
@@ -96,8 +102,8 @@ def fit(
     for name, given in (("tls", tls), ("wait_for", wait_for), ("evaluators=0", evaluators == 0)):
         if given and not listen:
             raise _core.InputError(f"{name} needs listen")
-    if checkpoint and not out:
-        raise _core.InputError("checkpoint needs out")
+    if (checkpoint or resume) and not out:
+        raise _core.InputError(f"{'resume' if resume else 'checkpoint'} needs out")
     stage = {
         "optimizer": "torch",
         "mode": mode,
@@ -115,9 +121,10 @@ def fit(
     options |= {"listen": listen, "wait_for": wait_for, "node_timeout": node_timeout, **trust}
     with ExitStack() as stack:
         stack.enter_context(saving_on_termination(out))
-        stack.enter_context(random_state_kept())
         stack.enter_context(keywords(_keyword_of))
-        run = _Run(stack, Module(task, Stepper(model, optimizer, scheduler)), stage, options)
+        with random_state_kept():
+            stepper = Stepper(model, optimizer, scheduler)
+        run = _Run(stack, Module(task, stepper), stage, options)
         run.start_evaluators(settings, places, evaluators)
         return run.train({"seed": seed, "checkpoint": checkpoint}, callback, progress, threads)
 
@@ -127,15 +134,19 @@ def _keyword_of(name: str) -> str:
     return "max_steps" if keyword == "max_evaluations" else keyword
 
 
-def _started(
-    stack: ExitStack, task: Task, settings: dict[str, Any], devices: list[str], timeout: float
+def _no_model(reason: str, message: str) -> _core.Error:
+    error = _core.Error(f"training stopped with {reason}: {message}")
+    error.code = reason
+    return error
+
+
+def _supervisor(
+    stack: ExitStack, task: Task, settings: dict[str, Any], device: str, timeout: float
 ) -> Supervisor:
     descriptor = pack(task)
     stack.callback(os.close, descriptor)
-    settings = settings | {"task": descriptor, "is_on_host": devices[0] == "cpu"}
-    processes = stack.enter_context(closing(Supervisor(settings, timeout)))
-    processes.start(devices)
-    return processes
+    settings = settings | {"task": descriptor, "is_on_host": device == "cpu"}
+    return stack.enter_context(closing(Supervisor(settings, timeout)))
 
 
 def _wait(processes: Supervisor, is_over: Callable[[], Any]) -> None:
@@ -150,8 +161,9 @@ def _lend(
     task: Task, settings: dict[str, Any], devices: list[str], join: PathLike, timeout: float
 ) -> None:
     with ExitStack() as stack:
-        settings |= {"is_guest": True, "examine": None}
-        processes = _started(stack, task, settings, devices, timeout)
+        settings |= {"is_guest": True}
+        processes = _supervisor(stack, task, settings, devices[0], timeout)
+        processes.start(devices)
         processes.tell(os.fspath(join))
         _wait(processes, lambda: processes.has_finished)
 
@@ -176,7 +188,7 @@ class _Run:
     def start_evaluators(
         self, settings: dict[str, Any], places: list[str], wanted: int | None
     ) -> None:
-        """Returns once one of them has examined the model and the data."""
+        """It first has the model and the data examined."""
         options, stage = self._options, self._stage
         most = stage["replicas"] if stage["mode"] == "sync" else len(places)
         devices = dealt_out(places, min(len(places), most) if wanted is None else wanted)
@@ -189,11 +201,14 @@ class _Run:
             options["wait_for"] += len(devices)
         is_compared = self._takes_guests or options["out"]
         chunks = None if is_compared else {"dataset": 1, "validation": 1}
-        settings |= {"examine": {"batch_size": int(stage["batch_size"]), "chunks": chunks}}
-        settings |= {"is_guest": False}
         task, timeout = self._module.task, options["node_timeout"]
-        self._processes = _started(self._stack, task, settings, devices or places[:1], timeout)
-        _wait(self._processes, lambda: self._processes.examined)
+        settings |= {"is_guest": False}
+        self._processes = _supervisor(self._stack, task, settings, places[0], timeout)
+        # A second examiner stands in for one that hangs.
+        question = {"batch_size": int(stage["batch_size"]), "chunks": chunks}
+        self._processes.start(devices[:2] or places[:1], question)
+        _wait(self._processes, self._has_been_examined)
+        self._processes.start(devices)
         if not devices:
             self._processes.close()
         self._module.found = self._processes.examined or {}
@@ -204,6 +219,12 @@ class _Run:
                 "the same bytes; keep what changes in a buffer, and draw from no unseeded source"
             )
             report(Message("warning", "not_repeatable", text))
+
+    def _has_been_examined(self) -> bool:
+        limit = self._options["time_limit"] or inf
+        if time.monotonic() - self._began > limit + self._options["node_timeout"]:
+            raise _no_model("interrupted", "the time limit came before a trial batch had ended")
+        return self._processes.examined is not None
 
     def _tell_of_idle(self, workers: int) -> None:
         replicas = self._stage["replicas"]
@@ -266,7 +287,7 @@ class _Run:
         options = self._options | self._show_progress(progress)
         options |= {"interrupted": self._watch_evaluators, "after_step": callback and after_step}
         if (limit := options["time_limit"]) and limit > 0:
-            options["time_limit"] = max(limit - (time.monotonic() - self._began), 1e-3)
+            options["time_limit"] = max(limit - (time.monotonic() - self._began), _JOINING_SECONDS)
         with undisturbed():
             self._stack.enter_context(one_thread_each())
             torch.set_num_threads(threads)
@@ -276,8 +297,7 @@ class _Run:
             if not (raised := self._module.raised or self._processes.raised()):
                 raise
         else:
-            if found["stop_reason"] != "non_finite":
+            if found["stop_reason"] not in ("non_finite", "interrupted"):
                 return Result(found, model=self._module.task.model)
-            raised = _core.Error(f"training stopped with non_finite: {found['message']}")
-            raised.code = found["stop_reason"]
+            raised = _no_model(found["stop_reason"], found["message"])
         raise raised

@@ -1,4 +1,4 @@
-"""Memory that an evaluator process shares with its supervisor. Neither side ever waits for it."""
+"""Memory that an evaluator process shares with its supervisor. The supervisor never waits."""
 
 import ctypes
 import faulthandler
@@ -6,6 +6,7 @@ import mmap
 import os
 import pickle
 import traceback
+from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
 
@@ -45,7 +46,7 @@ class Mailbox:
         if not descriptors:
             os.ftruncate(self._file, size)
         self.status = Status.from_buffer(mmap.mmap(self._file, size))
-        self._messages: dict[str, Any] = {}
+        self._messages: dict[Any, Any] = {}
 
     def close(self) -> None:
         for descriptor in self.descriptors:
@@ -57,12 +58,13 @@ class Mailbox:
         self.status.address = encoded
         self.status.has_address = True
 
-    def post(self, kind: str, content: Any = None) -> None:
+    def post(self, kind: Hashable, content: Any = None) -> None:
+        """The supervisor posts only while the evaluator waits for it."""
         message = cloudpickle.dumps((kind, content))
         start = max(self.status.end_of_messages, ctypes.sizeof(Status))
         self.status.end_of_messages = start + os.pwrite(self._file, message, start)
 
-    def messages(self) -> dict[str, Any]:
+    def messages(self) -> dict[Any, Any]:
         """The first of each kind."""
         end = self.status.end_of_messages
         if self._read_up_to < end:

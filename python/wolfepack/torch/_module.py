@@ -1,6 +1,7 @@
 """The trainer's side: the user's own model, as the library's Module."""
 
 import json
+import zlib
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from .._core import InputError
 from ._description import Description, difference, first_difference
 from ._layout import Buffer, Bytes, Slot, bytes_of, reals_of, row_major
 from ._replica import Changes
-from ._seeds import seed_all
+from ._seeds import random_state_kept, seed_all
 from ._stepper import Stepper
 from ._task import Task
 
@@ -70,6 +71,8 @@ class Module:
         self.found: Description = {}
         self.has_evaluators = True
         self.raised: BaseException | None = None
+        self._steps = 0
+        self._checksums = self._frozen_checksums()
 
     def call(self, name: str, *arguments: Any) -> tuple[Any] | str:
         """For the library, which carries only an exception's text."""
@@ -83,6 +86,20 @@ class Module:
         self.stepper.save()
         for name, value in self.task.model.state_dict().items():
             _stored_type(name, value)
+
+    def _frozen_checksums(self) -> list[int]:
+        return [zlib.crc32(bytes_of(part.tensor).data) for part in self.layout.frozen]
+
+    def _check_still_frozen(self) -> None:
+        """A write through `.data` leaves no other trace than the values."""
+        now = self._frozen_checksums()
+        for part, first, last in zip(self.layout.frozen, self._checksums, now, strict=True):
+            if first != last:
+                raise InputError(
+                    f"the frozen parameter {part.name} was changed during the run, but workers "
+                    "get those only once; leave its requires_grad on, use it under no_grad, and "
+                    "keep it out of the optimizer"
+                )
 
     def shape(self) -> dict[str, Any]:
         layout, validation = self.layout, self.task.validation
@@ -140,6 +157,7 @@ class Module:
             if not np.array_equal(bytes_of(part.tensor), bytes_of(saved)):
                 part.tensor.detach().copy_(saved)
                 changed = True
+        self._checksums = self._frozen_checksums()
         return changed
 
     def _buffers(self) -> list[Buffer]:
@@ -179,16 +197,26 @@ class Module:
         for part in self._buffers():
             old = part.slot.view(state)
             self._set(part, _changed(part, old, _within(changes, part.places), batches))
-        seed_all(seed)
         try:
             self._set_gradients(gradient, changes)
-            return self.stepper.step()
+            with random_state_kept():
+                seed_all(seed)
+                rate = self.stepper.step()
         finally:
             for trained in self.layout.trained:
                 trained.tensor.grad = None
+        self._steps += 1
+        # Reading them all is too slow for every step.
+        if self._steps.bit_count() == 1:
+            self._check_still_frozen()
+        return rate
 
     def _set_gradients(self, gradient: Bytes, changes: Changes) -> None:
         uses = changes[1][: len(self.layout.trained)].tolist()
+        if not (self.found["trial"]["uses_model"] or np.any(uses)):
+            raise InputError(
+                "no parameter has a gradient; loss must use the model that it is given"
+            )
         for part, (dense_uses, all_uses) in zip(self.layout.trained, uses, strict=True):
             values = part.gradient.view(gradient)
             if all_uses and not dense_uses:
@@ -203,6 +231,7 @@ class Module:
         return self.stepper.momentum()
 
     def save(self) -> tuple[str, list[Bytes]]:
+        self._check_still_frozen()
         return self.stepper.save()
 
     def restore(self, text: str, arrays: list[Bytes]) -> None:

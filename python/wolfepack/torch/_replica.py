@@ -127,11 +127,15 @@ class Replica:
 
     def backward(self, batch: Any, gradient: Bytes, share: float) -> float:
         """Fills in `share` of the gradient, and returns the loss."""
-        self._gradient, self._share, self._sparse_rows = gradient, share, {}
+        self._share, self._sparse_rows = share, {}
         self._uses[:] = 0
+        # Until it returns, gradients are the loss's own, to make and to clear.
+        loss = self._loss(batch)
         try:
-            loss = self._loss(batch)
+            self._gradient = gradient
             loss.backward()
+            for index, part in enumerate(self.layout.trained):
+                self._take_gradient(index, part.tensor)
         finally:
             # The library adds in place only to memory that nobody else holds.
             self._gradient = np.empty(0, np.uint8)
@@ -142,9 +146,9 @@ class Replica:
 
     def _take_gradient(self, index: int, parameter: Any) -> None:
         """Moves each gradient out as it is made, so that they are never all held twice."""
-        given, parameter.grad = parameter.grad, None
-        if given is None:
+        if parameter.grad is None or not self._gradient.size:
             return
+        given, parameter.grad = parameter.grad, None
         out = self.layout.trained[index].gradient.view(self._gradient)
         given = given.to(out)
         if given.is_sparse and given.sparse_dim() == 1:
@@ -159,6 +163,9 @@ class Replica:
         else:
             torch.mul(given, self._share, out=out)
         self._uses[index, 1] = 1
+
+    def has_used_model(self) -> bool:
+        return bool(self._uses.any())
 
     def _gradient_marks(self) -> Iterator[Changes]:
         yield np.arange(len(self._uses)), self._uses

@@ -4,6 +4,7 @@ import inspect
 import json
 import numbers
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -43,6 +44,16 @@ def _settings(value: Any, name: str) -> Iterator[str]:
         yield f"{name}={value}"
 
 
+def _samples(scheduler: Any) -> Iterator[str]:
+    """A function is known only by its values."""
+    for part in getattr(scheduler, "_schedulers", ()):
+        yield from _samples(part)
+    for function in getattr(scheduler, "lr_lambdas", ()):
+        for step in (4**power for power in range(10)):
+            with suppress(Exception):  # It need not be defined beyond the run's end.
+                yield f"lr_lambda({step})={float(function(step)):.6g}"
+
+
 class Stepper:
     def __init__(self, model: Any, optimizer: Any, scheduler: Any) -> None:
         example = "lambda model: torch.optim.AdamW(model.parameters(), 1e-3)"
@@ -64,6 +75,7 @@ class Stepper:
         if self._scheduler:
             self.settings["scheduler"] += [f"the class {type(self._scheduler).__name__}"]
             self.settings["scheduler"] += _settings(self._scheduler.state_dict(), "")
+            self.settings["scheduler"] += _samples(self._scheduler)
 
     def _parameters(self) -> list[Any]:
         return [tensor for group in self._optimizer.param_groups for tensor in group["params"]]

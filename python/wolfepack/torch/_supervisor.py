@@ -1,5 +1,6 @@
 """Watches this host's evaluator processes, and replaces one that dies, freezes or hangs."""
 
+import json
 import os
 import signal
 import time
@@ -11,6 +12,7 @@ from typing import Any
 from .._core import Error
 from .._messages import Message, report
 from .._threads import undisturbed
+from ._description import difference, question_for
 from ._evaluator import STARTING
 from ._fork_server import ForkServer
 from ._mailbox import Mailbox
@@ -29,6 +31,8 @@ _MOST_STRIKES, _STRIKES_FOR_KILL, _STRIKES_FOR_FAULT = 9, 1, 3
 @dataclass(eq=False)
 class _Evaluator:
     device: str
+    # Set for an examiner.
+    question: dict[str, Any] | None
     mailbox: Mailbox = field(default_factory=Mailbox)
     signs_of_life: int = 0
     silent_seconds: float = 0
@@ -61,19 +65,22 @@ class Supervisor:
         self._longest_seconds = 0.0
         self._strikes: Counter[int] = Counter()
         self._raised: BaseException | None = None
+        self._differences: dict[str, str] = {}
+        # The description of the run that a guest's examiner is at work for.
+        self._examined_for: str | None = None
         self.examined: dict[str, Any] | None = None
         self.has_finished = False
         # Set once no evaluator is left.
         self.failure: Error | None = None
 
-    def start(self, devices: list[str]) -> None:
+    def start(self, devices: list[str], question: dict[str, Any] | None = None) -> None:
+        """With a question, they are examiners, and the first to answer sets `examined`."""
         for device in devices:
             with undisturbed():
                 self._server = self._server or ForkServer(self._settings)
-                self._all.append(evaluator := _Evaluator(device))
+                self._all.append(evaluator := _Evaluator(device, question))
             if self._address:
                 evaluator.mailbox.set_address(self._address)
-            question = None if self.examined else self._settings["examine"]
             self._server.fork({"device": device, "examine": question}, evaluator.mailbox)
 
     def close(self) -> None:
@@ -100,14 +107,47 @@ class Supervisor:
         if self._server and self._server.process.poll() is not None:
             self._replace_server(self._server)
         for evaluator in self._all.copy():
+            if evaluator not in self._all:
+                continue
             status = evaluator.mailbox.status
             has_ended = status.has_ended
-            self.examined = self.examined or evaluator.mailbox.messages().get("examined")
             self._longest_seconds = max(self._longest_seconds, status.longest_seconds)
-            if has_ended:
+            if found := evaluator.mailbox.messages().get("examined"):
+                self._end_examination(found)
+            elif has_ended:
                 self._bury(evaluator)
             elif self._is_stuck(evaluator, gap):
                 self._kill(evaluator)
+            elif self._settings["is_guest"]:
+                self._answer(evaluator)
+
+    def _end_examination(self, found: dict[str, Any]) -> None:
+        self.examined = found
+        if run := self._examined_for:
+            self._differences[run], self._examined_for = difference(json.loads(run), found), None
+        self._drop([evaluator for evaluator in self._all if evaluator.question])
+
+    def _answer(self, guest: _Evaluator) -> None:
+        """Tells it how this host differs from the run that it would join."""
+        messages = guest.mailbox.messages()
+        for kind, run in [key for key in messages if isinstance(key, tuple)]:
+            if kind != "asked" or ("answered", run) in messages:
+                continue
+            if run in self._differences:
+                guest.mailbox.post(("answered", run), self._differences[run])
+            elif not self._examined_for:
+                self._examined_for = run
+                self.start([guest.device], question_for(json.loads(run)))
+
+    def _drop(self, evaluators: list[_Evaluator]) -> None:
+        with undisturbed():
+            for evaluator in evaluators:
+                status = evaluator.mailbox.status
+                if self._server and status.pid and not status.has_ended:
+                    with suppress(ProcessLookupError):
+                        os.kill(status.pid, signal.SIGKILL)
+                self._all.remove(evaluator)
+                evaluator.mailbox.close()
 
     def _is_stuck(self, evaluator: _Evaluator, gap: float) -> bool:
         status = evaluator.mailbox.status
@@ -127,12 +167,12 @@ class Supervisor:
         status, seconds = evaluator.mailbox.status, evaluator.silent_seconds
         if self._server and not status.pid:
             return self._server.process.kill()  # It is the server that is stuck.
-        with suppress(ProcessLookupError):
-            os.kill(status.pid, signal.SIGKILL)
         if status.work:
             # The work may only be long, so the next try gets twice the time.
             self._longest_seconds = 2 * seconds / _PATIENCE
-        return self._replace([evaluator], f"hung or was frozen for {seconds:.0f} s")
+        cause = f"hung or was frozen for {seconds:.0f} s"
+        report(Message("note", "evaluator_stuck", f"an evaluator process {cause}"))
+        return self._replace([evaluator], cause)
 
     def _bury(self, evaluator: _Evaluator) -> None:
         mailbox = evaluator.mailbox
@@ -167,15 +207,13 @@ class Supervisor:
         if work := status.work or (STARTING if is_to_blame else 0):
             was_killed = exit_status in (-signal.SIGKILL, -signal.SIGTERM)
             self._strikes[work] += _STRIKES_FOR_KILL if was_killed else _STRIKES_FOR_FAULT
-        with undisturbed():
-            for evaluator in ended:
-                self._all.remove(evaluator)
-                evaluator.mailbox.close()
+        self._drop(ended)
         if self._strikes[work] < _MOST_STRIKES:
             text = f"An evaluator process is replaced, since it {cause}"
             report(Message("info", "evaluator_replaced", text))
-            self.start([evaluator.device for evaluator in ended])
-        elif self._all:
+            for evaluator in ended:
+                self.start([evaluator.device], evaluator.question)
+        elif self._all and not ended[0].question:
             text = f"an evaluator process {cause}, as others had, and is not replaced"
             report(Message("warning", "evaluator_lost", text))
         else:
