@@ -139,8 +139,8 @@ class Replica:
         finally:
             # The library adds in place only to memory that nobody else holds.
             self._gradient = np.empty(0, np.uint8)
-        for index in np.flatnonzero(self._uses[:, 1] == 0):
-            slot = self.layout.trained[index].gradient
+        for unused in np.flatnonzero(self._uses[:, 1] == 0):
+            slot = self.layout.trained[unused].gradient
             gradient[slot.offset : slot.end] = 0
         return float(loss.detach())
 
