@@ -18,7 +18,8 @@ from cluster import SoakError, usage_of
 from soak import DISTURBED_SECONDS, HUNG_SECONDS, growth
 
 # The state takes 1 MiB, so a leak of it in each step would be hundreds of times this.
-MOST_GROWTH = {"MiB": 32, "open files": 16}
+# A node has 4 descriptors for each of up to 7 peers, and about 10 more while it has a trainer.
+MOST_GROWTH = {"MiB": 32, "open files": 40}
 MOST_GUESTS = 2
 FILES = ("model.safetensors", "best.safetensors")
 
