@@ -159,6 +159,8 @@ class Supervisor:
         patience = self._timeout
         if status.work:
             patience += _PATIENCE * (self._longest_seconds or self._timeout)
+            # The work may only be long, as when it compiles, so each try gets more time.
+            patience *= 1 + self._strikes[status.work]
         elif is_loading or not (status.has_started or self._settings["is_on_host"]):
             patience += _STARTING_SECONDS
         return evaluator.silent_seconds > patience
@@ -167,9 +169,6 @@ class Supervisor:
         status, seconds = evaluator.mailbox.status, evaluator.silent_seconds
         if self._server and not status.pid:
             return self._server.process.kill()  # It is the server that is stuck.
-        if status.work:
-            # The work may only be long, so the next try gets twice the time.
-            self._longest_seconds = 2 * seconds / _PATIENCE
         cause = f"hung or was frozen for {seconds:.0f} s"
         report(Message("note", "evaluator_stuck", f"an evaluator process {cause}"))
         return self._replace([evaluator], cause)
