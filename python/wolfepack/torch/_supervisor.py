@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import time
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,8 +24,8 @@ _STARTING_SECONDS = 300
 # A longer gap between two looks means that this process was itself stopped.
 _LONGEST_GAP_SECONDS = 0.5
 # Processes are not replaced once one piece of work has cost this many strikes. A kill may have come
-# from anywhere, and counts for less than a crash.
-_MOST_STRIKES, _STRIKES_FOR_KILL, _STRIKES_FOR_FAULT = 9, 1, 3
+# from anywhere, and counts for less than a crash. A start takes so long that many fall within it.
+_MOST_STRIKES, _STRIKES_FOR_KILL, _STRIKES_FOR_KILL_AT_START, _STRIKES_FOR_FAULT = 9, 1, 0.25, 3
 
 
 @dataclass(eq=False)
@@ -63,7 +63,7 @@ class Supervisor:
         self._all: list[_Evaluator] = []
         self._address: str | None = None
         self._longest_seconds = 0.0
-        self._strikes: Counter[int] = Counter()
+        self._strikes: defaultdict[int, float] = defaultdict(float)
         self._raised: BaseException | None = None
         self._differences: dict[str, str] = {}
         # The description of the run that a guest's examiner is at work for.
@@ -122,7 +122,7 @@ class Supervisor:
                 self._answer(evaluator)
 
     def _end_examination(self, found: dict[str, Any]) -> None:
-        self.examined = found
+        self.examined, self._strikes[STARTING] = found, 0
         if run := self._examined_for:
             self._differences[run], self._examined_for = difference(json.loads(run), found), None
         self._drop([evaluator for evaluator in self._all if evaluator.question])
@@ -200,12 +200,13 @@ class Supervisor:
         mailbox = ended[0].mailbox
         status = mailbox.status
         if status.longest_seconds and "left" not in mailbox.messages():
-            del self._strikes[STARTING]
+            self._strikes[STARTING] = 0
         # One that was merely killed between two batches says nothing about the next.
         is_to_blame = not status.has_started or "left" in mailbox.messages()
         if work := status.work or (STARTING if is_to_blame else 0):
             was_killed = exit_status in (-signal.SIGKILL, -signal.SIGTERM)
-            self._strikes[work] += _STRIKES_FOR_KILL if was_killed else _STRIKES_FOR_FAULT
+            for_kill = _STRIKES_FOR_KILL if status.work else _STRIKES_FOR_KILL_AT_START
+            self._strikes[work] += for_kill if was_killed else _STRIKES_FOR_FAULT
         self._drop(ended)
         if self._strikes[work] < _MOST_STRIKES:
             text = f"An evaluator process is replaced, since it {cause}"
