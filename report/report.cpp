@@ -111,7 +111,7 @@ std::string timeline_of(const WorkerSummary& worker, double first, double second
         failed ? " class='failed'" : "", 100 * joined / seconds, 100 * (left - joined) / seconds,
         joined, left);
   }
-  return "<div class='timeline'>" + bars + "</div>";
+  return bars.empty() ? bars : "<div class='timeline'>" + bars + "</div>";
 }
 
 std::string workers_table(const RunStory& story) {
@@ -120,8 +120,8 @@ std::string workers_table(const RunStory& story) {
   const double seconds = std::max(last - first, 0.1);
   std::string text = fmt::format(
       "<table><tr><th>worker<th>link<th>evaluators<th>share<th>rows a second<th>failures<th>at the "
-      "last look<th>timeline of {:.1f} s",
-      seconds);
+      "last look<th>{}",
+      first <= last ? fmt::format("timeline of {:.1f} s", seconds) : "");
   for (const WorkerSummary& worker : story.workers) {
     text += fmt::format(
         "<tr><td>{}<td>{}<td>{}<td><meter value='{:.3f}'></meter> {:.1f}%<td>{}<td>{}<td>{}<td>{}",

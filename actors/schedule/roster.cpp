@@ -14,6 +14,10 @@ double unix_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+void extend_stay(WorkerSummary& worker) {
+  if (!worker.stays.empty()) worker.stays.back() = unix_seconds();
+}
+
 }  // namespace
 
 void Roster::restore(const std::vector<WorkerSummary>& earlier) {
@@ -35,7 +39,7 @@ std::size_t Roster::enrol(const std::string& name, std::uint64_t evaluators,
   entry.summary.name = name;
   entry.summary.evaluators = evaluators;
   entry.summary.link = link;
-  if (entry.connections++ > 0) return index;
+  if (entry.connections++ > 0 || link == kNoLink) return index;
   std::vector<double>& stays = entry.summary.stays;
   if (stays.size() >= 2 * kMostStays) stays.erase(stays.begin() + 1, stays.begin() + 3);
   stays.insert(stays.end(), 2, unix_seconds());
@@ -62,7 +66,7 @@ void Roster::add_peer_traffic(std::size_t entry, std::uint64_t bytes) {
 void Roster::mark_gone(std::size_t entry, bool failed) {
   const std::scoped_lock guard(mutex_);
   --entries_.at(entry).connections;
-  entries_.at(entry).summary.stays.back() = unix_seconds();
+  extend_stay(entries_.at(entry).summary);
   entries_.at(entry).summary.failures += failed ? 1 : 0;
 }
 
@@ -84,7 +88,7 @@ std::vector<WorkerSummary> Roster::workers() const {
   for (const Entry& entry : entries_) {
     WorkerSummary& worker = workers.emplace_back(entry.summary);
     worker.present = entry.connections > 0;
-    if (worker.present) worker.stays.back() = unix_seconds();
+    if (worker.present) extend_stay(worker);
     const auto own = static_cast<double>(worker.rows);
     worker.share = rows > 0 ? own / rows : 0;
     worker.rows_per_second = entry.seconds > 0 ? own / entry.seconds : 0;

@@ -65,7 +65,7 @@ struct WorkerSummary {
   std::uint64_t failures = 0;
   bool present = false;
   std::uint64_t peer_bytes = 0;  ///< Sent to and received from other nodes.
-  /// When it joined and when it was last there, in turn for each stay, in seconds since 1970.
+  /// When a node joined and when it was last there, in turn for each stay, in seconds since 1970.
   std::vector<double> stays = {};
 };
 
