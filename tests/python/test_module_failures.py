@@ -59,12 +59,7 @@ def test_it_learns_as_pytorch_does():
 
 @pytest.mark.parametrize("evaluators", [2, 5])
 def test_any_number_of_evaluators(evaluators):
-    def loss(model, batch):
-        Path(f"{os.getpid()}.pid").touch()
-        m.wait_until(lambda: len(list(Path().glob("*.pid"))) == evaluators)
-        return m.cross_entropy(model, batch)
-
-    result = m.classify(loss=loss, evaluators=evaluators)
+    result = m.classify(loss=m.loss_that_waits_for(evaluators), evaluators=evaluators)
     assert is_undisturbed(result.model.state_dict())
     assert result.parameters_hash == undisturbed().parameters_hash
     assert result.validation == undisturbed().validation

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import random
 import threading
 import warnings
@@ -195,13 +194,8 @@ def test_asynchronous_steps_are_means_and_a_resume_loses_no_batch():
 
 
 def test_asynchronous_steps_learn_and_record_their_staleness():
-    def together(model, batch):
-        Path(f"{os.getpid()}.pid").touch()
-        m.wait_until(lambda: len(list(Path().glob("*.pid"))) == 3)
-        return m.cross_entropy(model, batch)
-
     job = {"mode": "async", "replicas": 2, "scheduler": None, "evaluators": 3, "out": "run"}
-    result = m.classify(loss=together, max_steps=400, **job)
+    result = m.classify(loss=m.loss_that_waits_for(3), max_steps=400, **job)
     records = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
     assert [record["iteration"] for record in records] == list(range(1, 401))
     assert max(record["staleness"]["most"] for record in records) > 0

@@ -139,6 +139,18 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def loss_that_waits_for(workers):
+    """No run ends before so many have each computed a batch. A trial batch has counted no step."""
+
+    def loss(model, batch):
+        if model[1].num_batches_tracked > 0:
+            Path(f"{os.getpid()}.pid").touch()
+            wait_until(lambda: len(list(Path().glob("*.pid"))) >= workers)
+        return cross_entropy(model, batch)
+
+    return loss
+
+
 def same_bits(a, b):
     return a.keys() == b.keys() and all(
         a[key].dtype == b[key].dtype and torch.equal(a[key], b[key]) for key in a
