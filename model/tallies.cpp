@@ -119,6 +119,21 @@ std::vector<double> extents(const Tally& tally, const Examples& rows) {
   return ends;
 }
 
+std::vector<double> output_range(const Examples& rows, const std::vector<double>& parameters) {
+  if (parameters.size() <= std::max(rows.inputs.width, rows.sparse.width))
+    fail("a question about outputs has too few weights");
+  std::vector<double> ends(2, -INFINITY);
+  for (std::uint64_t row = 0; row < rows.rows(); ++row) {
+    double output = parameters.back() + (rows.offsets.empty() ? 0 : rows.offsets.at(row));
+    for_each_stored(rows, row, [&](std::uint64_t feature, double value) {
+      output += parameters[feature] * value * rows.input_scale;
+    });
+    ends[0] = std::max(ends[0], -output);
+    ends[1] = std::max(ends[1], output);
+  }
+  return ends;
+}
+
 }  // namespace
 
 std::vector<double> tally_rows(const Tally& tally, Examples rows) {
@@ -140,6 +155,7 @@ std::vector<double> tally_rows(const Tally& tally, Examples rows) {
       return {rows.weights.empty() ? -1 : largest_of(rows.weights.values, negated_weight)};
     case TallyKind::least_label: return {largest_of(rows.targets.values, std::negate())};
     case TallyKind::occurrences: return occurrences(rows);
+    case TallyKind::output_range: return output_range(rows, tally.given);
     case TallyKind::level_rows: return count_level_rows(rows, LevelQuestion::unpacked(tally.given));
     case TallyKind::cluster_extents:
       return cluster_extents(rows, LevelQuestion::unpacked(tally.given));

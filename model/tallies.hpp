@@ -40,6 +40,8 @@ enum class TallyKind : std::uint8_t {
   /// For each feature and class, the least value negated and then the largest. Given a label's
   /// column, the classes are the rows where that is 0 and the others.
   extents,
+  /// Given a weight for each feature and then a bias: the least output negated, and the largest.
+  output_range,
   /// Given a LevelQuestion: for each level and way of clustering, its least cluster negated and its
   /// largest.
   cluster_extents,
@@ -51,8 +53,8 @@ enum class TallyKind : std::uint8_t {
 constexpr auto names_of(TallyKind /*tag*/) {
   return words("weight", "rows_with_weight", "label_totals", "least_loss", "offset_total",
                "constant_fit", "label_digits", "weight_digits", "level_rows", "largest_offset",
-               "least_weight", "least_label", "occurrences", "extents", "cluster_extents",
-               "components");
+               "least_weight", "least_label", "occurrences", "extents", "output_range",
+               "cluster_extents", "components");
 }
 
 struct Tally {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <numeric>
+
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "model/tensors.hpp"
@@ -235,6 +235,19 @@ void set_weights(TrainedModel& model, const std::vector<std::uint64_t>& features
     weight = weights[i];
   }
   model.parameters = host_buffer(model.parameters.type, values);
+}
+
+std::vector<double> uncentred_parameters(const TrainedModel& model) {
+  std::vector<double> found(model.schema.features());
+  double bias = value_at(model.parameters, model.parameters.size - 1) +
+                (model.offsets.empty() ? 0 : value_at(model.offsets, 0));
+  for (std::uint64_t feature = 0; feature < found.size(); ++feature) {
+    if (const auto place = stored_place(model, feature))
+      found[feature] = value_at(model.parameters, *place);
+    if (feature < model.centres.size) bias -= found[feature] * value_at(model.centres, feature);
+  }
+  found.push_back(bias);
+  return found;
 }
 
 void for_each_estimate(const TrainedModel& model,

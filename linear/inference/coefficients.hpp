@@ -52,6 +52,8 @@ void zero_references(TrainedModel& model);
 /// For a model of one output. The predictions for rows without these features stay.
 void set_weights(TrainedModel& model, const std::vector<std::uint64_t>& features,
                  const std::vector<double>& weights);
+/// For a model of one output: each feature's weight, and then the output where all are 0.
+std::vector<double> uncentred_parameters(const TrainedModel& model);
 
 /// A coefficient that has not been given its name, since a model may have millions.
 struct Estimate {

@@ -108,7 +108,7 @@ class Inferrer {
     }
     if (problem_.rules >= ReadingRules::third && problem_.design == nullptr)
       zero_references(model_);
-    set_weights(model_, problem_.left_out.separated, problem_.left_out.limits);
+    set_limits(model_, problem_.left_out, problem_.train);
     return std::move(model_);
   }
 

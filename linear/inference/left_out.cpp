@@ -1,7 +1,9 @@
 #include "linear/inference/left_out.hpp"
 
 #include <algorithm>
+#include <ranges>
 
+#include "linear/inference/coefficients.hpp"
 #include "linear/linear_model.hpp"
 #include "model/level_tallies.hpp"
 
@@ -9,7 +11,9 @@ namespace wolfepack {
 namespace {
 
 // On every link, this far out a mean is within 1e-21 of its limit.
-constexpr double kLimitWeight = 50;
+constexpr double kLimitOutput = 50;
+// Keeps that margin through rounding, however large the other terms are.
+constexpr double kSlack = 1.001;
 
 /// Leaves levels out in rounds, since those of one category can leave another's separated.
 class LevelSieve {
@@ -77,12 +81,8 @@ LeftOut find_left_out(const Schema& schema, const Design* design, const RowSet& 
   if (design != nullptr) found.unseen = sieve.empty_levels();
   const std::uint64_t all = sieve.rows();
   for (auto levels = sieve.sift({}); !levels.empty(); levels = sieve.sift({})) {
-    // A row may also have levels of later rounds, which its own must outweigh.
-    for (double& limit : found.limits) limit += std::copysign(kLimitWeight, limit);
-    for (const auto& [feature, pull] : levels) {
-      found.separated.push_back(feature);
-      found.limits.push_back(pull * kLimitWeight);
-    }
+    for (const auto& [feature, pull] : levels) found.separated.push_back(feature);
+    found.rounds.push_back(levels);
   }
   // With no row left there would be nothing to fit, and the run warns of that itself.
   if (sieve.rows() == 0) return {};
@@ -99,6 +99,23 @@ LeftOut find_left_out(const Schema& schema, const Design* design, const RowSet& 
       levels += sieve.rows_of(feature) > 0 ? 1 : 0;
   }
   return found;
+}
+
+void set_limits(TrainedModel& model, const LeftOut& left_out, const RowSet& train) {
+  set_weights(model, left_out.separated, std::vector<double>(left_out.separated.size()));
+  // A row may also have levels of later rounds, which its own must outweigh.
+  for (const auto& round : std::views::reverse(left_out.rounds)) {
+    const std::vector<double> ends =
+        train.tally(TallyKind::output_range, {}, uncentred_parameters(model));
+    std::vector<std::uint64_t> levels;
+    std::vector<double> weights;
+    for (const auto& [feature, pull] : round) {
+      const double opposed = std::max(ends.at(pull > 0 ? 0 : 1), 0.0);
+      levels.push_back(feature);
+      weights.push_back(pull * (kLimitOutput + kSlack * opposed));
+    }
+    set_weights(model, levels, weights);
+  }
 }
 
 }  // namespace wolfepack

@@ -2,6 +2,7 @@
 
 #include "data/formula/design.hpp"
 #include "model/tallies.hpp"
+#include "model/trained_model.hpp"
 
 namespace wolfepack {
 
@@ -11,8 +12,8 @@ struct LeftOut {
   /// Their labels are all 0, or all 1 where that is the limit, so their best weight is infinite.
   /// Training leaves their rows out.
   std::vector<std::uint64_t> separated = {};
-  /// For each, a weight at which a prediction is as good as at its limit.
-  std::vector<double> limits = {};
+  /// The same, by the round that found them, each with the sign of its weight.
+  std::vector<std::vector<std::pair<std::uint64_t, double>>> rounds = {};
   std::uint64_t separated_rows = 0;
   /// With fixed effects: the levels that have one row, and those that this leaves so or separated.
   /// Their rows are fitted, but as in fixest they count in no statistic.
@@ -26,5 +27,9 @@ struct LeftOut {
 
 /// For a model of one output. `design` may be null.
 LeftOut find_left_out(const Schema& schema, const Design* design, const RowSet& train);
+
+/// Gives the separated levels weights that outweigh all the other terms of any training row, so
+/// that their rows are predicted at their limit.
+void set_limits(TrainedModel& model, const LeftOut& left_out, const RowSet& train);
 
 }  // namespace wolfepack

@@ -92,6 +92,36 @@ def test_the_rows_of_a_separated_level_are_left_out(family, label, level):
         )
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("term", "far"), [("x", 80), ("x", 1e9), ("offset", 80)])
+@pytest.mark.parametrize(("family", "label"), [("poisson", 0), ("binomial", 0), ("binomial", 1)])
+def test_no_other_term_outweighs_a_separated_level(family, label, term, far, sign):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=200), "offset": 0.0, "area": "A"})
+    table["y"] = (table.x + random.logistic(size=200) / 2 > 0).astype(int)
+    table.loc[0, ["area", "y", term]] = ["B", label, sign * far]
+    with warnings.catch_warnings(action="ignore"):
+        fit = wp.glm("y ~ x + area", table, family, offset="offset")
+    assert_allclose(fit.predict(table)[0], label, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_levels_that_are_separated_in_turn_are_all_predicted_at_their_limits(seed):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({name: random.choice(list("ABCDEFGHIJKL"), 45) for name in "abc"})
+    table = table.assign(x=random.normal(size=45), y=random.integers(2, size=45))
+    kept = table
+    while not kept.empty:
+        is_mixed = [kept.groupby(name).y.transform("nunique") == 2 for name in "abc"]
+        if np.all(is_mixed):
+            break
+        kept = kept[np.all(is_mixed, axis=0)]
+    separated = table.drop(kept.index)
+    with warnings.catch_warnings(action="ignore"):
+        predicted = wp.glm("y ~ x + a + b + c", table, "binomial").predict(table)
+    assert_allclose(predicted[separated.index], separated.y, atol=1e-6)
+
+
 @pytest.mark.parametrize("family", ["poisson", "logit", "cloglog"])
 @pytest.mark.parametrize("column", ["excess", "I(age + excess)"])
 def test_rows_that_numbers_separate_are_left_out(family, column):
