@@ -33,7 +33,9 @@ std::string header(const TrainedModel& model, bool probabilities, bool with_file
 int predict_command(const ModelArguments& arguments) {
   const TrainedModel model = load_model(model_file_at(arguments.model, print_message));
   if (arguments.probabilities && is_regression(model.schema.loss)) {
-    reject("--probabilities needs a classifier, but {} is a regression", arguments.model.string());
+    reject("--probabilities needs a classifier, but {} is a regression{}", arguments.model.string(),
+           descriptor_of(model.schema.loss).takes_shares ? ", whose prediction is the probability"
+                                                         : "");
   }
   const Predictor predictor(model, prediction_backend(arguments.device));
   const DataAccess access = data_access_for_model(arguments.reading);

@@ -141,6 +141,10 @@ void settle_named_labels(Schema& schema, std::vector<std::string> names, const L
   const std::string& name = facts.name;
   const std::optional<Loss> loss = facts.loss;
   schema.loss = loss.value_or(Loss::cross_entropy);
+  if (descriptor_of(schema.loss).takes_shares && schema.labels.size() == 1 && names.size() > 2) {
+    reject("the labels in {} are {} names, but the {} loss tells only two apart", name,
+           grouped(names.size()), name_of(schema.loss));
+  }
   if (!is_for_classes(schema.loss) || schema.labels.size() > 1) {
     reject("the labels in {} are names, such as '{}', but {} numbers", name, printable(names.at(0)),
            schema.labels.size() > 1 ? "several targets must be"

@@ -181,8 +181,10 @@ void check_inference(const Job& job) {
   const ModelOptions& model = job.model;
   if (clusters.size() > 2 || (clusters.size() == 2 && clusters[0] == clusters[1]))
     reject("errors can be clustered by one column, or by two different ones");
-  if (model.vcov && (model.vcov == Vcov::crv1) == clusters.empty())
-    reject("{} and {} go together", job_key("model.vcov", "CRV1"), job_key("data.cluster"));
+  if (model.vcov == Vcov::crv1 && clusters.empty())
+    reject("CRV1 errors need a column to cluster by, in {}", job_key("data.cluster"));
+  if (model.vcov && model.vcov != Vcov::crv1 && !clusters.empty())
+    reject("errors can be {} or clustered, but not both", name_of(*model.vcov));
   if (!clusters.empty() && model.formula.empty())
     reject("{} needs {}, which may be as short as y ~ .", job_key("data.cluster"),
            job_key("model.formula"));

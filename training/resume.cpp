@@ -114,12 +114,16 @@ void check_resumable(const Job& job, const Settings& contents, const Checkpoint&
                       settings_to_compare(parse_job(job_text(job), "the job", {}), contents));
   for (const Change& change : changes) {
     if (!is_allowed(change.key, job, checkpoint.progress)) {
-      // Data that is read in another encoding is other data.
-      const auto encoding = std::ranges::find(changes, "data.encoding", &Change::key);
+      // The same file, read in another way, is other data.
+      const auto reading = std::ranges::find_if(changes, [&](const Change& other) {
+        return other.key == "data.encoding" || other.key == "model.formula" ||
+               (other.key.starts_with("data.") && !is_allowed(other.key, job, checkpoint.progress));
+      });
+      const bool is_content = change.key.starts_with(kContentPrefix);
+      const bool is_read_otherwise = is_content && reading != changes.end();
       reject("cannot resume{}: {}{}; undo that, or pass {} to start again",
-             change.key.starts_with(kContentPrefix) ? ", since the data has changed" : "",
-             sentence_for(change),
-             encoding != changes.end() ? say(", and {}", sentence_for(*encoding)) : "",
+             is_content && !is_read_otherwise ? ", since the data has changed" : "",
+             is_read_otherwise ? say("{}, and ", sentence_for(*reading)) : "", sentence_for(change),
              option::overwrite);
     }
     // For an added or removed stage, only its `optimizer` key is reported.

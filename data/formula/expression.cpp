@@ -32,6 +32,8 @@ class ExpressionParser {
                        "term C, bs and cut; a name with brackets or signs needs backquotes");
     }
     take_sum();
+    if (scanner_.is_at("<") || scanner_.is_at(">") || scanner_.is_at("=="))
+      scanner_.refuse("a formula has no comparisons; take cut() for bands, or C() for levels");
     scanner_.expect(")");
     if (found != kFunctions.end()) emit(found->second);
   }

@@ -20,7 +20,7 @@ std::vector<std::string> other_columns(const Table& table, const Formula& formul
   std::set<std::optional<std::size_t>> taken;
   for (const std::string& name : formula.label.inputs) taken.insert(table.find_column(name));
   for (const FormulaTerm& term : formula.terms) {
-    for (std::size_t i = 0; term.role != TermRole::slope && i < term.factors.size(); ++i)
+    for (std::size_t i = 0; term.role == TermRole::effect && i < term.factors.size(); ++i)
       taken.insert(table.find_column(formula.factors[term.factors[i]].name));
   }
   // Names match in any letter case, so each is spelled as the formula does.

@@ -18,7 +18,7 @@ from ._options import RUN_OPTIONS, Result, check_known
 # The job's keys that are keywords here.
 _KEYWORDS = {"data.weight": "weights", "data.cluster": "vcov"} | {
     key: key.partition(".")[2]
-    for key in ("data.offset", "data.exposure", "data.unseen", "model.vcov", "model.l2", "model.l1")
+    for key in ("data.offset", "data.exposure", "model.vcov", "model.l2", "model.l1")
 }
 _NUMBERS = {
     "llf": "log_likelihood",

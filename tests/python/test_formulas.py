@@ -292,6 +292,30 @@ def test_a_column_named_intercept_leaves_the_constant_a_name():
     assert found == pytest.approx({"(intercept)": 5, "intercept": 2})
 
 
+def test_a_comparison_is_refused_by_name():
+    with pytest.raises(wp.InputError, match=r"no comparisons; take cut\(\)"):
+        wp.glm("y ~ I(age > 30)", policies("gaussian"))
+
+
+def test_a_binomial_label_of_many_names_is_refused_with_their_number():
+    table = policies()
+    with pytest.raises(wp.InputError, match=f"are {table.area.nunique()} names, .* only two"):
+        wp.glm("area ~ age", table, "binomial")
+
+
+def test_a_resume_with_another_formula_names_it(tmp_path):
+    table = policies("gaussian")
+    wp.glm("y ~ age + value", table, out=tmp_path)
+    with pytest.raises(wp.InputError, match=r"resume: \S*formula was .* and is now .*age \* value"):
+        wp.glm("y ~ age * value", table, out=tmp_path, resume=True)
+
+
+def test_clustering_changes_no_estimate_under_a_dot():
+    table = policies("gaussian")[["y", "age", "area"]]
+    plain, clustered = (wp.glm("y ~ .", table, vcov=vcov) for vcov in ("iid", {"CRV1": "area"}))
+    pd.testing.assert_series_equal(clustered.params, plain.params)
+
+
 def test_a_random_effect_is_refused_by_name():
     with pytest.raises(wp.InputError, match="no random effects"):
         wp.glm("y ~ age + (1 | area)", policies("gaussian"))
