@@ -57,6 +57,11 @@ void note_solvers(const Problem& problem, const Note& note) {
   for (const StageOptions& stage : problem.job.stages) {
     if (linear && linear->objective != nullptr && !is_stochastic(stage.optimizer))
       note(as_info("solver", "Solver: {}", linear->objective->describe_solver(stage)));
+  }
+}
+
+void note_idle_layers(const Problem& problem, const Note& note) {
+  for (const StageOptions& stage : problem.job.stages) {
     if (is_stochastic(stage.optimizer) || !problem.objective->network().has_random_layer())
       continue;
     note(as_note(
@@ -87,7 +92,7 @@ void note_likely_mistakes(const Problem& problem, const Note& note) {
                 "1]"));
 }
 
-void note_problem(const Problem& problem, const Note& note) {
+void note_problem(const Problem& problem, bool is_swept, const Note& note) {
   const NetworkObjective& objective = *problem.objective;
   const Schema& schema = problem.schema;
   const std::uint64_t held = objective.row_count(Split::validation);
@@ -106,7 +111,8 @@ void note_problem(const Problem& problem, const Note& note) {
                problem.job.model.hidden_l2
                    ? fmt::format(", hidden_l2 = {:.3g}", *problem.job.model.hidden_l2)
                    : ""));
-  note_solvers(problem, note);
+  if (!is_swept) note_solvers(problem, note);
+  note_idle_layers(problem, note);
   note_likely_mistakes(problem, note);
   note_outlier_rows(problem, note);
   note_separation(problem, note);
@@ -132,10 +138,11 @@ Message separation_warning(const Problem& problem, const std::optional<Separatio
                     feature_in_words(schema, found->feature), rows);
 }
 
-Problem described_problem(JobData data, const Cache& cache, const Note& show) {
+Problem described_problem(JobData data, const Cache& cache, const Note& show, bool is_swept) {
   const std::size_t shown = data.notes.size();
   Problem problem(std::move(data), cache);
-  note_problem(problem, [&](const Message& message) { problem.notes.push_back(message); });
+  note_problem(problem, is_swept,
+               [&](const Message& message) { problem.notes.push_back(message); });
   if (show) std::ranges::for_each(std::span(problem.notes).subspan(shown), show);
   return problem;
 }

@@ -165,7 +165,8 @@ class Sweeper {
           "data.validation_fraction",
           option::sweep, option::folds);
     }
-    Problem problem = described_problem(data_at(swept_.values[0]), reader_.cache(), note_);
+    Problem problem =
+        described_problem(data_at(swept_.values[0]), reader_.cache(), note_, /*is_swept=*/true);
     WarmPath path(problem, series_, options_, penalties_for(problem), true);
     Trained best;
     RunStory story;

@@ -31,6 +31,14 @@ TEST_F(CliTest, ASweepKeepsTheModelThatValidatesBestAndResumes) {
   expect_error(run("train a/job.toml --out a --resume"), 2, "pass the same --sweep");
 }
 
+TEST_F(CliTest, ASweepDoesNotNameTheSolverOfOneFit) {
+  const std::string linear = "train job.toml --set model.layers=[] --out ";
+  EXPECT_THAT(run(linear + "a").err, testing::HasSubstr("Solver:"));
+  const Exit swept = run(linear + "b --sweep model.l1=1,1e-3");
+  EXPECT_EQ(swept.status, 0);
+  EXPECT_THAT(swept.err, testing::Not(testing::HasSubstr("Solver:")));
+}
+
 TEST_F(CliTest, ARefusedSweepLeavesTheEarlierRun) {
   train("a");
   train("linear", "--set model.layers=[]");
