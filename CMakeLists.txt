@@ -4,7 +4,7 @@ file(STRINGS include/wolfepack/version.hpp version_line REGEX "define WOLFEPACK_
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/wolfepack/version.hpp)
 project(wolfepack VERSION ${version} LANGUAGES CXX
-        DESCRIPTION "Actor-model training with L-BFGS")
+        DESCRIPTION "Fast, repeatable training and fitting")
 
 option(WOLFEPACK_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(WOLFEPACK_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})

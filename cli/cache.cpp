@@ -7,7 +7,7 @@
 namespace wolfepack::cli {
 
 int cache_command(const std::filesystem::path& folder, bool clear) {
-  const Cache cache(folder, [](const std::string&) {});
+  const Cache cache(folder, [](const Message&) {});
   const auto listings = clear ? cache.clear() : cache.list();
   std::string text;
   std::uint64_t total = 0;

@@ -55,6 +55,13 @@ double half_to_double(std::uint16_t bits) {
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
+bool are_finite(ConstSpan values) {
+  return values.empty() || !is_real(values.type) || with_real(values.type, [&]<class T>(T) {
+           return std::ranges::all_of(std::span(values.as<T>(), values.size),
+                                      [](T value) { return std::isfinite(value); });
+         });
+}
+
 std::vector<double> to_doubles(ConstSpan values) {
   if (is_real(values.type) && !values.empty()) {
     assert(values.device.is_host());

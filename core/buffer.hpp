@@ -58,5 +58,7 @@ inline double value_at(ConstSpan values, std::size_t index) {
   });
 }
 std::vector<double> to_doubles(ConstSpan values);
+/// Of values on the host. Whole numbers and bytes always are.
+bool are_finite(ConstSpan values);
 
 }  // namespace wolfepack

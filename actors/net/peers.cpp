@@ -42,7 +42,7 @@ Peers::Peers(caf::actor_system& system, Parts parts) : system_(system), parts_(s
     caf::anon_send(owner, payload(PeerConnected{0, std::move(channel), {}}));
   };
   // It is the node that was refused that tells the trainer.
-  gate_.emplace(listener, parts_.tls, Gate::Events{accept, [](const std::string&) {}},
+  gate_.emplace(listener, parts_.tls, Gate::Events{accept, [](const Message&) {}},
                 greeting_for(contact_));
 }
 

@@ -279,8 +279,8 @@ TableSurvey survey_tables(const Source& source, const TableHead& head, const Mod
 
 Inference infer_table(const Source& source, const ModelNeeds& needs, const Reading& reading) {
   // A second survey has nothing new to say.
-  const Reading quiet{reading.options, reading.cache, reading.parallel_for,
-                      [](const std::string&) {}, reading.progress};
+  const Reading quiet{reading.options, reading.cache, reading.parallel_for, [](const Message&) {},
+                      reading.progress};
   bool is_first = true;
   const auto survey = [&](const TableHead& head) {
     return survey_tables(source, head, needs, std::exchange(is_first, false) ? reading : quiet);

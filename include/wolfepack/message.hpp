@@ -56,7 +56,6 @@ struct Message {
 
   /// The text, after "Note: " or "Warning: " if it is one.
   std::string line(const Spelling& spell = {}) const;
-  operator std::string() const { return line(); }  // NOLINT(google-explicit-constructor)
 };
 
 }  // namespace wolfepack

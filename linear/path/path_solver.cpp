@@ -18,7 +18,7 @@ constexpr double kMostExactGap = 1e-7;
 // A small step proves nothing if the Hessian is wrong, as when a huge value owns it. The slopes
 // must then at least be this near to their L1 factors.
 constexpr double kMostExcessInside = 1e-2;
-constexpr std::uint64_t kMostDoubts = 2;
+constexpr std::uint64_t kMostFailedChecks = 2;
 constexpr std::uint64_t kMostScreensOfAPoint = 40;
 constexpr std::uint64_t kMostStepsToAPoint = 200;
 constexpr double kMostRoundingCost = 1e-8;
@@ -158,7 +158,7 @@ class PathSolver final : public Optimizer {
     visit.list("path.proposals", self.proposals_);
     visit.number("path.block", self.block_);
     visit.number("path.screens", self.screens_);
-    visit.number("path.doubts", self.doubts_);
+    visit.number("path.failed_checks", self.failed_checks_);
     visit.number("path.earlier_steps", self.earlier_steps_);
     visit.number("path.evaluations", self.evaluations_);
     PointLists::fields(self.solved_, visit);
@@ -178,10 +178,10 @@ class PathSolver final : public Optimizer {
   void propose() {
     while (proposed() < block_ && solved_.size() + proposed() < problem_.path.size()) {
       const Penalties penalty = problem_.path[solved_.size() + proposed()];
-      const std::uint64_t doubts = proposed() == 0 ? doubts_ : 0;
+      const std::uint64_t failed_checks = proposed() == 0 ? failed_checks_ : 0;
       const double tolerance = std::min(tolerance_ * tolerance_, kMostExactGap);
-      const Outcome outcome = newton_.plan(penalty, tolerance * std::pow(1e-3, doubts),
-                                           doubts == 0 && has_bound_on_gap(penalty));
+      const Outcome outcome = newton_.plan(penalty, tolerance * std::pow(1e-3, failed_checks),
+                                           failed_checks == 0 && has_bound_on_gap(penalty));
       if (outcome == Outcome::asks && newton_.steps() < most_steps_) return;
       if (outcome == Outcome::asks || outcome == Outcome::failed) {
         // A later penalty may only have lacked the right features.
@@ -252,7 +252,7 @@ class PathSolver final : public Optimizer {
         solved_.facts.end(),
         {static_cast<double>(solved_.values.size() - before), measures.objective, measures.gap,
          steps, static_cast<double>(std::exchange(evaluations_, 0))});
-    screens_ = doubts_ = 0;
+    screens_ = failed_checks_ = 0;
   }
 
   /// Keeps the points up to the first that is not solved, and goes on from that or from the last.
@@ -278,11 +278,12 @@ class PathSolver final : public Optimizer {
     } else if (!is_start) {
       block_ = std::min<std::uint64_t>(block_, std::max<std::uint64_t>(point + 1, block_ / 2));
       earlier_steps_ += std::llround(proposals_[3 * point + 2]);
-      doubts_ += measures.lacks_features ? 0 : 1;
+      failed_checks_ += measures.lacks_features ? 0 : 1;
     }
-    phase_ = solved_.size() == problem_.path.size()                       ? Phase::solved
-             : doubts_ > kMostDoubts || ++screens_ > kMostScreensOfAPoint ? Phase::stuck
-                                                                          : Phase::stepping;
+    phase_ = solved_.size() == problem_.path.size() ? Phase::solved
+             : failed_checks_ > kMostFailedChecks || ++screens_ > kMostScreensOfAPoint
+                 ? Phase::stuck
+                 : Phase::stepping;
     if (phase_ == Phase::stepping) go_on_from(screening, point);
     proposed_.clear();
     proposals_.clear();
@@ -302,7 +303,7 @@ class PathSolver final : public Optimizer {
     for (const std::ptrdiff_t feature : set) slopes.push_back(screening.slope(point, feature));
     newton_.move_to(std::move(set), std::move(weights), std::move(slopes), screening.loss(point));
     newton_.begin_penalty();
-    if (doubts_ > 0) newton_.renew_hessian();
+    if (failed_checks_ > 0) newton_.renew_hessian();
   }
 
   void show(std::span<const double> weights, const Measures& measures) {
@@ -338,10 +339,10 @@ class PathSolver final : public Optimizer {
   Vector proposals_;
   /// How many penalties are solved before they are checked.
   std::uint64_t block_ = std::min<std::uint64_t>(8, most_screened(problem_.model.terms));
-  // These are about the first penalty that is not solved. A doubt is a check that it failed
+  // These are about the first penalty that is not solved. It may fail a check
   // although it had the right features.
   std::uint64_t screens_ = 0;
-  std::uint64_t doubts_ = 0;
+  std::uint64_t failed_checks_ = 0;
   std::uint64_t earlier_steps_ = 0;
   std::uint64_t evaluations_ = 0;
 };

@@ -133,7 +133,7 @@ void SetNewton::observe(const SetSums& sums, Penalties penalty) {
       bend += (target_[slot] - weights_[slot]) * (slopes[slot] - slopes_[slot]) / length_;
     const double ratio = bend / bend_;
     if (!is_quadratic() && ratio > 0 && gain_ > 1e-13 * scale)
-      quadratic_.stiffen(std::clamp(std::sqrt(ratio), 0.7, 1.4));
+      quadratic_.scale_curvature(std::clamp(std::sqrt(ratio), 0.7, 1.4));
     last_gain_ = gain_;
     ++steps_;
     ++age_;

@@ -43,7 +43,7 @@ class SetQuadratic::Solve {
 
  private:
   double curvature(std::size_t slot) const {
-    return model_.stiffness_ * (model_.diagonal(slot) + terms_[slot].l2);
+    return model_.curvature_scale_ * (model_.diagonal(slot) + terms_[slot].l2);
   }
   double steepest(std::size_t slot) const {
     return terms_[slot].steepest(weights_[slot], slopes_[slot]);
@@ -93,7 +93,8 @@ class SetQuadratic::Solve {
     const auto& active = model_.active_;
     Vector downhill;
     for (const std::size_t slot : active)
-      downhill.push_back(-(slopes_[slot] + sides_[slot] * terms_[slot].l1) / model_.stiffness_);
+      downhill.push_back(-(slopes_[slot] + sides_[slot] * terms_[slot].l1) /
+                         model_.curvature_scale_);
     for (double length = 0; length < 1;) {
       const Vector step = model_.factor_.solve(downhill);
       Vector reach(step.size(), INFINITY);
@@ -117,7 +118,7 @@ class SetQuadratic::Solve {
   double update_slopes(const Vector& start) {
     Vector change(weights_.size());
     for (std::size_t slot = 0; slot < weights_.size(); ++slot) {
-      const double move = model_.stiffness_ * (weights_[slot] - start[slot]);
+      const double move = model_.curvature_scale_ * (weights_[slot] - start[slot]);
       if (move == 0) continue;
       add_scaled(move, {model_.gram_.row(slot), change.size()}, change.data());
       change[slot] += move * terms_[slot].l2;
@@ -208,7 +209,7 @@ void SetQuadratic::set_rows(std::span<const std::uint32_t> slots, ConstMatrix ro
   if (is_whole) {
     active_.clear();
     factor_.clear();
-    stiffness_ = 1;
+    curvature_scale_ = 1;
   }
   for (std::size_t place = active_.size(); place-- > 0;) {
     if (std::ranges::binary_search(slots, active_[place])) deactivate(place);
@@ -237,7 +238,7 @@ void SetQuadratic::clear() {
 
 void SetQuadratic::save(StateWriter& writer) const {
   writer.list("quadratic.gram", gram_.values());
-  writer.number("quadratic.stiffness", stiffness_);
+  writer.number("quadratic.curvature_scale", curvature_scale_);
   writer.list("quadratic.ridge", ridge_);
   writer.indices("quadratic.active", active_);
   writer.list("quadratic.factor", factor_.inverse().values());
@@ -247,7 +248,7 @@ void SetQuadratic::restore(NumberReader& reader, std::size_t most_slots) {
   Vector gram;
   Vector inverse;
   reader.list("quadratic.gram", gram);
-  reader.number("quadratic.stiffness", stiffness_);
+  reader.number("quadratic.curvature_scale", curvature_scale_);
   reader.list("quadratic.ridge", ridge_);
   reader.indices("quadratic.active", active_);
   reader.list("quadratic.factor", inverse);

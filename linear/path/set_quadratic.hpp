@@ -41,8 +41,7 @@ class SetQuadratic {
   /// lower triangle is read.
   void set_rows(std::span<const std::uint32_t> slots, ConstMatrix rows, double scale);
   /// Multiplies the whole model's curvature, until every row is next set.
-  void stiffen(double factor) { stiffness_ *= factor; }
-  double stiffness() const { return stiffness_; }
+  void scale_curvature(double factor) { curvature_scale_ *= factor; }
 
   /// Moves the weights to the minimum, and `slopes`, which are the loss's, along with them. Returns
   /// what that gains, or NaN if the matrix is not finite. `magnitude` is the objective's size.
@@ -61,7 +60,7 @@ class SetQuadratic {
 
   Backend& host_;
   GrowingSquare gram_;
-  double stiffness_ = 1;
+  double curvature_scale_ = 1;
   /// What the factor has added to each slot's diagonal.
   Vector ridge_;
   /// The slot of each of the factor's rows.

@@ -5,13 +5,6 @@
 
 namespace wolfepack {
 
-bool is_finite(ConstSpan diagonal) {
-  return with_real(diagonal.type, [&]<class T>(T) {
-    return std::all_of(diagonal.as<T>(), diagonal.as<T>() + diagonal.size,
-                       [](T value) { return std::isfinite(value); });
-  });
-}
-
 double largest_changing(ConstSpan before, ConstSpan after) {
   if (before.empty() || before.type != after.type) return INFINITY;
   return with_real(after.type, [&]<class T>(T) -> double {

@@ -6,8 +6,6 @@
 
 namespace wolfepack {
 
-bool is_finite(ConstSpan diagonal);
-
 /// See GapMeasures::changing. A value has changed if the larger of its two is over 1.5 times the
 /// other.
 double largest_changing(ConstSpan before, ConstSpan after);

@@ -193,7 +193,7 @@ class Newton final : public Optimizer {
   double objective_of(const Answer& answer, const ConstBuffer& x) {
     const CurvatureRequest::Result& result = answer.of<CurvatureRequest>();
     if (!std::isfinite(dot(backend_, result.gradient, result.gradient)) ||
-        !is_finite(result.diagonal))
+        !are_finite(result.diagonal))
       return NAN;
     return answer.objective +
            (l1_.empty() ? 0 : dot(backend_, x, project(Projection::penalty_slope, x, {})));

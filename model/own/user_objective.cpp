@@ -13,15 +13,7 @@ namespace {
 
 thread_local bool probing = false;
 
-bool are_finite(ConstSpan values) {
-  // Of a compressed change, the scalars tell.
-  return values.empty() || !is_real(values.type) || with_real(values.type, [&]<class T>(T) {
-           return std::ranges::all_of(std::span(values.as<T>(), values.size),
-                                      [](T value) { return std::isfinite(value); });
-         });
-}
-
-/// The answers of least squares are doubles.
+/// The answers of least squares are doubles. Of a compressed change, the scalars tell.
 bool is_finite(const Sum& sum) {
   const auto holds_finite = [](const std::string& answer) {
     for (std::size_t at = 0; at + sizeof(double) <= answer.size(); at += sizeof(double)) {

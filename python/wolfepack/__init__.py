@@ -1,4 +1,4 @@
-"""Fast, repeatable training with L-BFGS. docs/python.md is the manual."""
+"""Fast, repeatable training and fitting. docs/python.md is the manual."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -26,7 +26,7 @@ TEST(Handshake, AnotherVersionIsRefusedOnBothSides) {
   std::promise<std::string> told;
   const Gate gate(listener, nullptr,
                   {[&](const auto&) { told.set_value("accepted"); },
-                   [&](const std::string& sentence) { told.set_value(sentence); }});
+                   [&](const Message& message) { told.set_value(message.line()); }});
   Handshake node(connect_to(resolve(reachable_address(*listener)).front()), nullptr, Role::node,
                  "9.9.9/1");
   Handshake::State state{};

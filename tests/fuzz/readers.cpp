@@ -35,7 +35,7 @@ MemoryFile::MemoryFile(std::string_view bytes)
 std::optional<std::uint64_t> read_as(Format format, std::string_view bytes) {
   const MemoryFile input(bytes);
   // A folder that cannot be made, so that nothing is kept.
-  const Cache cache("/proc/self/none", [](const std::string&) {});
+  const Cache cache("/proc/self/none", [](const Message&) {});
   DataOptions options;
   if (format == Format::csv) options.label = {"y"};
   if (bytes.find("words") != std::string_view::npos) options.text = {"words"};

@@ -13,7 +13,7 @@ class DataTest : public testing::Test {
   DataAccess access() {
     HostOptions host;
     host.cache = folder / "cache";
-    host.on_note = [this](const std::string& note) { notes += note + "\n"; };
+    host.on_note = [this](const Message& note) { notes += note.line() + "\n"; };
     return {options, host};
   }
 

@@ -15,7 +15,7 @@ class LinearRun : public testing::TestWithParam<LinearCase> {
     options.cache = folder_ / "cache";
     options.device = device;
     options.evaluators = evaluators;
-    options.on_note = [this](const std::string& note) { notes_ += note + '\n'; };
+    options.on_note = [this](const Message& note) { notes_ += note.line() + '\n'; };
     return train(job_, options);
   }
 
