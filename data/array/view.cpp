@@ -34,9 +34,9 @@ Array array_in(const ArrayView& view, const std::string& name) {
   if (view.empty() || std::ranges::count(view.shape, 0) > 0 ||
       (view.values == nullptr && view.starts == nullptr))
     reject("there are no values in {}", name);
-  constexpr std::array kTypes = {"uint8", "int32", "int64", "float32", "float64"};
+  constexpr std::array kTypeNames = {"uint8", "int32", "int64", "float32", "float64"};
   Array array{name,
-              kTypes.at(static_cast<std::size_t>(view.element)),
+              kTypeNames.at(static_cast<std::size_t>(view.element)),
               view.element < Element::float32,
               {view.shape.begin() + 1, view.shape.end()},
               {}};

@@ -71,6 +71,8 @@ TEST_F(TablesTest, ANetworkKeepsTheParametersThatValidatedBest) {
   EXPECT_EQ(summary("a")["stop_reason"], "early_stopping");
   EXPECT_LT(scores()["loss"], scores()["baseline"]["loss"]);
 
+  // With so little to learn, overfitting costs more than that, however the sums round.
+  write_noisy_table(0.2);
   const std::string old_way =
       "--hidden 64,32 --set stage.0.max_iterations=300 --set model.l2=1e-5 ";
   EXPECT_THAT(quick(old_way + "--set stage.0.patience=0 --overwrite"),

@@ -8,6 +8,7 @@
 #include "linear/requests.hpp"
 #include "tests/cuda_host/stand_in.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/process.hpp"
 #include "tests/support/small_job.hpp"
 
 namespace wolfepack::test {
@@ -92,6 +93,7 @@ TEST_F(OneStep, AWeightedBatchOfAResidualNetworkWaitsTwice) {
 }
 
 TEST_F(OneStep, ABatchOfResNet18IsOneTileAndWritesNoPatches) {
+  if (kThreadSanitized) GTEST_SKIP() << "it takes 19 GB under ThreadSanitizer";
   constexpr std::size_t kImages = 64;
   Values labels(kImages);
   labels[0] = 1;

@@ -6,6 +6,7 @@
 #include "kernels/host_algebra.hpp"
 #include "kernels/host_backend.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/process.hpp"
 
 namespace wolfepack::test {
 namespace {
@@ -228,6 +229,7 @@ TEST_F(TrainTest, AnyNumberOfEvaluatorsGivesTheSameBytes) {
 TEST_F(TrainTest, SoftmaxReachesTheOptimumOnFashionMnist) {
   const std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
   if (!std::filesystem::exists(data)) GTEST_SKIP() << "dataset-fashion-mnist is not installed";
+  if (kThreadSanitized) GTEST_SKIP() << "it takes over 15 minutes under ThreadSanitizer";
   Job job;
   job.data.train = {data / "train-images-idx3-ubyte.gz"};
   job.data.train_labels = {data / "train-labels-idx1-ubyte.gz"};
