@@ -125,7 +125,9 @@ TEST(CheckpointStore, KeepsTheNewestAndFallsBackPastDamage) {
   const TempFolder folder;
   const CheckpointStore store(folder.path());
   std::string notes;
-  const auto newest = [&] { return store.load_newest([&](const auto& note) { notes += note; }); };
+  const auto newest = [&] {
+    return store.load_newest([&](const Message& note) { notes += note.line(); });
+  };
   EXPECT_FALSE(newest());
 
   Checkpoint checkpoint;
