@@ -124,6 +124,8 @@ class Inferrer {
     if (reason.empty() && !end_.is_optimum) reason = "the run did not end at a proven optimum";
     if (separates_all_rows(problem_, end_.objective))
       reason = "the columns separate the labels, and so have no finite weights";
+    if (const auto label = unreachable_label(problem_))
+      reason = fmt::format("every label is {}, which no finite intercept fits", *label);
     if (!reason.empty() && !(has_one_likelihood() && problem_.design != nullptr)) return reason;
     Optimum optimum(problem_, end_.point, end_.dispersion.value_or(0), end_.run_pass);
     if (has_one_likelihood()) measure_fit(optimum, reason.empty());

@@ -84,6 +84,17 @@ std::optional<Separation> find_separation(const LinearProblem& problem) {
   return found;
 }
 
+std::optional<double> unreachable_label(const LinearProblem& problem) {
+  const Family family{problem.architecture.loss};
+  if (!is_regression(family.loss) || !family.is_at_limit(0) || problem.architecture.outputs > 1 ||
+      !(problem.job.model.intercept || problem.has_effects()))
+    return std::nullopt;
+  const double total = problem.train.tally(TallyKind::label_totals, problem.architecture).at(0);
+  if (total == 0) return 0;
+  if (family.is_at_limit(1) && -problem.train.tally(TallyKind::least_label).at(0) == 1) return 1;
+  return std::nullopt;
+}
+
 // A row on the wrong side, or on the boundary, costs at least log 2 times its weight, on any link.
 bool separates_all_rows(const LinearProblem& problem, double objective) {
   const Loss loss = problem.architecture.loss;
@@ -94,7 +105,8 @@ bool separates_all_rows(const LinearProblem& problem, double objective) {
       problem.train.tally(TallyKind::least_loss, problem.architecture).at(0) > 0)
     return false;
   const double lightest = -problem.train.tally(TallyKind::least_weight).at(0);
-  return objective * problem.train.weight() < lightest * std::numbers::ln2 / 2;
+  return objective * problem.train.weight() < lightest * std::numbers::ln2 / 2 &&
+         !unreachable_label(problem);
 }
 
 }  // namespace wolfepack

@@ -18,6 +18,9 @@ struct Separation {
 /// has one value wherever the label is above 0, and the other rows lie on one side of that.
 std::optional<Separation> find_separation(const LinearProblem& problem);
 
+/// The label of every row, if only an infinite intercept fits it, as for counts that are all 0.
+std::optional<double> unreachable_label(const LinearProblem& problem);
+
 /// Whether a fit with no penalty has an objective so low that every row must be on the right side
 /// of the boundary.
 bool separates_all_rows(const LinearProblem& problem, double objective);

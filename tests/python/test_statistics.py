@@ -105,6 +105,18 @@ def test_no_other_term_outweighs_a_separated_level(family, label, term, far, sig
     assert_allclose(fit.predict(table)[0], label, atol=1e-12)
 
 
+@pytest.mark.parametrize("formula", ["y ~ age", "y ~ age + area", "y ~ age | area"])
+@pytest.mark.parametrize(
+    ("family", "label"), [("poisson", 0), ("negative_binomial", 0), ("binomial", 0), ("binomial", 1)]
+)
+def test_labels_that_are_all_at_a_limit_are_named_as_the_cause(family, label, formula):
+    table = policies("poisson").assign(y=label)
+    with pytest.warns(UserWarning, match=f"every label is {label}, which no finite intercept fits"):
+        fit = wp.glm(formula, table, family)
+    assert np.isnan(fit.bse).all()
+    assert_allclose(fit.predict(table), label, atol=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_levels_that_are_separated_in_turn_are_all_predicted_at_their_limits(seed):
     random = np.random.default_rng(seed)
