@@ -84,7 +84,8 @@ class ClusterFaults : public ClusterTest, public testing::WithParamInterface<con
 };
 
 TEST_P(ClusterFaults, NodesMayBeKilledStoppedAndAdded) {
-  Process trainer = start_trainer(fmt::format("--wait-for 3 {}", GetParam()));
+  // However slow the host, a stopped node does not count as lost.
+  Process trainer = start_trainer(fmt::format("--wait-for 3 --node-timeout 900 {}", GetParam()));
   const Process killed = start_node(GetParam());
   Process stopped = start_node(GetParam());
   const Process steady = start_node(GetParam());

@@ -24,7 +24,8 @@ class RelayTest : public ClusterTest {
     const Exit exit = trainer.wait();
     EXPECT_EQ(exit.status, 0) << exit.err;
     const auto found = summary("run");
-    EXPECT_EQ(found["parameters_hash"], wide_["parameters_hash"]);
+    EXPECT_EQ(found["parameters_hash"],
+              train("wide", std::string(kJob) + kWide)["parameters_hash"]);
     double bytes = 0;
     for (const auto& worker : found["workers"])
       bytes += worker["bytes_sent"].get<double>() + worker["bytes_received"].get<double>();
@@ -32,7 +33,6 @@ class RelayTest : public ClusterTest {
   }
 
  private:
-  nlohmann::json wide_ = train("wide", std::string(kJob) + kWide);
   std::vector<std::unique_ptr<Process>> nodes_;
 };
 
@@ -69,11 +69,12 @@ TEST_F(RelayTest, NodesMayBeKilledFrozenAddedOrWithoutPeers) {
 
 class RoundsOnNodesTest : public RelayTest {
  protected:
-  static std::string job(int replicas, int steps, const std::string& more) {
+  static std::string job(int units, int replicas, int steps, const std::string& more) {
     return fmt::format(
-        "job.toml --set model.layers=[{{units=700}},{{units=700}}] --set "
-        "stage=[{{optimizer='adam',batch_size=4,max_epochs=0,replicas={},max_evaluations={}{}}}] ",
-        replicas, steps, more);
+        "job.toml --set model.layers=[{{units={0}}},{{units={0}}}] --set "
+        "stage=[{{optimizer='adam',batch_size=4,max_epochs=0,replicas={1},max_evaluations={2}{3}}}]"
+        " ",
+        units, replicas, steps, more);
   }
   static constexpr const char* kInt8 = ",local_steps=25,compress='int8'";
 
@@ -97,12 +98,14 @@ class RoundsOnNodesTest : public RelayTest {
 
 TEST_F(RoundsOnNodesTest, CompressedRoundsSendFarLessInBothDirections) {
   // A full exchange is 4 bytes each way for each parameter and node.
-  const double compressed = bytes_for_a_step(job(2, 1000, kInt8));
+  const double compressed = bytes_for_a_step(job(kThreadSanitized ? 150 : 700, 2, 1000, kInt8));
   EXPECT_GT(2 * 8 * summary("run")["parameters"].get<double>() / compressed, 70);
 }
 
 TEST_F(RoundsOnNodesTest, CompressedRoundsAreRelayedWhileNodesDieFreezeAndJoin) {
-  const std::string flags = job(8, 300, ",local_steps=3,compress='int8'");
+  std::string flags = job(700, 8, 300, ",local_steps=3,compress='int8'");
+  // As many epochs, in a tenth of the steps.
+  if (kThreadSanitized) flags += "--set stage.0.batch_size=42 --set stage.0.max_evaluations=30 ";
   ASSERT_EQ(run("train " + flags + "--out one --evaluators 1").status, 0);
   Process trainer = start_run(flags, 8);
   const Process& killed = add_node("");

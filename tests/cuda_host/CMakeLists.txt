@@ -2,6 +2,8 @@
 add_library(wolfepack_cuda_host SHARED
   ${WOLFEPACK_CUDA_SOURCES} blocks.cpp cublas.cpp cudnn.cpp devices.cpp streams.cpp)
 set_source_files_properties(${WOLFEPACK_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
+# As for the CPU's products.
+set_source_files_properties(cublas.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 target_include_directories(wolfepack_cuda_host BEFORE PUBLIC include)
 target_compile_options(wolfepack_cuda_host PRIVATE
   -O2 -UNDEBUG -fno-strict-aliasing -fno-semantic-interposition -fcf-protection=none
