@@ -71,9 +71,8 @@ class RoundsOnNodesTest : public RelayTest {
  protected:
   static std::string job(int units, int replicas, int steps, const std::string& more) {
     return fmt::format(
-        "job.toml --set model.layers=[{{units={0}}},{{units={0}}}] --set "
-        "stage=[{{optimizer='adam',batch_size=4,max_epochs=0,replicas={1},max_evaluations={2}{3}}}]"
-        " ",
+        "job.toml --set model.layers=[{{units={0}}},{{units={0}}}] --set stage=[{{optimizer='adam',"
+        "batch_size=4,max_epochs=0,replicas={1},max_evaluations={2}{3}}}] ",
         units, replicas, steps, more);
   }
   static constexpr const char* kInt8 = ",local_steps=25,compress='int8'";
