@@ -107,7 +107,8 @@ def test_no_other_term_outweighs_a_separated_level(family, label, term, far, sig
 
 @pytest.mark.parametrize("formula", ["y ~ age", "y ~ age + area", "y ~ age | area"])
 @pytest.mark.parametrize(
-    ("family", "label"), [("poisson", 0), ("negative_binomial", 0), ("binomial", 0), ("binomial", 1)]
+    ("family", "label"),
+    [("poisson", 0), ("negative_binomial", 0), ("binomial", 0), ("binomial", 1)],
 )
 def test_labels_that_are_all_at_a_limit_are_named_as_the_cause(family, label, formula):
     table = policies("poisson").assign(y=label)
