@@ -18,7 +18,8 @@ include(cmake/settings.cmake)
 include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
 
-foreach(folder core losses kernels data optim model linear job serialization actors training report api cli)
+# Ninja compiles in this order. The longest files come first, so that no core idles at the end.
+foreach(folder cli api actors serialization optim report linear data model training job kernels losses core)
   add_subdirectory(${folder})
 endforeach()
 

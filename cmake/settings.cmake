@@ -32,10 +32,22 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>")
 endif()
 
+# The standard headers take a quarter of the libraries' time, unless they are parsed once for all.
+# GCC parses them again where a target's flags differ, but Clang would stop.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+file(CONFIGURE OUTPUT headers.cpp CONTENT "")
+add_library(wolfepack_headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
+target_precompile_headers(wolfepack_headers PRIVATE
+  <algorithm> <array> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
+  <optional> <ranges> <set> <span> <string> <thread> <unordered_map> <variant> <vector>)
+
 # One library per folder: wolfepack_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...])
 function(wolfepack_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
   add_library(wolfepack_${name} STATIC ${arg_SOURCES})
+  target_precompile_headers(wolfepack_${name} REUSE_FROM wolfepack_headers)
   target_include_directories(wolfepack_${name}
                              PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(wolfepack_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})

@@ -4,7 +4,7 @@ set(vectorised cpu/activation.cpp cpu/convert_rows.cpp cpu/convolution.cpp cpu/d
                cpu/paths.cpp cpu/pool.cpp cpu/row_operations.cpp cpu/sparse.cpp cpu/vector.cpp cpu/winograd.cpp)
 set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # ThreadSanitizer would take hours over the products. It sees their buffers in the other kernels.
-set_source_files_properties(cpu/gemm.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+set_source_files_properties(cpu/gemm.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread SKIP_PRECOMPILE_HEADERS ON)
 
 wolfepack_library(kernels
   SOURCES add_sums.cpp backend.cpp convolution.cpp quantized.cpp row_accumulator.cpp triangular.cpp cpu/backend.cpp

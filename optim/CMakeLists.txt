@@ -13,6 +13,7 @@ wolfepack_library(optim
 add_library(wolfepack_verifier OBJECT verify/eigenvalues.cpp verify/flat_lines.cpp verify/hessian.cpp verify/jacobian.cpp verify/kink.cpp
   verify/ladder.cpp verify/products.cpp verify/runaway.cpp verify/sampler.cpp verify/valley.cpp verify/verifier.cpp)
 target_link_libraries(wolfepack_verifier PRIVATE wolfepack_kernels Eigen3::Eigen)
+target_precompile_headers(wolfepack_verifier REUSE_FROM wolfepack_headers)
 target_compile_definitions(wolfepack_verifier PRIVATE EIGEN_NO_CPUID EIGEN_MPL2_ONLY)
 # GCC takes a unity build's files for headers, and warns of their local types in a coroutine.
 target_compile_options(wolfepack_verifier PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
