@@ -13,7 +13,7 @@ endif()
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -32,7 +32,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>")
 endif()
 
-# The standard headers take a quarter of the libraries' time, unless they are parsed once for all.
+# The standard headers and core's take about a quarter of the libraries' time, unless parsed once for all.
 # GCC parses them again where a target's flags differ, but Clang would stop.
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
@@ -41,7 +41,11 @@ file(CONFIGURE OUTPUT headers.cpp CONTENT "")
 add_library(wolfepack_headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
 target_precompile_headers(wolfepack_headers PRIVATE
   <algorithm> <array> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
-  <optional> <ranges> <set> <span> <string> <thread> <unordered_map> <variant> <vector>)
+  <optional> <ranges> <set> <span> <string> <thread> <unordered_map> <variant> <vector>
+  core/errors.hpp core/files.hpp core/objective.hpp core/optimizer.hpp core/parallel.hpp core/random.hpp core/text.hpp
+  include/wolfepack/job.hpp)
+target_include_directories(wolfepack_headers PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(wolfepack_headers PRIVATE fmt::fmt)
 
 # One library per folder: wolfepack_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...])
 function(wolfepack_library name)

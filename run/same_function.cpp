@@ -28,18 +28,18 @@ constexpr double kCoarseMove = 0x1p-18;
 constexpr double kMostCoarseShare = 1e-5;
 
 /// The objective, and then any projections of its gradient.
-using Reading = std::vector<double>;
+using Measurement = std::vector<double>;
 /// One size for the objective, and one for the gradient.
 using Sizes = std::array<double, 2>;
 
-Reading reading_of(double objective, const std::vector<double>& slopes) {
-  Reading reading = {objective};
+Measurement reading_of(double objective, const std::vector<double>& slopes) {
+  Measurement reading = {objective};
   reading.insert(reading.end(), slopes.begin(), slopes.end());
   return reading;
 }
 
 /// The sizes of a + factor b.
-Sizes sizes_of(const Reading& a, double factor, const Reading& b) {
+Sizes sizes_of(const Measurement& a, double factor, const Measurement& b) {
   Sizes sizes = {std::abs(a[0] + factor * b[0]), 0};
   for (std::size_t i = 1; i < std::min(a.size(), b.size()); ++i)
     sizes[1] = std::hypot(sizes[1], a[i] + factor * b[i]);
@@ -65,7 +65,7 @@ class Comparison {
   bool holds() {
     for (int draw = 1; !is_explained(); ++draw) {
       if (draw == kMostDraws) return false;
-      const Reading again = read(saved_.point);
+      const Measurement again = read(saved_.point);
       if (!std::isfinite(now_[0])) now_ = again;
       allow(sizes_of(again, -1, now_), kChanceMargin);
       if (draw == 1 && again == now_ && std::isfinite(now_[0])) allow_for_rounding();
@@ -74,7 +74,7 @@ class Comparison {
   }
 
  private:
-  Reading read(const ConstBuffer& point) const {
+  Measurement read(const ConstBuffer& point) const {
     Request request{.order = {saved_.order}, .positions = {saved_.first_row, saved_.end_row}};
     if (saved_.slopes.empty()) request.kind = LossRequest{};
     if (saved_.batch_rows > 0)
@@ -84,7 +84,7 @@ class Comparison {
   }
 
   /// Moves each parameter that has room by about this share of its size in the run.
-  Reading read_nearby(double share, std::uint64_t key) const {
+  Measurement read_nearby(double share, std::uint64_t key) const {
     std::vector<double> x = to_doubles(saved_.point);
     for (std::size_t i = 0; i < x.size(); ++i) {
       double size = 0;
@@ -106,7 +106,7 @@ class Comparison {
   void allow_for_rounding() {
     Sizes most = {};
     for (const KnownValue& known : all_) {
-      const Reading reading = reading_of(known.objective, known.slopes);
+      const Measurement reading = reading_of(known.objective, known.slopes);
       const Sizes sizes = sizes_of(reading, 0, reading);
       most = {std::max(most[0], kMostCoarseShare * sizes[0]),
               std::max(most[1], kMostCoarseShare * sizes[1])};
@@ -115,7 +115,7 @@ class Comparison {
     for (const std::uint64_t key : {1, 2}) {
       allow(sizes_of(read_nearby(fine_move, key), -1, now_), kRoundingMargin);
       // A second difference leaves what is not smooth. If nothing moves, all is rounded away.
-      Reading sides = read_nearby(kCoarseMove, key);
+      Measurement sides = read_nearby(kCoarseMove, key);
       const Sizes change = sizes_of(sides, -1, now_);
       std::ranges::transform(sides, read_nearby(-kCoarseMove, key), sides.begin(), std::plus());
       Sizes rough = sizes_of(sides, -2, now_);
@@ -138,8 +138,8 @@ class Comparison {
   std::span<const KnownValue> all_;
   Box box_;
   const std::function<Answer(const Pass&)>& ask_;
-  Reading then_;
-  Reading now_;
+  Measurement then_;
+  Measurement now_;
   Sizes allowed_ = {};
 };
 

@@ -6,6 +6,7 @@ add_subdirectory(cuda_host)
 # The tests only drive code that is optimised elsewhere, and build twice as fast like this.
 add_compile_options(-O0)
 set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 
 wolfepack_library(test_support
   SOURCES support/backend_test.cpp support/files.cpp support/process.cpp

@@ -6,6 +6,7 @@
 #include "linear/host_side.hpp"
 #include "linear/path/screening.hpp"
 #include "linear/path/set_newton.hpp"
+#include "linear/step_rules.hpp"
 #include "optim/verdict.hpp"
 
 namespace wolfepack {
@@ -21,7 +22,6 @@ constexpr double kMostExcessInside = 1e-2;
 constexpr std::uint64_t kMostFailedChecks = 2;
 constexpr std::uint64_t kMostScreensOfAPoint = 40;
 constexpr std::uint64_t kMostStepsToAPoint = 200;
-constexpr double kMostRoundingCost = 1e-8;
 // The lists in a saved state have these facts for each point, after its count of non-zeros.
 constexpr std::size_t kPointFacts = 5;
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "linear/step_rules.hpp"
+
 namespace wolfepack {
 namespace {
 
-constexpr double kSufficientDecrease = 1e-4;
 constexpr double kLeastLength = 1e-30;
 // A Hessian is taken again once a step leaves more than this share of the gain before it.
 constexpr double kSlowGain = 0.1;

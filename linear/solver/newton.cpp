@@ -10,17 +10,15 @@
 #include "linear/solver/diagonal.hpp"
 #include "linear/solver/matrix_step.hpp"
 #include "linear/solver/product_step.hpp"
+#include "linear/step_rules.hpp"
 
 namespace wolfepack {
 namespace {
 
-constexpr double kSufficientDecrease = 1e-4;
 constexpr std::uint64_t kMostSearchTrials = 40;
 constexpr double kLeastSmoothing = 1e-9;
 // Once a step promises less than this share of the objective, float32 can no longer measure it.
 constexpr double kLeastNarrowGain = 1e-7;
-// The result keeps float32 if rounding to it costs less than this share of the objective.
-constexpr double kMostRoundingCost = 1e-8;
 
 class Newton final : public Optimizer {
  public:
