@@ -231,7 +231,7 @@ class ReducerState {
       names.push_back(parts_.shards[shards[i]]);
     if (shards.size() > kMostNamed)
       names.push_back(counted(shards.size() - kMostNamed, "more shard"));
-    return fmt::format("No node can read {}; {}waiting for one that can", fmt::join(names, ", "),
+    return fmt::format("No node can read {}; {}waiting for one that can", list_text(names),
                        has_worked_ ? "saving, and " : "");
   }
 

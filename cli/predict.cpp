@@ -1,11 +1,10 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "cli/commands.hpp"
 #include "cli/csv.hpp"
 #include "cli/output.hpp"
 #include "core/errors.hpp"
+#include "core/text.hpp"
 #include "model/predictor.hpp"
 #include "placement/devices.hpp"
 #include "run_folder/run_folder.hpp"
@@ -25,7 +24,7 @@ std::string header(const TrainedModel& model, bool probabilities, bool with_file
     if (probabilities) cells.push_back(csv_cell("p_" + name));
   }
   if (with_files) cells.emplace_back("file");
-  return fmt::format("{}\n", fmt::join(cells, ","));
+  return list_text(cells, ",") + "\n";
 }
 
 }  // namespace
@@ -50,9 +49,9 @@ int predict_command(const ModelArguments& arguments) {
   // The shortest digits that read back the same. A regression's offset is a double in any model.
   const DType printed = is_regression(model.schema.loss) ? DType::f64 : model.parameters.type;
   const auto add_number = [&](double value) {
-    with_real(printed, [&]<class T>(T) {
-      fmt::format_to(std::back_inserter(text), "{},", static_cast<T>(value));
-    });
+    NumberBuffer buffer;
+    with_real(printed, [&]<class T>(T) { text += shortest_text(static_cast<T>(value), buffer); });
+    text += ',';
   };
   std::uint64_t rows = 0;
   const auto add_row = [&](std::uint64_t, std::span<const double> outputs) {

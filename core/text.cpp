@@ -63,14 +63,21 @@ std::string counted(std::uint64_t number, std::string_view noun) {
   return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : plural);
 }
 
+std::string_view shortest_text(double number, NumberBuffer& buffer) {
+  return {buffer.data(), fmt::format_to(buffer.data(), "{}", number)};
+}
+
+std::string_view shortest_text(float number, NumberBuffer& buffer) {
+  return {buffer.data(), fmt::format_to(buffer.data(), "{}", number)};
+}
+
 std::string shape_text(std::span<const std::uint64_t> shape) {
-  return shape.empty() ? "1" : fmt::format("{}", fmt::join(shape, " x "));
+  return shape.empty() ? "1" : list_text(shape, " x ");
 }
 
 std::string one_of(std::span<const std::string_view> choices) {
   if (choices.size() == 1) return std::string(choices[0]);
-  return fmt::format("{} or {}", fmt::join(choices.first(choices.size() - 1), ", "),
-                     choices.back());
+  return fmt::format("{} or {}", list_text(choices.first(choices.size() - 1)), choices.back());
 }
 
 bool is_utf8(std::string_view text) {

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/messages.hpp"
@@ -19,6 +22,20 @@ std::string byte_count(std::uint64_t bytes);
 std::string grouped(std::uint64_t number);
 /// "1 row", "60,000 rows"
 std::string counted(std::uint64_t number, std::string_view noun);
+/// "a, b, c". fmt::join would compile a formatter into every file that called it.
+template <std::ranges::range Items>
+std::string list_text(const Items& items, std::string_view separator = ", ",
+                      fmt::format_string<const std::ranges::range_value_t<Items>&> format = "{}") {
+  std::string text;
+  std::string_view before;
+  for (const auto& item : items)
+    text.append(std::exchange(before, separator)).append(fmt::format(format, item));
+  return text;
+}
+using NumberBuffer = std::array<char, 32>;
+/// The fewest digits that read back as `number`, written in `buffer`.
+std::string_view shortest_text(double number, NumberBuffer& buffer);
+std::string_view shortest_text(float number, NumberBuffer& buffer);
 /// "28 x 28"
 std::string shape_text(std::span<const std::uint64_t> shape);
 /// "a, b or c"

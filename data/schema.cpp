@@ -87,7 +87,7 @@ std::string describe_features(const Schema& schema) {
     parts.resize(kMostNamed + 1);
   }
   if (schema.buckets > 0) parts.push_back(counted(schema.buckets, "bucket"));
-  return fmt::format("{}", fmt::join(parts, ", "));
+  return list_text(parts);
 }
 
 }  // namespace wolfepack

@@ -35,7 +35,7 @@ std::string text_of(const std::filesystem::path& file) {
   const std::string& name = file.native();
   if (is_utf8(name)) return text_of(name);
   return fmt::format("{{ bytes = [{}] }}",
-                     fmt::join(std::vector<unsigned char>(name.begin(), name.end()), ", "));
+                     list_text(std::vector<unsigned char>(name.begin(), name.end())));
 }
 
 template <class T>
@@ -46,7 +46,7 @@ std::string text_of(const std::vector<T>& values) {
   if (items.size() == 1 && !items[0].empty()) return items[0];
   // An empty string means "unset" by itself, but within a list it is a value.
   std::ranges::replace(items, std::string(), std::string(R"("")"));
-  return fmt::format("[{}]", fmt::join(items, ", "));
+  return fmt::format("[{}]", list_text(items));
 }
 
 std::string text_of(const ByColumn& given) {
@@ -57,7 +57,7 @@ std::string text_of(const ByColumn& given) {
     items.push_back((name.empty() ? R"("")" : text_of(name)) + " = " + text_of(given.values[i]));
   }
   std::ranges::sort(items);
-  return fmt::format("{{ {} }}", fmt::join(items, ", "));
+  return fmt::format("{{ {} }}", list_text(items));
 }
 
 /// Visits a job's keys, and adds a Setting for each.

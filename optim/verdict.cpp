@@ -99,7 +99,7 @@ std::string parameters_are(const std::vector<std::ptrdiff_t>& parameters) {
   const bool several = parameters.size() > 1;
   return fmt::format(
       "parameter{} {}{} {}", several ? "s" : "",
-      fmt::join(std::span(parameters).first(std::min(parameters.size(), kMostNamed)), ", "),
+      list_text(std::span(parameters).first(std::min(parameters.size(), kMostNamed))),
       parameters.size() > kMostNamed ? " and more" : "", several ? "are" : "is");
 }
 

@@ -39,8 +39,7 @@ std::string model_facts(const Job& job, Loss loss) {
               : model.architecture
                   ? std::string(name_of(*model.architecture))
                   : "a network with " + counted(model.layers.size(), "hidden layer"));
-  add(job.data.label.size() > 1 ? "labels" : "label",
-      fmt::format("{}", fmt::join(job.data.label, ", ")));
+  add(job.data.label.size() > 1 ? "labels" : "label", list_text(job.data.label));
   add("loss",
       fmt::format("{}{}{}", name_of(loss),
                   loss == Loss::tweedie ? fmt::format(" with the power {:g}", model.tweedie_power)

@@ -14,6 +14,7 @@
 #include <sstream>
 
 #include "actors/net/socket.hpp"
+#include "core/text.hpp"
 
 namespace wolfepack {
 namespace {
@@ -35,7 +36,7 @@ struct SocketEnd {
   }
   /// As /proc/net/tcp and tcp6 write it.
   std::string listed(bool as_ipv4) const {
-    return fmt::format("{:08X}:{:04X}", fmt::join(words(as_ipv4), ""), ntohs(port));
+    return fmt::format("{}:{:04X}", list_text(words(as_ipv4), "", "{:08X}"), ntohs(port));
   }
 
   std::array<std::uint32_t, 4> address{};

@@ -271,8 +271,8 @@ class FormulaParser {
   std::size_t intern(WrittenFactor written) {
     const auto& [factor, variable] = written;
     std::string key =
-        fmt::format("{}\n{} {} {} {}", fmt::join(variable.inputs, "\n"), variable.is_category,
-                    factor.spline, fmt::join(factor.edges, " "), factor.reference.value_or(""));
+        fmt::format("{}\n{} {} {} {}", list_text(variable.inputs, "\n"), variable.is_category,
+                    factor.spline, list_text(factor.edges, " "), factor.reference.value_or(""));
     for (const auto& [kind, value, place] : variable.steps)
       key += fmt::format("|{} {} {}", static_cast<int>(kind), value, place);
     const auto [known, is_new] = numbers_.try_emplace(std::move(key), written_.size());

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "core/text.hpp"
 #include "data/dates.hpp"
 #include "data/frame/arrow_types.hpp"
 
@@ -31,7 +32,7 @@ std::string parameter_of(const ArrowSchema& type, const char* key) try {
 
 std::string uuid_text(const ArrowArray& array, std::int64_t at) {
   const auto bytes = value_in<std::array<std::uint8_t, 16>>(array, at);
-  std::string text = fmt::format("{:02x}", fmt::join(bytes, ""));
+  std::string text = list_text(bytes, "", "{:02x}");
   for (const std::size_t place : {20, 16, 12, 8}) text.insert(place, 1, '-');
   return text;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/errors.hpp"
+#include "core/text.hpp"
 
 namespace wolfepack {
 namespace {
@@ -39,8 +40,7 @@ class ComputedRows final : public TableRows {
     if (std::isfinite(value)) return value;
     reject("{}: {} is not finite where '{}' is {}; leave out such rows, or change the term",
            given_.place(places[0]).row, printable(variable.name),
-           printable(fmt::format("{}", fmt::join(variable.inputs, "', '"))),
-           fmt::join(values_, ", "));
+           printable(list_text(variable.inputs, "', '")), list_text(values_));
   }
 
   bool is_missing(std::size_t column) override {

@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 
+#include "core/text.hpp"
 #include "data/dates.hpp"
 #include "data/frame/frame_source.hpp"
 
@@ -89,12 +90,11 @@ class FrameRows final : public TableRows {
     const double value = cell.block.number(cell.column, cell.row);
     if (std::isnan(value)) return {};
     // Whole numbers are the usual categories, and are much quicker to spell.
-    char* end = std::abs(value) < 0x1p53 && value == std::floor(value)
-                    ? std::to_chars(spelling_.begin(), spelling_.end(), std::llround(value)).ptr
-                : cell.kind == CellKind::number
-                    ? fmt::format_to(spelling_.data(), "{}", value)
-                    : fmt::format_to(spelling_.data(), "{}", static_cast<float>(value));
-    return {spelling_.data(), end};
+    if (std::abs(value) < 0x1p53 && value == std::floor(value))
+      return {spelling_.data(),
+              std::to_chars(spelling_.begin(), spelling_.end(), std::llround(value)).ptr};
+    return cell.kind == CellKind::number ? shortest_text(value, spelling_)
+                                         : shortest_text(static_cast<float>(value), spelling_);
   }
 
   NumberStyle style_of(CellKind kind) const {
@@ -108,7 +108,7 @@ class FrameRows final : public TableRows {
   NumberStyle style_;
   const std::vector<std::string>& missing_values_;
   std::size_t row_ = SIZE_MAX;
-  std::array<char, 32> spelling_{};
+  NumberBuffer spelling_{};
 };
 
 class FrameTable final : public Table {

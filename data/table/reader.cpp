@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/text.hpp"
 #include "data/labels.hpp"
 #include "data/table/computed_table.hpp"
 #include "data/table/row_encoder.hpp"
@@ -15,12 +16,12 @@ std::string by_column(const std::map<std::size_t, std::uint64_t>& counts, const 
   std::vector<std::string> parts;
   for (const auto& [column, count] : counts) {
     if (parts.size() == kMostListed)
-      return fmt::format("{} and in {}", fmt::join(parts, ", "),
+      return fmt::format("{} and in {}", list_text(parts),
                          counted(counts.size() - kMostListed, "more column"));
     parts.push_back(
         fmt::format("{} in {}", grouped(count), printable(schema.inputs()[column].title())));
   }
-  return fmt::format("{}", fmt::join(parts, ", "));
+  return list_text(parts);
 }
 
 void report(const Irregularities& irregular, const std::string& table, const Schema& schema,

@@ -170,7 +170,7 @@ std::string some_names(const std::vector<std::string>& names) {
   std::vector<std::string> shown;
   for (const std::string& name : std::span(names).first(std::min(names.size(), kMostNamed)))
     shown.push_back("'" + printable(name) + "'");
-  return fmt::format("{}{}", fmt::join(shown, ", "),
+  return fmt::format("{}{}", list_text(shown),
                      names.size() > kMostNamed
                          ? fmt::format(" and {} more", grouped(names.size() - kMostNamed))
                          : "");
@@ -183,7 +183,7 @@ std::string describe_errors(const FitStatistics& fit) {
   for (std::size_t way = 0; way < std::min(fit.clusters.size(), fit.cluster_counts.size()); ++way)
     ways.push_back(
         fmt::format("{} ({})", fit.clusters[way], counted(fit.cluster_counts[way], "cluster")));
-  return fmt::format("clustered by {}", fmt::join(ways, " and "));
+  return "clustered by " + list_text(ways, " and ");
 }
 
 std::optional<std::uint64_t> stored_place(const TrainedModel& model, std::uint64_t feature) {

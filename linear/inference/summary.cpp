@@ -53,7 +53,7 @@ void add_facts(GlmSummary& summary, const TrainedModel& model, const Design& des
     parts.push_back(
         fmt::format("{} ({})", design.formula().terms[term].name, counted(levels, "level")));
   }
-  add("Fixed effects", fmt::format("{}", fmt::join(parts, ", ")));
+  add("Fixed effects", list_text(parts));
   parts.clear();
   for (const std::size_t term : design.terms_of(TermRole::slope)) {
     const Design::Block& block = design.blocks()[term];
@@ -62,7 +62,7 @@ void add_facts(GlmSummary& summary, const TrainedModel& model, const Design& des
         reference != model.uncertainty.references.end() && *reference < block.features().end)
       parts.push_back(FeatureNames(schema).name_of(*reference));
   }
-  add("References", fmt::format("{}", fmt::join(parts, ", ")));
+  add("References", list_text(parts));
   if (!model.uncertainty.standard_errors.empty()) add("Errors", describe_errors(fit));
 }
 

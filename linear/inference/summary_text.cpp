@@ -12,7 +12,7 @@ std::string figure(double value, int digits) {
 
 /// The columns that a terminal gives it, by fmt's own estimate.
 std::size_t shown_width(const std::string& text) {
-  return 2 * text.size() - (fmt::formatted_size("{:{}}", text, 2 * text.size()) - text.size());
+  return 2 * text.size() - (fmt::format("{:{}}", text, 2 * text.size()).size() - text.size());
 }
 
 /// The first column is flush left, and unless `is_prose` the others are flush right.

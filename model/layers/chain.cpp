@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/errors.hpp"
+#include "core/text.hpp"
 
 namespace wolfepack {
 namespace {
@@ -110,7 +111,7 @@ void Chain::backward(Backend& backend, const LayerTile& tile, const LayerDeltas&
 std::string Chain::description() const {
   std::vector<std::string> parts;
   for (const auto& layer : layers_) parts.push_back(layer->description());
-  return fmt::format("{}", fmt::join(parts, " -> "));
+  return list_text(parts, " -> ");
 }
 
 std::string Chain::add_to(GraphBuilder& graph, std::vector<std::string> inputs) const {

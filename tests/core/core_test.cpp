@@ -79,6 +79,11 @@ TEST(Float16, WidensEveryKindOfValue) {
 TEST(Text, ReadsAsPeopleWriteIt) {
   EXPECT_EQ(counted(1234567, "class"), "1,234,567 classes");
   EXPECT_EQ(byte_count(1536 << 20), "1.5 GiB");
+  EXPECT_EQ(list_text(std::vector<std::string>{"", "b", ""}), ", b, ");
+  EXPECT_EQ(list_text(std::array{10, 255}, ":", "{:02x}"), "0a:ff");
+  NumberBuffer buffer;
+  EXPECT_EQ(shortest_text(0.1F, buffer), "0.1");
+  EXPECT_EQ(shortest_text(-2.2250738585072014e-308, buffer), "-2.2250738585072014e-308");
   EXPECT_EQ(nearest("max_iter", {"history", "max_seconds", "max_iterations"}), "max_iterations");
   EXPECT_EQ(nearest("PRISE", {"ID", "PRICE"}), "PRICE");
 }
