@@ -16,7 +16,7 @@ void check_blas(cublasStatus_t status, const Stream& stream, const char* action)
   fail("cuBLAS on GPU {} failed to {}: {}", stream.gpu(), action, cublasGetStatusString(status));
 }
 
-int narrowed(std::size_t size) {
+int blas_size(std::size_t size) {
   if (size > INT_MAX) fail("a matrix side of {} is too long for cuBLAS", size);
   return static_cast<int>(size);
 }
@@ -32,7 +32,7 @@ struct Operand {
     assert(stored.col_stride == 1 && (stored.rows == 1 || stored.row_stride >= stored.cols));
     operation = row_major ? CUBLAS_OP_N : CUBLAS_OP_T;
     // A single row's stride is never used, but cuBLAS still checks it.
-    leading = narrowed(std::max({stored.row_stride, stored.cols, std::size_t{1}}));
+    leading = blas_size(std::max({stored.row_stride, stored.cols, std::size_t{1}}));
   }
 
   cublasOperation_t operation;
@@ -75,8 +75,8 @@ void Blas::gemm(ConstMatrix a, ConstMatrix b, Matrix c, Write write) const {
   with_real(c.type, [&]<class T>(T) {
     const T one = 1;
     const T keep = write == Write::accumulate ? one : 0;
-    check_blas(gemm_of(one)(handle_.get(), first.operation, second.operation, narrowed(c.cols),
-                            narrowed(c.rows), narrowed(a.cols), &one, b.as<T>(), first.leading,
+    check_blas(gemm_of(one)(handle_.get(), first.operation, second.operation, blas_size(c.cols),
+                            blas_size(c.rows), blas_size(a.cols), &one, b.as<T>(), first.leading,
                             a.as<T>(), second.leading, &keep, c.as<T>(), Operand(c).leading),
                stream_, "multiply two matrices");
   });
@@ -88,8 +88,8 @@ void Blas::gemm_of_bfloat16(ConstMatrix a, ConstMatrix b, Matrix c, Write write)
   const Operand second(a);
   const float one = 1;
   const float keep = write == Write::accumulate ? one : 0;
-  check_blas(cublasGemmEx(handle_.get(), first.operation, second.operation, narrowed(c.cols),
-                          narrowed(c.rows), narrowed(a.cols), &one, b.data, CUDA_R_16BF,
+  check_blas(cublasGemmEx(handle_.get(), first.operation, second.operation, blas_size(c.cols),
+                          blas_size(c.rows), blas_size(a.cols), &one, b.data, CUDA_R_16BF,
                           first.leading, a.data, CUDA_R_16BF, second.leading, &keep, c.data,
                           CUDA_R_32F, Operand(c).leading, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
              stream_, "multiply two matrices in bfloat16");
