@@ -254,24 +254,6 @@ def test_scipys_other_ways_to_call():
     assert optimize.minimize(*rosen, method=wp.minimize, options={"maxiter": 3}).nit == 3
 
 
-def test_workers_that_crash_are_warned_of():
-    parent, crashes = os.getpid(), multiprocessing.Value("i")
-
-    def crashing(x, start, stop):
-        if os.getpid() != parent:
-            crashes.value += 1
-            os.kill(os.getpid(), signal.SIGKILL)
-        return distances(x, start, stop)
-
-    def until_it_has(x):
-        threading.Event().wait(0.02 if crashes.value else 0.3)
-
-    with pytest.warns(UserWarning, match="1 of 1 worker processes died of SIGKILL"):
-        assert wp.minimize(
-            crashing, np.ones(3), jac=True, rows=50, evaluators=2, callback=until_it_has
-        ).success
-
-
 def test_threads_share_the_rows_once_jax_has_run():
     pytest.importorskip("jax")
     script = """

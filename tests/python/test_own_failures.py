@@ -1,4 +1,4 @@
-"""A function that raises, hangs or computes wrongly in one worker, and signals during a run."""
+"""A function that raises, hangs, crashes or errs in one worker, and signals during a run."""
 
 import multiprocessing
 import os
@@ -86,6 +86,14 @@ def test_the_run_ends_without_a_fork_that_hangs(solve, function):
     found = solve(hanging, [1, 1], rows=X.size, evaluators=2)
     np.testing.assert_array_equal(found.x, alone(solve, function))
     assert not multiprocessing.active_children()
+
+
+@pytest.mark.filterwarnings("ignore:Node .* was lost")
+def test_the_run_ends_without_a_fork_that_crashes_and_warns_of_it():
+    crashing = failing(squares, lambda _: os.kill(os.getpid(), signal.SIGKILL), in_fork=True)
+    with pytest.warns(UserWarning, match="1 of 1 worker processes died of SIGKILL"):
+        found = wp.minimize(crashing, [1, 1], rows=X.size, evaluators=2)
+    np.testing.assert_array_equal(found.x, alone(wp.minimize, squares))
 
 
 @pytest.mark.parametrize("hang", ["time.sleep(1e6)", "[time.sleep(1e-4) for _ in iter(int, 1)]"])
